@@ -1,0 +1,97 @@
+"""What all commands share: the collection, `--json`, progress bars and one-line errors."""
+
+import dataclasses
+import functools
+import json
+import logging
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from crosslens.errors import CrosslensError
+from crosslens.progress import Advance
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+class Commands(click.Group):
+    """Reports a user's mistake in one line."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """Run the chosen command."""
+        try:
+            return super().invoke(ctx)
+        except CrosslensError as error:
+            raise click.ClickException(one_line(error)) from error
+        except click.UsageError as error:
+            path = error.ctx.command_path if error.ctx else "crosslens"
+            raise click.UsageError(f"{one_line(error.format_message())} See `{path} --help`.") from error
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+def with_collection(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command `-c` and `--json`, and pass it the opened collection."""
+
+    @click.option(
+        "-c", "--collection", "path", metavar="DIR", help="Else $CROSSLENS_COLLECTION, else your data folder."
+    )
+    @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+    @functools.wraps(command)
+    def run(path: str | None, **options: Any) -> None:
+        from crosslens.collection import Collection
+
+        log = logging.getLogger("crosslens")
+        log.handlers, log.level = [_Messages()], logging.INFO
+        command(Collection(path, progress=progress_bar), **options)
+
+    return run
+
+
+@contextmanager
+def progress_bar(stage: str, total: int | None) -> Iterator[Advance]:
+    """Show a stage's rate and time left, once it has lasted long enough to matter. Logs get fewer updates."""
+    from tqdm import tqdm
+
+    live = sys.stderr.isatty()
+    with tqdm(
+        desc=stage,
+        total=total,
+        unit="",
+        delay=0.5 if live else 2,
+        mininterval=0.2 if live else 10,
+        smoothing=0.05,
+    ) as bar:
+        yield bar.update
+
+
+def one_line(text: object) -> str:
+    """Keep users' text from moving the cursor or starting a new line."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(text))
+
+
+def show(text: object = "") -> None:
+    """Print a line of results."""
+    click.echo(one_line(text))
+
+
+def say(text: object) -> None:
+    """Print a message."""
+    click.echo(one_line(text), err=True)
+
+
+def show_json(value: Any) -> None:
+    """Print a value as one line of JSON."""
+    click.echo(json.dumps(value, default=dataclasses.asdict))
+
+
+def counted(number: int, noun: str) -> str:
+    """Return `1 item` or `2,000 items`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

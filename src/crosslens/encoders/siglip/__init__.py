@@ -1,0 +1,1 @@
+"""SigLIP on OpenVINO, built straight from the checkpoint with no PyTorch."""

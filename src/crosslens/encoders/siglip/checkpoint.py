@@ -1,0 +1,92 @@
+"""A SigLIP checkpoint on disk: its shapes and its weights."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+
+from crosslens.errors import EncoderError
+from crosslens.records import Floats, Integers
+
+Side = Literal["vision", "text"]
+
+# A config.json lists only what differs from the base size.
+_BASE_SIZE = {
+    "hidden_size": 768,
+    "num_hidden_layers": 12,
+    "num_attention_heads": 12,
+    "layer_norm_eps": 1e-6,
+    "hidden_act": "gelu_pytorch_tanh",
+    "image_size": 224,
+    "patch_size": 16,
+    "max_position_embeddings": 64,
+}
+_WORD_TABLE = "text_model.embeddings.token_embedding.weight"
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The dimensions of one tower."""
+
+    width: int
+    depth: int
+    heads: int
+    epsilon: float
+
+
+class Checkpoint:
+    """Reads single tensors, and single rows of the word table, from mapped safetensors files."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        try:
+            config = self.settings("config.json")
+            self._configs = {side: _BASE_SIZE | config.get(f"{side}_config", {}) for side in ("vision", "text")}
+            paths = sorted(folder.glob("*.safetensors"))
+            self._homes = {name: path for path in paths for name in safe_open(path, "np").keys()}  # noqa: SIM118
+        except (OSError, ValueError, SafetensorError) as error:
+            raise EncoderError(f"{folder} is not a whole model ({error}). Download it again.") from error
+        activations = {side["hidden_act"] for side in self._configs.values()}
+        if config.get("model_type") != "siglip" or activations != {_BASE_SIZE["hidden_act"]}:
+            raise EncoderError(f"{folder} is not a fixed-resolution SigLIP model. Choose one that is.")
+        if _WORD_TABLE not in self._homes:
+            raise EncoderError(f"{folder} has no weights. Add the model's .safetensors files.")
+        if safe_open(self._homes[_WORD_TABLE], "np").get_slice(_WORD_TABLE).get_dtype() == "BF16":
+            import ml_dtypes  # noqa: F401  (teaches NumPy that type, and is slow to load)
+        self.image_size: int = self._configs["vision"]["image_size"]
+        self.patch_size: int = self._configs["vision"]["patch_size"]
+        self.token_limit: int = self._configs["text"]["max_position_embeddings"]
+
+    def settings(self, file_name: str) -> dict[str, Any]:
+        """Read one of the checkpoint's JSON files."""
+        return dict(json.loads((self.folder / file_name).read_bytes()))
+
+    def shape(self, side: Side) -> Shape:
+        """Return a tower's dimensions."""
+        config = self._configs[side]
+        keys = ("hidden_size", "num_hidden_layers", "num_attention_heads", "layer_norm_eps")
+        return Shape(*(config[key] for key in keys))
+
+    def fingerprint(self) -> str:
+        """Identify the weights by the start of every tensor, which is far quicker than reading them all."""
+        digest = hashlib.sha256()
+        files = {path: safe_open(path, "np") for path in set(self._homes.values())}
+        for name, path in sorted(self._homes.items()):
+            if name.startswith(("vision_model", "text_model")):
+                digest.update(np.asarray(files[path].get_slice(name)[:1], np.float32).tobytes())
+        return digest.hexdigest()[:16]
+
+    def __getitem__(self, name: str) -> Floats:
+        # Opened afresh each time, so that pages already read leave this process's memory.
+        return np.asarray(safe_open(self._homes[name], "np").get_tensor(name), np.float32)
+
+    def word_vectors(self, tokens: Integers) -> Floats:
+        """Look tokens up without loading the table, which is half of the checkpoint."""
+        table = safe_open(self._homes[_WORD_TABLE], "np").get_slice(_WORD_TABLE)
+        distinct, places = np.unique(tokens, return_inverse=True)
+        rows = np.concatenate([table[token : token + 1] for token in distinct.tolist()], dtype=np.float32)
+        return rows[places.reshape(tokens.shape)]

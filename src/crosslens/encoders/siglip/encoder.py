@@ -1,0 +1,139 @@
+"""The default encoder: each tower is prepared once for this processor, then loaded from the cache."""
+
+import hashlib
+import json
+import logging
+import shutil
+import threading
+from collections.abc import Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from filelock import FileLock
+from numpy.typing import NDArray
+
+from crosslens.encoders.base import Encoder, Pixels, unit
+from crosslens.encoders.runtime import ov
+from crosslens.encoders.siglip.checkpoint import Checkpoint, Side
+from crosslens.encoders.siglip.tokenizer import Tokenizer
+from crosslens.files import cache_folder, replacing
+from crosslens.progress import Progress, silent
+from crosslens.records import EncoderSpec, Floats
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+log = logging.getLogger(__name__)
+
+GRAPH_VERSION = 1
+"""Part of the cache key: raise it when the graphs or the statistics change."""
+_FAST_SHARE = 160 / 224
+_MATCH_LOGIT = -4.5  # chosen by benchmarks/weak.py
+# Images come in bulk, so each core takes its own; a text is usually a query, so all cores share it.
+_SETTINGS: dict[Side, dict[str, Any]] = {
+    "vision": {"PERFORMANCE_HINT": "THROUGHPUT", "ENABLE_CPU_PINNING": False},
+    "text": {"PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False},
+}
+
+
+class SiglipEncoder(Encoder):
+    """Any fixed-resolution SigLIP or SigLIP 2 model, on the processor."""
+
+    def __init__(self, checkpoint: Checkpoint, spec: EncoderSpec, progress: Progress = silent) -> None:
+        self.checkpoint, self.spec, self._progress = checkpoint, spec, progress
+        self.resolution = checkpoint.image_size
+        if spec.preset == "fast":
+            self.resolution = round(self.resolution * _FAST_SHARE / checkpoint.patch_size) * checkpoint.patch_size
+        self._towers: dict[Side, ov.CompiledModel] = {}
+        self._mappings: dict[Side, Pixels] = {}
+        self._loading = threading.Lock()
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        """The checkpoint's tokenizer."""
+        return Tokenizer(self.checkpoint)
+
+    @cached_property
+    def _resampling(self) -> int:
+        return int(self.checkpoint.settings("preprocessor_config.json")["resample"])
+
+    @cached_property
+    def match_threshold(self) -> float:
+        """The cosine at which the model's own logit for "this text describes this image" is high enough."""
+        scale, bias = np.exp(self.checkpoint["logit_scale"].item()), self.checkpoint["logit_bias"].item()
+        return float((_MATCH_LOGIT - bias) / scale)
+
+    def prepare(self) -> None:
+        """Build, check and cache both towers, unless that is done."""
+        for side in _SETTINGS:
+            self._prepared(side)
+
+    def preprocess(self, image: "Image") -> Pixels:
+        """Squash the whole image to a square, as in training."""
+        whole_patches = self.resolution - self.resolution % self.checkpoint.patch_size
+        square = image.resize((self.resolution, self.resolution), self._resampling)
+        return np.asarray(square)[:whole_patches, :whole_patches]
+
+    def encode_pixels(self, batch: Sequence[Pixels]) -> Floats:
+        """Return a row for each preprocessed image."""
+        return self._run("vision", np.stack(batch))
+
+    def encode_texts(self, texts: Sequence[str]) -> Floats:
+        """Return a row for each text."""
+        return self._run("text", self.checkpoint.word_vectors(self.tokenizer(texts)))
+
+    def fits(self, text: str) -> bool:
+        """Say whether the text is within the token limit."""
+        return self.tokenizer.fits(text)
+
+    def _run(self, side: Side, batch: NDArray[Any]) -> Floats:
+        with self._loading:
+            if side not in self._towers:
+                try:
+                    self._towers[side] = self._load(side)
+                except (RuntimeError, ValueError, FileNotFoundError):  # a damaged cache file
+                    shutil.rmtree(self._prepared(side))
+                    self._towers[side] = self._load(side)
+        return unit(self._towers[side].create_infer_request().infer(batch, share_inputs=True)[0])
+
+    def _load(self, side: Side) -> ov.CompiledModel:
+        folder = self._prepared(side)
+        settings = json.loads((folder / "precision.json").read_bytes())["settings"]
+        # OpenVINO reads the weights in place, so the mapping must live as long as the tower.
+        self._mappings[side] = np.memmap(folder / "graph.blob", np.uint8, "c")
+        blob = ov.Tensor(self._mappings[side], shared_memory=True)
+        return ov.Core().import_model(blob, "CPU", _SETTINGS[side] | settings)
+
+    def _prepared(self, side: Side) -> Path:
+        processor = [ov.Core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+        variant = f"vision-{self.resolution}" if side == "vision" else side
+        identity = repr((self.spec.revision, GRAPH_VERSION, ov.__version__, processor))
+        path = cache_folder() / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}-{variant}"
+        if not path.exists():
+            with (
+                FileLock(path.with_suffix(".lock")),
+                self._progress(f"Preparing the {side} tower, once", None),
+            ):
+                if not path.exists():
+                    self._build(side, variant, path)
+        return path
+
+    def _build(self, side: Side, variant: str, path: Path) -> None:
+        from crosslens.encoders.siglip import prepare, probes, towers
+
+        inputs: NDArray[Any]
+        if side == "vision":
+            build = partial(towers.vision_tower, self.checkpoint, resolution=self.resolution)
+            inputs = np.stack([self.preprocess(image) for image in probes.images()])
+        else:
+            build = partial(towers.text_tower, self.checkpoint)
+            inputs = self.checkpoint.word_vectors(self.tokenizer(probes.TEXTS))
+        statistics = f"{self.checkpoint.fingerprint()}-{variant}"
+        precision, settings, compiled = prepare.compile_checked(build, statistics, inputs, _SETTINGS[side])
+        log.info("The %s tower runs in %s.", side, precision)
+        with replacing(path) as draft:
+            draft.mkdir()
+            (draft / "graph.blob").write_bytes(compiled.export_model().getbuffer())
+            (draft / "precision.json").write_text(json.dumps({"name": precision, "settings": settings}))

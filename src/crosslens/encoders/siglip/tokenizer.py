@@ -1,0 +1,47 @@
+"""Text to the fixed-length token rows that SigLIP was trained on."""
+
+import string
+from collections.abc import Sequence
+
+import numpy as np
+import sentencepiece
+
+from crosslens.encoders.siglip.checkpoint import Checkpoint
+from crosslens.errors import EncoderError
+from crosslens.records import Integers
+
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+
+
+class Tokenizer:
+    """Lower-cases, adds the end token and pads. The model attends to the padding, so it is not optional."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        try:
+            settings = checkpoint.settings("tokenizer_config.json")
+            # The first SigLIP generation has its own vocabulary and was trained without punctuation.
+            self._first_generation = settings["tokenizer_class"].startswith("SiglipTokenizer")
+            file_name = "spiece.model" if self._first_generation else "tokenizer.model"
+            self._pieces = sentencepiece.SentencePieceProcessor(str(checkpoint.folder / file_name))
+        except (OSError, RuntimeError) as error:
+            raise EncoderError(f"{checkpoint.folder} lacks its tokenizer ({error}). Add it.") from error
+        self._padding = self._pieces.eos_id() if self._first_generation else self._pieces.pad_id()
+        self._limit = checkpoint.token_limit
+
+    def _split(self, text: str) -> list[int]:
+        text = text.lower()
+        if self._first_generation:
+            text = " ".join(text.translate(_NO_PUNCTUATION).split())
+        return list(self._pieces.encode(text.encode(errors="replace")))
+
+    def fits(self, text: str) -> bool:
+        """Say whether the model reads all of the text."""
+        return len(self._split(text)) < self._limit
+
+    def __call__(self, texts: Sequence[str]) -> Integers:
+        """Return one row of token numbers for each text."""
+        rows = np.full((len(texts), self._limit), self._padding)
+        for row, text in zip(rows, texts, strict=True):
+            tokens = [*self._split(text)[: self._limit - 1], self._pieces.eos_id()]
+            row[: len(tokens)] = tokens
+        return rows

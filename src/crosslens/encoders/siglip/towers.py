@@ -1,0 +1,128 @@
+"""SigLIP's two transformers as OpenVINO graphs. Tokens are shaped (batch, length, width)."""
+
+import math
+
+import numpy as np
+
+from crosslens.encoders.runtime import FLOAT32, ops, ov
+from crosslens.encoders.siglip.checkpoint import Checkpoint, Side
+from crosslens.encoders.siglip.layers import Affine, FloatLayers, Node
+from crosslens.records import Floats
+
+
+class _Tower:
+    def __init__(self, checkpoint: Checkpoint, side: Side, layers: FloatLayers) -> None:
+        self.checkpoint, self.side, self.layers = checkpoint, side, layers
+        self.shape = checkpoint.shape(side)
+
+    def tensor(self, name: str) -> Floats:
+        return self.checkpoint[f"{self.side}_model.{name}"]
+
+    def layer(self, name: str) -> Affine:
+        return Affine(name, self.tensor(f"{name}.weight"), self.tensor(f"{name}.bias"))
+
+    def after_norm(self, norm: str, layer: Affine) -> Affine:
+        """Fold a layer norm's scale and shift into the layer that follows it."""
+        gain = self.layer(norm)
+        return Affine(layer.name, layer.weight * gain.weight, layer.bias + layer.weight @ gain.bias)
+
+    def normalise(self, x: Node) -> Node:
+        return ops.mvn(x, np.array([-1]), True, self.shape.epsilon, "inside_sqrt")
+
+    def attention(self, x: Node, block: str, *, last_only: bool) -> Node:
+        width, heads = self.shape.width, self.shape.heads
+        parts = [self.layer(f"{block}.self_attn.{part}_proj") for part in "qkv"]
+        cooling = math.sqrt(heads / width)
+        parts[0] = Affine("", parts[0].weight * cooling, parts[0].bias * cooling)
+        joined = Affine(
+            f"{block}.self_attn.qkv",
+            np.concatenate([part.weight for part in parts]),
+            np.concatenate([part.bias for part in parts]),
+        )
+        projected = self.layers.affine(self.normalise(x), self.after_norm(f"{block}.layer_norm1", joined))
+        query, key, value = ops.split(projected, 2, 3).outputs()
+        query, key, value = (
+            ops.transpose(ops.reshape(part, [0, 0, heads, width // heads], True), [0, 2, 1, 3])
+            for part in (_last_token(query) if last_only else query, key, value)
+        )
+        mixed = ops.matmul(ops.softmax(ops.matmul(query, key, False, True), 3), value, False, False)
+        merged = ops.reshape(ops.transpose(mixed, [0, 2, 1, 3]), [0, 0, width], True)
+        return self.layers.affine(merged, self.layer(f"{block}.self_attn.out_proj"))
+
+    def add_mlp(self, x: Node, name: str, norm: str, layers: FloatLayers) -> Node:
+        up, down = self.after_norm(norm, self.layer(f"{name}.fc1")), self.layer(f"{name}.fc2")
+        return ops.add(x, layers.mlp(self.normalise(x), up, down))
+
+    def blocks(self, x: Node, *, last_token_only: bool = False) -> Node:
+        for number in range(self.shape.depth):
+            block = f"encoder.layers.{number}"
+            last_only = last_token_only and number == self.shape.depth - 1
+            attended = self.attention(x, block, last_only=last_only)
+            x = ops.add(_last_token(x) if last_only else x, attended)
+            x = self.add_mlp(x, f"{block}.mlp", f"{block}.layer_norm2", self.layers)
+        return self.normalise(x)
+
+    def pool(self, tokens: Node) -> Node:
+        """Attend with the one learned probe.
+
+        The probe is constant, so it folds into the key weights; and values are linear, so tokens are
+        averaged first and projected afterwards. Neither projection then runs on every token.
+        """
+        width, heads = self.shape.width, self.shape.heads
+        weights = np.split(self.tensor("head.attention.in_proj_weight"), 3)
+        biases = np.split(self.tensor("head.attention.in_proj_bias"), 3)
+        key, value = (self.after_norm("post_layernorm", Affine("", weights[i], biases[i])) for i in (1, 2))
+        probe = (weights[0] @ self.tensor("head.probe").ravel() + biases[0]) / math.sqrt(width / heads)
+        scorer = (probe[:, None] * key.weight).reshape(heads, -1, width).sum(axis=1)
+        shares = ops.softmax(ops.matmul(tokens, scorer, False, True), 1)
+        averages = ops.unsqueeze(ops.matmul(shares, tokens, True, False), 2)
+        values = ops.matmul(averages, value.weight.reshape(heads, -1, width), False, True)
+        merged = ops.add(ops.reshape(values, [0, 1, width], True), value.bias)
+        x = FloatLayers().affine(merged, self.layer("head.attention.out_proj"))
+        return self.add_mlp(x, "head.mlp", "head.layernorm", FloatLayers())
+
+
+def _last_token(x: Node) -> Node:
+    return ops.gather(x, np.array([-1]), np.array(1))
+
+
+def _finish(pooled: Node, source: Node) -> ov.Model:
+    return ov.Model([ops.squeeze(pooled, 1)], [source])
+
+
+def _resize_positions(table: Floats, side: int) -> Floats:
+    """Resample the square grid of position embeddings bicubically. Antialiasing would cost much recall."""
+    trained = math.isqrt(len(table))
+    if side == trained:
+        return table
+    grid = ops.parameter([1, table.shape[1], trained, trained], np.float32)
+    resized = ops.interpolate(grid, np.array([side, side]), "cubic", "sizes", axes=np.array([2, 3]))
+    resize = ov.compile_model(ov.Model([resized], [grid]), "CPU", FLOAT32)
+    planes = resize(table.T.reshape(1, -1, trained, trained).copy())[0]
+    return np.ascontiguousarray(planes.reshape(-1, side * side).T)
+
+
+def vision_tower(checkpoint: Checkpoint, layers: FloatLayers, *, resolution: int) -> ov.Model:
+    """Build the graph from RGB bytes, shaped (batch, height, width, 3), to image vectors."""
+    tower = _Tower(checkpoint, "vision", layers)
+    patch = checkpoint.patch_size
+    side = resolution // patch
+    pixels = ops.parameter([-1, side * patch, side * patch, 3], np.uint8)
+    squares = ops.transpose(ops.reshape(pixels, [0, side, patch, side, patch * 3], True), [0, 1, 3, 2, 4])
+    patches = ops.reshape(squares, [0, side * side, patch * patch * 3], True)
+    embedding = tower.layer("embeddings.patch_embedding")
+    # Patches arrive as bytes, and the scaling to [-1, 1] is part of the weights.
+    weight = embedding.weight.transpose(0, 2, 3, 1).reshape(tower.shape.width, -1)
+    centred = ops.subtract(ops.convert(patches, "f32"), np.float32(127.5))
+    x = FloatLayers().affine(centred, Affine("", weight / 127.5, embedding.bias))
+    x = ops.add(x, _resize_positions(tower.tensor("embeddings.position_embedding.weight"), side))
+    return _finish(tower.pool(tower.blocks(x)), pixels)
+
+
+def text_tower(checkpoint: Checkpoint, layers: FloatLayers) -> ov.Model:
+    """Build the graph from word vectors to text vectors. Only the last position is read out."""
+    tower = _Tower(checkpoint, "text", layers)
+    words = ops.parameter([-1, checkpoint.token_limit, tower.shape.width], np.float32)
+    x = ops.add(words, tower.tensor("embeddings.position_embedding.weight"))
+    x = tower.blocks(x, last_token_only=True)
+    return _finish(FloatLayers().affine(x, tower.after_norm("final_layer_norm", tower.layer("head"))), words)

@@ -1,0 +1,132 @@
+"""A file to a small, upright sRGB image."""
+
+import functools
+import io
+import os
+import threading
+import warnings
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from typing import BinaryIO
+
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from crosslens.errors import ImageError
+from crosslens.images import RAW_SUFFIXES
+from crosslens.images.colour import flatten, to_srgb
+from crosslens.images.embedded import embedded_description
+from crosslens.records import Description
+
+MAX_PIXELS = 260_000_000
+ImageLike = str | os.PathLike[str] | bytes | Image.Image
+
+# Naming the formats keeps a disguised file away from Pillow's other readers, one of which runs Ghostscript.
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "PPM")
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_HEADROOM = 1.5  # coarse shrinking stops this far above the wanted size, leaving the rest to a proper filter
+_LARGE_PIXELS = 30_000_000
+_one_large_image = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A decoded image, with the upright size and the embedded words of its original."""
+
+    image: Image.Image
+    width: int
+    height: int
+    description: Description
+
+
+def decode(source: ImageLike, *, at_least: int) -> Picture:
+    """Decode no more detail than sides of `at_least` pixels need. An animation gives its first frame.
+
+    Raises `OSError` if the file cannot be opened, and `ImageError` if it is not a sound image.
+    """
+    _set_up_pillow()
+    if isinstance(source, Image.Image):
+        return _picture(source.copy(), at_least)
+    is_raw = not isinstance(source, bytes) and os.path.splitext(source)[1].lower() in RAW_SUFFIXES
+    with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
+        if not file.read(1):
+            raise ImageError("the file is empty")
+        file.seek(0)
+        try:
+            return _picture(_open(file, is_raw), at_least)
+        except ImageError:
+            raise
+        except UnidentifiedImageError as error:
+            raise ImageError("not an image in a supported format") from error
+        except Image.DecompressionBombError as error:
+            raise _too_large() from error
+        except Exception as error:  # the decoders raise a dozen different types on damaged data
+            raise ImageError(f"damaged image: {' '.join(str(error).split())}") from error
+
+
+@functools.cache
+def _set_up_pillow() -> None:
+    import pillow_heif
+
+    pillow_heif.register_heif_opener(thumbnails=False)
+    if Image.MAX_IMAGE_PIXELS:
+        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+    warnings.filterwarnings("ignore", module=r"PIL\.")
+
+
+def _too_large() -> ImageError:
+    return ImageError(f"larger than the limit of {MAX_PIXELS // 1_000_000} megapixels")
+
+
+def _open(file: BinaryIO, is_raw: bool) -> Image.Image:
+    if is_raw:
+        from crosslens.images.raw import preview
+
+        return preview(file)
+    return Image.open(file, formats=_FORMATS)
+
+
+def _picture(image: Image.Image, at_least: int) -> Picture:
+    width, height = image.size
+    if width * height > MAX_PIXELS:
+        raise _too_large()
+    wanted = round(at_least * _HEADROOM)
+    image.draft(None, (wanted, wanted))
+    # A baseline JPEG is shrunk as it is read, but a progressive one holds all its coefficients.
+    held = width * height if image.info.get("progressive") else image.width * image.height
+    with _one_large_image if held > _LARGE_PIXELS else nullcontext():
+        small = to_srgb(_shrink(image, wanted), image.info.get("icc_profile"))
+        description, turn = embedded_description(image), _turn(image)
+        image.close()
+    if turn is None:
+        return Picture(small, width, height, description)
+    sideways = turn not in (_UPRIGHT[2], _UPRIGHT[3], _UPRIGHT[4])
+    return Picture(small.transpose(turn), *((height, width) if sideways else (width, height)), description)
+
+
+def _turn(image: Image.Image) -> Image.Transpose | None:
+    with suppress(Exception):  # broken EXIF data does not make the pixels unreadable
+        return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return None
+
+
+def _shrink(image: Image.Image, wanted: int) -> Image.Image:
+    """Flatten and reduce a strip at a time, so that a huge image is never copied whole."""
+    image.load()
+    factor = max(1, min(image.size) // wanted)
+    rows = factor * max(1, 4_000_000 // (image.width * factor))
+    strips = [
+        flatten(image.crop((0, top, image.width, min(top + rows, image.height)))).reduce(factor)
+        for top in range(0, image.height, rows)
+    ]
+    small = Image.new(strips[0].mode, (strips[0].width, sum(strip.height for strip in strips)))
+    for number, strip in enumerate(strips):
+        small.paste(strip, (0, number * rows // factor))
+    return small

@@ -1,0 +1,66 @@
+"""Groups near-identical vectors, a block at a time."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from crosslens.index.flat import FlatIndex
+from crosslens.records import Integers
+
+_BLOCK = 2048
+EXACT_UP_TO = 30_000
+_MISS_RATE = 0.01
+
+
+def duplicate_groups(index: FlatIndex, threshold: float) -> list[list[int]]:
+    """Return the groups of keys that are linked by a cosine of at least `threshold`, largest first."""
+    keys = np.flatnonzero(index.live)
+    leaders = np.arange(len(index.live))
+    for bucket in [keys] if len(keys) <= EXACT_UP_TO else _buckets(index, keys, threshold):
+        blocks = np.split(bucket, range(_BLOCK, len(bucket), _BLOCK))
+        for number, rows in enumerate(blocks):
+            vectors = index.vectors[rows]
+            for columns in blocks[number:]:
+                others = vectors if columns is rows else index.vectors[columns]
+                first, second = np.nonzero(vectors @ others.T >= threshold)
+                _link(leaders, rows[first], columns[second])
+    groups = [group.tolist() for group in _grouped(keys, _roots(leaders, keys))]
+    return sorted(groups, key=len, reverse=True)
+
+
+def _buckets(index: FlatIndex, keys: Integers, threshold: float) -> Iterator[Integers]:
+    """Cut the space by random planes, often enough that a pair at the threshold rarely misses every time."""
+    centre = index.sample.mean(axis=0)
+    spread = 1 - float(centre @ centre)
+    same_side = 1 - math.acos(max(0, 1 - (1 - threshold) / max(spread, 1e-6))) / math.pi
+    bits = round(math.log2(len(keys) / 128))
+    rounds = math.ceil(math.log(_MISS_RATE) / math.log(max(1 - same_side**bits, 1e-9)))
+    random = np.random.default_rng(0)
+    for _ in range(min(rounds, 2**bits)):
+        planes = random.standard_normal((len(centre), bits), np.float32)
+        sides = (index.vectors @ planes > centre @ planes)[keys]
+        yield from _grouped(keys, sides @ (1 << np.arange(bits)))
+
+
+def _grouped(keys: Integers, names: Integers) -> Iterator[Integers]:
+    """Yield the keys that share a name with another."""
+    order = np.argsort(names, kind="stable")
+    _, starts, sizes = np.unique(names[order], return_index=True, return_counts=True)
+    for start, size in zip(starts[sizes > 1], sizes[sizes > 1], strict=True):
+        yield keys[order[start : start + size]]
+
+
+def _roots(leaders: Integers, keys: Integers) -> Integers:
+    roots = leaders[keys]
+    while not np.array_equal(above := leaders[roots], roots):
+        roots = above
+    leaders[keys] = roots
+    return roots
+
+
+def _link(leaders: Integers, first: Integers, second: Integers) -> None:
+    while len(first):
+        first, second = _roots(leaders, first), _roots(leaders, second)
+        first, second = first[first != second], second[first != second]
+        np.minimum.at(leaders, np.maximum(first, second), np.minimum(first, second))

@@ -1,0 +1,54 @@
+"""Exact inner-product search over mapped vectors."""
+
+from functools import cached_property
+
+import numpy as np
+
+from crosslens.records import Floats, Integers, Mask
+
+_SAMPLE = 1024
+_TYPICAL_SPREAD, _PRIOR_COUNT = 0.03, 4
+
+
+def best(scores: Floats, count: int) -> Integers:
+    """Return the places of the highest scores, best first. Of equal scores the earlier wins."""
+    places = np.arange(len(scores))
+    if count < len(scores):
+        bar = np.partition(scores, -count)[-count]
+        places = np.flatnonzero(scores >= bar)
+    return places[np.argsort(-scores[places], kind="stable")[:count]]
+
+
+class FlatIndex:
+    """Row n is the vector of key n, and counts only where `live`."""
+
+    def __init__(self, vectors: Floats, live: Mask) -> None:
+        self.vectors, self.live = vectors, live
+
+    def scores(self, query: Floats, keys: Integers) -> Floats:
+        """Score the given keys."""
+        if not len(keys):
+            return np.empty(0, np.float32)
+        blocks = np.split(keys, range(256, len(keys), 256))  # small enough to stay in the processor's cache
+        return np.concatenate([np.vecdot(self.vectors[block], query) for block in blocks])
+
+    def shortlist(self, query: Floats, count: int, allowed: Mask) -> Integers:
+        """Return the best allowed keys."""
+        keys = np.flatnonzero(allowed)
+        few = len(keys) <= len(allowed) // 4
+        return keys[best(self.scores(query, keys) if few else (self.vectors @ query)[keys], count)]
+
+    @cached_property
+    def sample(self) -> Floats:
+        """Vectors spread evenly over the whole collection."""
+        keys = np.flatnonzero(self.live)
+        return self.vectors[keys[np.linspace(0, len(keys) - 1, min(len(keys), _SAMPLE), dtype=np.int64)]]
+
+    def statistics(self, query: Floats) -> tuple[float, float]:
+        """Estimate the mean and spread of a query's scores over the collection, whatever the filter."""
+        if not len(self.sample):
+            return 0.0, 1.0
+        scores = np.vecdot(self.sample, query)
+        # The prior keeps a collection of one or two items from having no spread.
+        prior = _PRIOR_COUNT * (_TYPICAL_SPREAD * np.linalg.norm(query)) ** 2 + 1e-12
+        return float(scores.mean()), float(np.sqrt((len(scores) * scores.var() + prior) / (len(scores) + _PRIOR_COUNT)))

@@ -1,0 +1,1 @@
+"""From a source to the store: list, compare, decode, encode, commit."""

@@ -1,0 +1,143 @@
+"""Brings the store up to date with a source. Any prefix of the commits is a sound collection."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from crosslens.encoders.base import Encoder
+from crosslens.errors import SourceError
+from crosslens.ingest.reading import FileReader, file_hash
+from crosslens.ingest.scan import Scan
+from crosslens.ingest.streaming import COMMIT_ROWS, in_commits
+from crosslens.ingest.writing import Writer
+from crosslens.progress import Progress
+from crosslens.records import Floats, Skipped, printable
+from crosslens.sources import list_source
+from crosslens.store.database import Database
+from crosslens.store.sources import Source, save_source
+from crosslens.store.vectors import Vectors, stored_encoder
+
+_TEXT_BATCH = 16
+
+
+@dataclass(frozen=True)
+class IndexReport:
+    """What one run did. `encoded` counts the images that went through the encoder."""
+
+    source: str
+    added: int
+    updated: int
+    renamed: int
+    removed: int
+    unchanged: int
+    encoded: int
+    skipped: list[Skipped]
+
+
+@dataclass(frozen=True)
+class Indexer:
+    """`load_encoder` is called only when there is something to encode."""
+
+    database: Database
+    load_encoder: Callable[[], Encoder]
+    progress: Progress
+    after_commit: Callable[[], object]
+
+    def run(self, source: Source) -> IndexReport:
+        """Index a source: images first, so that they can be searched while the captions are encoded."""
+        database = self.database
+        scan = self._scan(source)
+        vectors = Vectors(database, stored_encoder(database) or self.load_encoder().spec)
+        with database.transaction():
+            save_source(database, source)
+            database.execute("DELETE FROM skipped WHERE source = ?", source.key)
+            writer = Writer(database, vectors, source.key)
+            writer.skip(scan.skipped)
+        vanished = scan.vanished(source.key)
+        for start in range(0, len(vanished), COMMIT_ROWS):
+            with database.transaction():
+                for key, path in vanished[start : start + COMMIT_ROWS]:
+                    writer.retire(key, path)
+        if changed := scan.compare(source.key):
+            self._make_way(scan, writer)
+            encoder = self.load_encoder()
+            encoder.prepare()
+            reader = FileReader(database, vectors, encoder, encoding=source.options.encoding)
+            with self.progress("Indexing images", changed) as advance:
+                for readings in in_commits(reader, scan.changes(), encoder.batch_size, advance):
+                    with database.transaction():
+                        writer.write(readings)
+                    self.after_commit()
+        self.encode_captions(vectors)
+        counts = writer.counts
+        skipped = [
+            Skipped(*row) for row in database.execute("SELECT path, reason FROM skipped WHERE source = ?", source.key)
+        ]
+        removed = max(counts["removed"] - counts["renamed"], 0)
+        return IndexReport(
+            printable(source.location),
+            *(counts["added"], counts["updated"], counts["renamed"], removed),
+            unchanged=scan.file_count - changed,
+            encoded=counts["encoded"],
+            skipped=skipped,
+        )
+
+    def _scan(self, source: Source) -> Scan:
+        found = list_source(source.location, source.options, avoid=str(self.database.folder), mounts=source.mounts)
+        with self.progress("Listing", None) as advance:
+            scan = Scan(self.database, found, advance)
+        if scan.file_count:
+            return scan
+        kept = " Nothing was removed; `crosslens remove` forgets a source." if source.key else ""
+        if not scan.skipped:
+            raise SourceError(
+                f"There are no images in {source.location}. Check the path, and that it is mounted.{kept}"
+            )
+        first = scan.skipped[0]
+        raise SourceError(
+            f"No image of {source.location} was found ({first.path}, {first.reason}). "
+            f"Check that they are mounted, or give a table's image folder with --images.{kept}"
+        )
+
+    def _make_way(self, scan: Scan, writer: Writer) -> None:
+        """Let files and ids change places: a.jpg may now hold b.jpg's picture, and row 1 may have row 2's id."""
+        if renumbered := scan.renumbered():
+            with self.database.transaction():
+                self.database.execute_many("UPDATE items SET id = char(10) || key WHERE key = ?", zip(renumbered))
+        if touched := scan.touched():
+            with self.progress("Checking touched files", len(touched)) as advance:
+                for place, key, path, stored_hash in touched:
+                    with suppress(OSError):  # reported when the file is read
+                        if (digest := file_hash(path)) != stored_hash:
+                            writer.note_overwritten(key)
+                            if not self.database.value("SELECT 1 FROM items WHERE file_hash = ?", digest):
+                                scan.postpone(place)  # an edit, unless its old picture turns up elsewhere first
+                    advance(1)
+
+    def encode_captions(self, vectors: Vectors) -> None:
+        """Encode each distinct caption that has no vector yet."""
+        database = self.database
+        if not (count := database.value("SELECT count(DISTINCT hash) FROM captions WHERE NOT encoded")):
+            return
+        encoder = self.load_encoder()
+
+        def pending() -> Iterator[tuple[bytes, str]]:
+            sql, last = (
+                "SELECT hash, text FROM captions WHERE NOT encoded AND hash > ? GROUP BY hash LIMIT 1024",
+                b"",
+            )
+            while page := database.execute(sql, last).fetchall():
+                yield from page
+                last = page[-1][0]
+
+        def encode(batch: list[tuple[bytes, str]]) -> list[tuple[bytes, Floats]]:
+            digests, texts = zip(*batch, strict=True)
+            return list(zip(digests, encoder.encode_texts(texts), strict=True))
+
+        with self.progress("Encoding captions", count) as advance:
+            for encoded in in_commits(encode, pending(), _TEXT_BATCH, advance):
+                with database.transaction():
+                    vectors.add("text", encoded)
+                    sql = "UPDATE captions SET encoded = 1 WHERE hash = ? AND NOT encoded"
+                    database.execute_many(sql, ((digest,) for digest, _ in encoded))
+                self.after_commit()

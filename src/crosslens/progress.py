@@ -1,0 +1,14 @@
+"""How long jobs report progress without printing anything themselves."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+Advance = Callable[[int], object]
+Progress = Callable[[str, int | None], AbstractContextManager[Advance]]
+"""Opens a stage, given its name and its number of steps, and yields a function that counts finished steps."""
+
+
+@contextmanager
+def silent(stage: str, total: int | None) -> Iterator[Advance]:
+    """Report to nobody."""
+    yield lambda steps: None

@@ -1,0 +1,58 @@
+"""BM25 over the postings of the full-text index, on a scale that means the same for every query."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from crosslens.index.snapshot import Snapshot
+from crosslens.records import Floats, Integers, Mask
+from crosslens.store import keywords
+from crosslens.store.terms import codes, content_words, phrase
+
+K1, B = 1.2, 0.75
+
+
+class WordMatch(NamedTuple):
+    """How each item's words meet a query, indexed by item key."""
+
+    scores: Floats
+    """BM25 over the query's total IDF: about 1 for an item with every word, and small for one stray word."""
+    complete: Mask
+    exact: Mask
+    """The query is one of the item's keywords, or contains its id or product code."""
+
+
+class KeywordIndex:
+    """Scores items by their words. SQLite's own `bm25()` would cost ten times as much for a common word."""
+
+    def __init__(self, snapshot: Snapshot, columns: Sequence[str] = keywords.COLUMNS) -> None:
+        self._snapshot, self._columns = snapshot, columns
+        self._postings = functools.lru_cache(maxsize=512)(self._read_postings)
+
+    def _read_postings(self, stem: str) -> tuple[Integers, Floats]:
+        snapshot = self._snapshot
+        keys, counts = keywords.occurrences(snapshot.database, stem, self._columns)
+        known = keys < len(snapshot.present)
+        keys, counts = keys[known], counts[known]
+        lengths = snapshot.word_counts[keys]
+        # An item with only a file name counts as average, or its name would outweigh any caption.
+        relative = np.where(lengths > 0, lengths / snapshot.mean_word_count, 1)
+        return keys, (counts * (K1 + 1) / (counts + K1 * (1 - B + B * relative))).astype(np.float32)
+
+    def match(self, text: str) -> WordMatch:
+        """Score every item."""
+        snapshot = self._snapshot
+        stems = keywords.stems(snapshot.database, content_words(text))
+        scores, found = np.zeros(len(snapshot.present), np.float32), np.zeros(len(snapshot.present), np.int16)
+        total = 1e-9
+        for keys, saturation in map(self._postings, stems):
+            idf = math.log(1 + (max(snapshot.count - len(keys), 0) + 0.5) / (len(keys) + 0.5))
+            scores[keys] += idf * saturation
+            found[keys] += 1
+            total += idf
+        phrases = [spelling for spelling in (phrase(text), *codes(text)) if spelling]
+        exact = snapshot.mask(keywords.exact_matches(snapshot.database, phrases))
+        return WordMatch(scores / np.float32(total), found == max(len(stems), 1), exact)

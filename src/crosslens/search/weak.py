@@ -1,0 +1,32 @@
+"""Tells a real match from what is merely the nearest thing in the collection."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from crosslens.index.snapshot import Snapshot
+from crosslens.records import Integers, Mask
+from crosslens.search.bm25 import WordMatch
+from crosslens.search.query import Part, Target
+
+# Cosines within one modality, chosen by benchmarks/weak.py.
+SIMILAR_IMAGES = 0.65
+SIMILAR_TEXTS = 0.8
+
+
+def weak_hits(
+    snapshot: Snapshot,
+    target: Target,
+    keys: Integers,
+    parts: list[Part],
+    words: WordMatch | None,
+    across_modalities: Callable[[], float],
+) -> Mask:
+    """Mark the hits that neither contain all the query's words nor come close to any part of it."""
+    index, owners = (snapshot.captions, snapshot.caption_items[keys]) if target == "texts" else (snapshot.images, keys)
+    strong = (words.complete | words.exact)[owners] if words else np.zeros(len(keys), bool)
+    within = {("image", "images"): SIMILAR_IMAGES, ("text", "texts"): SIMILAR_TEXTS}
+    for part in parts:
+        if part.weight > 0 and len(keys):
+            strong |= index.scores(part.vector, keys) >= (within.get((part.kind, target)) or across_modalities())
+    return ~strong

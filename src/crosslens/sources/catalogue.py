@@ -1,0 +1,126 @@
+"""A table or annotation file whose rows describe images."""
+
+import functools
+import logging
+import os
+import stat
+import unicodedata
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from crosslens.errors import SourceError
+from crosslens.records import Entry, Skipped, Unreachable
+from crosslens.sources.annotations import annotation_rows
+from crosslens.sources.columns import Columns, names_image
+from crosslens.sources.options import SourceOptions
+from crosslens.sources.stamps import stamp_of
+from crosslens.sources.table import NoHeaderError, Row, Table
+from crosslens.sources.values import Conventions
+
+log = logging.getLogger(__name__)
+
+
+class NoImageColumnError(SourceError):
+    """A table does not say which image each row is about."""
+
+
+def list_catalogue(location: str, options: SourceOptions) -> Iterator[Entry | Skipped]:
+    """Yield an entry for each row whose image exists. The table is streamed twice: to survey it, then to list it."""
+    path = Path(location)
+    table = Table(path, lambda names: names_image(names, options.columns), encoding=options.encoding)
+    rows: Iterable[Row] = table
+    if path.suffix.lower() == ".json" and isinstance(table.document, dict):
+        rows = annotation_rows(table.document, path)
+    conventions = Conventions([options.dates, options.decimal])
+    columns = _survey(path, rows, options, conventions)
+    if table.separator != ";":  # semicolons suggest a country where the comma is the decimal mark
+        conventions.assumed.add("point")
+    log.info("%s has %s", path.name, columns)
+    finder = _ImageFinder(path, options.images)
+    for number, cells in rows:
+        place = f"row {number} of {path.name}"
+        name = (columns.single("image", cells) or "").replace("\\", "/").removeprefix("./")
+        if not name or "://" in name:
+            yield Skipped(name or location, f"{place}: {'images are not downloaded' if name else 'no image is named'}")
+            continue
+        try:
+            description = columns.describe(cells, conventions)
+        except SourceError as error:
+            raise SourceError(f"{path}, row {number}: {error}") from error
+        found = finder.find(name, place)
+        if isinstance(found, Skipped):
+            yield found
+        else:
+            if options.folder_labels:
+                description.labels.append(os.path.basename(os.path.dirname(found[0])))
+            yield Entry(found[0], name, found[1], columns.single("id", cells), description)
+
+
+def _survey(path: Path, rows: Iterable[Row], options: SourceOptions, conventions: Conventions) -> Columns:
+    names: dict[str, None] = {}
+    try:
+        for _, cells in rows:
+            for name, cell in cells.items():
+                names[name] = None
+                if isinstance(cell, str):
+                    conventions.observe(name, cell)
+        if names and not names_image(names, options.columns):
+            raise NoHeaderError(f"it has {', '.join(names)}")
+    except NoHeaderError as error:
+        raise NoImageColumnError(
+            f"{path} has no column of image paths ({error}). Call it file_name, or pass --column image=NAME."
+        ) from error
+    return Columns(list(names), options.columns if names else {})
+
+
+class _ImageFinder:
+    """Finds the file that a row means, forgiving the letter case as Windows and macOS do."""
+
+    def __init__(self, table: Path, images: str | None) -> None:
+        if images and not os.path.isdir(images):
+            raise SourceError(f"There is no folder {images}. Check --images.")
+        coco_split = table.stem.rpartition("_")[2]  # annotations/captions_val2017.json goes with val2017/
+        usual = [
+            table.parent,
+            table.parent / "images",
+            table.parent / coco_split,
+            table.parent.parent / coco_split,
+        ]
+        self._bases = [images] if images else [str(base) for base in usual if base.is_dir()]
+        self._real_folder = functools.lru_cache(maxsize=4096)(os.path.realpath)
+        self._children = functools.lru_cache(maxsize=64)(_children_by_folded_name)
+
+    def find(self, name: str, place: str) -> tuple[str, str] | Skipped:
+        """Return the file's real path and stamp."""
+        for spell in (os.path.join, self._respell):
+            for base in self._bases:
+                folder, file_name = os.path.split(spell(base, name))
+                path = os.path.join(folder, file_name)
+                try:
+                    path = os.path.join(self._real_folder(folder), file_name)
+                    status = os.lstat(path)
+                    if stat.S_ISLNK(status.st_mode):
+                        status = os.stat(path := os.path.realpath(path))
+                except (FileNotFoundError, NotADirectoryError, ValueError):
+                    continue
+                except OSError as error:
+                    return Unreachable(path, f"{place}: cannot be read: {error.strerror}")
+                if stat.S_ISREG(status.st_mode):
+                    return path, stamp_of(status)
+        return Skipped(os.path.join(self._bases[0], name), f"{place}: no such image")
+
+    def _respell(self, path: str, name: str) -> str:
+        for part in name.split("/"):
+            path = os.path.join(path, self._children(path).get(_fold(part), part))
+        return path
+
+
+def _fold(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _children_by_folded_name(folder: str) -> dict[str, str]:
+    try:
+        return {_fold(name): name for name in sorted(os.listdir(folder))}
+    except (OSError, ValueError):
+        return {}

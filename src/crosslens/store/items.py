@@ -1,0 +1,134 @@
+"""Reading items, and deriving everything searchable from what their sources say."""
+
+import itertools
+import json
+import os
+import posixpath
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from crosslens.records import Description, Item, Value
+from crosslens.store.database import Database
+from crosslens.store.keywords import EXACT
+from crosslens.store.terms import codes, fold, phrase, terms
+from crosslens.store.vectors import Vectors, content_hash
+
+_MAX_FIELD_WORDS = 200  # characters; a longer value can be filtered on, but is not searched
+
+
+def read_items(database: Database, keys: Iterable[int]) -> dict[int, Item]:
+    """Return those of the items that are present."""
+    sql = """
+        SELECT key, id, iif(file_hash IS NULL, NULL, path), width, height, description FROM items
+        WHERE key IN (SELECT value FROM json_each(?)) AND present"""
+    items = {}
+    for key, public_id, path, width, height, stored in database.execute(sql, json.dumps(list(keys))):
+        words = Description(**json.loads(stored))
+        fields = {name: values[0] if len(values) == 1 else values for name, values in words.fields.items()}
+        path = path and os.fsdecode(path)
+        items[key] = Item(key, public_id, path, width, height, words.captions, words.keywords, words.labels, fields)
+    return items
+
+
+def item_pages(database: Database, size: int = 4096) -> Iterator[list[Item]]:
+    """Yield all present items in key order, a page at a time."""
+    sql, last = "SELECT key AS n FROM items WHERE key > ? AND present ORDER BY key LIMIT ?", 0
+    while keys := database.integers(sql, last, size).tolist():
+        yield list(read_items(database, keys).values())
+        last = keys[-1]
+
+
+def read_captions(database: Database, keys: Iterable[int]) -> dict[int, str]:
+    """Return the texts of captions."""
+    sql = "SELECT key, text FROM captions WHERE key IN (SELECT value FROM json_each(?))"
+    return dict(database.execute(sql, json.dumps(list(keys))))
+
+
+class _Listing(NamedTuple):
+    source: str
+    name: str
+    ids: list[str]
+    description: Description
+
+
+def hide(database: Database, key: int) -> None:
+    """Take an item out of all results, keeping what is known of it in case it returns."""
+    database.execute("UPDATE items SET present = 0 WHERE key = ?", key)
+    database.execute("DELETE FROM words WHERE rowid = ?", key)
+    database.execute("DELETE FROM fields WHERE item = ?", key)
+
+
+def publish(database: Database, vectors: Vectors, key: int) -> None:
+    """Join what the item's sources say, and make it searchable. With no source left, it is hidden."""
+    sql = """
+        SELECT sources.name, listings.name, ids, words, sidecar_words FROM listings
+        JOIN sources ON sources.key = source WHERE item = ? AND listed ORDER BY ids IS NULL, source"""
+    listings = [
+        _Listing(source, name, ids.split("\n") if ids else [], Description.loads(f"{words or ''}\n{beside or ''}"))
+        for source, name, ids, words, beside in database.execute(sql, key)
+    ]
+    old_id, embedded, present = database.execute(
+        "SELECT id, embedded, present FROM items WHERE key = ?", key
+    ).fetchone()
+    if present:
+        hide(database, key)
+    if not listings:
+        return
+    description = Description.joined([*(listing.description for listing in listings), Description.loads(embedded)])
+    if "date" in description.fields:  # a table or sidecar corrects the camera's clock
+        del description.fields["date"][1:]
+    word_count = _index_words(database, key, description, listings)
+    rows = ((name, value, key) for name, value in _fields(description, listings))
+    database.execute_many("INSERT OR IGNORE INTO fields VALUES (?, ?, ?)", rows)
+    _set_captions(database, vectors, key, description.captions)
+    sql = "UPDATE items SET id = ?, present = 1, description = ?, word_count = ? WHERE key = ?"
+    database.execute(sql, _free_id(database, key, listings[0], old_id), description.dumps(), word_count, key)
+
+
+def _free_id(database: Database, key: int, listing: _Listing, old_id: str) -> str:
+    """Choose the id, keeping a prefixed one so that an item's id does not depend on its neighbours' fate."""
+    wanted = listing.ids[0] if listing.ids else listing.name
+    choices = [wanted, f"{listing.source}:{wanted}", f"{listing.source}:{wanted}:{key}"]
+    extra = (f"{choices[-1]}:{number}" for number in itertools.count(2))
+    candidates = itertools.chain([old_id] if old_id in choices else [], choices, extra)
+    return next(id_ for id_ in candidates if not database.value("SELECT 1 FROM items WHERE id = ? AND present", id_))
+
+
+def _index_words(database: Database, key: int, description: Description, listings: list[_Listing]) -> int:
+    values = [value for name, values in description.fields.items() if name not in ("split", "date") for value in values]
+    columns = [
+        description.captions + description.keywords,
+        [value for value in values if isinstance(value, str) and len(value) <= _MAX_FIELD_WORDS and "://" not in value],
+        description.labels + list(dict.fromkeys(posixpath.splitext(listing.name)[0] for listing in listings)),
+    ]
+    split = [terms(" ".join(texts)) for texts in columns]
+    database.execute("INSERT INTO words (rowid, text, fields, names) VALUES (?, ?, ?, ?)", key, *map(" ".join, split))
+    return len(split[0]) + len(split[1])
+
+
+def _fields(description: Description, listings: list[_Listing]) -> Iterator[tuple[str, Value]]:
+    for name, values in description.fields.items():
+        for value in values:
+            is_date = isinstance(value, str) and value[4:5] == "-" and value[10:11] == "T"
+            yield name, fold(value) if isinstance(value, str) and not is_date else value
+            if name != "date":
+                yield from ((EXACT, code) for code in codes(str(value)[:_MAX_FIELD_WORDS]))
+    yield from (("label", fold(label)) for label in description.labels)
+    for keyword in description.keywords:
+        yield "keyword", fold(keyword)
+        yield EXACT, phrase(keyword)
+    yield from ((EXACT, code) for caption in description.captions for code in codes(caption))
+    for listing in listings:
+        yield "source", fold(listing.source)
+        *folders, file_name = fold(listing.name).split("/")
+        yield from (("folder", "/".join(folders[: depth + 1])) for depth in range(len(folders)))
+        yield from ((EXACT, code) for code in [*map(phrase, listing.ids), *codes(posixpath.splitext(file_name)[0])])
+
+
+def _set_captions(database: Database, vectors: Vectors, key: int, texts: list[str]) -> None:
+    if texts == [text for (text,) in database.execute("SELECT text FROM captions WHERE item = ? ORDER BY key", key)]:
+        return
+    database.execute("DELETE FROM captions WHERE item = ?", key)
+    digests = [content_hash(text.encode()) for text in texts]
+    rows = [(key, text, digest, vectors.has("text", digest)) for text, digest in zip(texts, digests, strict=True)]
+    database.execute_many("INSERT INTO captions (item, text, hash, encoded) VALUES (?, ?, ?, ?)", rows)

@@ -1,0 +1,36 @@
+"""Looking words up in the full-text index."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from crosslens.records import Integers
+from crosslens.store.database import Database
+
+COLUMNS = ("text", "fields", "names")
+"""Captions and keywords; the values of other fields; labels, and file and folder names."""
+EXACT = ""
+"""The name in `fields` under which keywords, ids and codes are kept for exact matching."""
+
+
+def stems(database: Database, words: Sequence[str]) -> list[str]:
+    """Return the distinct stems that the index holds these words under, by having FTS5 stem them."""
+    database.execute("CREATE VIRTUAL TABLE IF NOT EXISTS temp.asked USING fts5 (text, tokenize = 'porter ascii')")
+    database.execute("CREATE VIRTUAL TABLE IF NOT EXISTS temp.asked_terms USING fts5vocab (asked, row)")
+    database.execute("INSERT OR REPLACE INTO asked (rowid, text) VALUES (1, ?)", " ".join(words))
+    return [term for (term,) in database.execute("SELECT term FROM asked_terms")]
+
+
+def occurrences(database: Database, stem: str, columns: Sequence[str]) -> tuple[Integers, Integers]:
+    """Return the keys of the items that have a stem, and how often each has it."""
+    only = () if set(columns) == set(COLUMNS) else columns
+    sql = "SELECT doc AS n FROM word_places WHERE term = ?"
+    if only:
+        sql += f" AND col IN ({', '.join('?' * len(only))})"
+    return np.unique(database.integers(sql, stem, *only), return_counts=True)
+
+
+def exact_matches(database: Database, phrases: Sequence[str]) -> Integers:
+    """Return the items that have one of the phrases as a whole keyword, id or code."""
+    sql = f"SELECT item AS n FROM fields WHERE name = ? AND value IN ({', '.join('?' * len(phrases))})"
+    return database.integers(sql, EXACT, *phrases)

@@ -1,0 +1,99 @@
+"""The stored format, as numbered steps. A released step is never edited: add another."""
+
+_FIRST = """
+CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+
+CREATE TABLE sources (
+    key INTEGER PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL UNIQUE,
+    location BLOB NOT NULL UNIQUE,
+    options TEXT NOT NULL,
+    mounts TEXT NOT NULL
+);
+
+CREATE TABLE items (
+    key INTEGER PRIMARY KEY AUTOINCREMENT,
+    id TEXT NOT NULL DEFAULT '',
+    path BLOB UNIQUE,
+    present INTEGER NOT NULL DEFAULT 0,
+    stamp TEXT,
+    file_hash BLOB,
+    pixel_hash BLOB NOT NULL,
+    width INTEGER,
+    height INTEGER,
+    embedded TEXT NOT NULL,
+    description TEXT NOT NULL DEFAULT '{}',
+    word_count INTEGER NOT NULL DEFAULT 0
+);
+CREATE UNIQUE INDEX items_by_id ON items (id) WHERE present;
+CREATE INDEX items_by_file ON items (file_hash) WHERE file_hash IS NOT NULL;
+CREATE INDEX items_by_pixels ON items (pixel_hash, present);
+
+-- What each source says of an item. A row outlives its file, so that a returning file is recognised.
+CREATE TABLE listings (
+    item INTEGER NOT NULL REFERENCES items ON DELETE CASCADE,
+    source INTEGER NOT NULL REFERENCES sources ON DELETE CASCADE,
+    listed INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    ids TEXT,
+    words TEXT,
+    sidecars TEXT,
+    sidecar_words TEXT,
+    PRIMARY KEY (item, source)
+) WITHOUT ROWID;
+CREATE INDEX unlisted_by_id ON listings (source, ids) WHERE NOT listed;
+
+CREATE TABLE skipped (source INTEGER NOT NULL REFERENCES sources ON DELETE CASCADE, path TEXT, reason TEXT);
+
+CREATE TABLE vectors (
+    encoder TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    hash BLOB NOT NULL,
+    vector BLOB NOT NULL,
+    UNIQUE (hash, kind, encoder)
+);
+
+CREATE TABLE captions (
+    key INTEGER PRIMARY KEY AUTOINCREMENT,
+    item INTEGER NOT NULL REFERENCES items ON DELETE CASCADE,
+    text TEXT NOT NULL,
+    hash BLOB NOT NULL,
+    encoded INTEGER NOT NULL
+);
+CREATE INDEX captions_by_item ON captions (item);
+CREATE INDEX captions_to_encode ON captions (hash) WHERE NOT encoded;
+
+-- For filters and exact matches. Numbers are stored as numbers, and text in folded case.
+CREATE TABLE fields (
+    name TEXT NOT NULL,
+    value NOT NULL,
+    item INTEGER NOT NULL REFERENCES items ON DELETE CASCADE,
+    PRIMARY KEY (name, value, item)
+) WITHOUT ROWID;
+CREATE INDEX fields_by_item ON fields (item);
+
+CREATE VIRTUAL TABLE words USING fts5 (text, fields, names, tokenize = 'porter ascii', columnsize = 0);
+CREATE VIRTUAL TABLE word_places USING fts5vocab (words, instance);
+CREATE TRIGGER words_follow_items AFTER DELETE ON items BEGIN DELETE FROM words WHERE rowid = old.key; END;
+
+-- Caches catch up by reading this log. The nonce tells a restored backup from the history it replaced.
+CREATE TABLE changes (
+    revision INTEGER PRIMARY KEY AUTOINCREMENT,
+    kind TEXT NOT NULL,
+    key INTEGER NOT NULL,
+    nonce INTEGER NOT NULL DEFAULT (random())
+);
+CREATE TRIGGER item_changed AFTER UPDATE OF id, present, description ON items
+BEGIN INSERT INTO changes (kind, key) VALUES ('items', new.key); END;
+CREATE TRIGGER item_deleted AFTER DELETE ON items
+BEGIN INSERT INTO changes (kind, key) VALUES ('items', old.key); END;
+CREATE TRIGGER caption_added AFTER INSERT ON captions WHEN new.encoded
+BEGIN INSERT INTO changes (kind, key) VALUES ('captions', new.key); END;
+CREATE TRIGGER caption_encoded AFTER UPDATE ON captions
+BEGIN INSERT INTO changes (kind, key) VALUES ('captions', new.key); END;
+CREATE TRIGGER caption_deleted AFTER DELETE ON captions
+BEGIN INSERT INTO changes (kind, key) VALUES ('captions', old.key); END;
+"""
+
+MIGRATIONS = [_FIRST]
+"""Step n takes format version n to n + 1."""

@@ -1,0 +1,78 @@
+"""Vectors, kept by what was encoded so that nothing is encoded twice."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Literal
+
+import numpy as np
+
+from crosslens.records import EncoderSpec, Floats, Integers
+from crosslens.store.database import Database
+
+Kind = Literal["image", "text"]
+_STORED = np.dtype("<f2")
+
+
+def content_hash(content: bytes) -> bytes:
+    """Name some pixels or a text."""
+    return hashlib.sha256(content).digest()[:16]
+
+
+def stored_encoder(database: Database) -> EncoderSpec | None:
+    """Return the collection's encoder, which its first image fixes."""
+    setting = database.setting("encoder")
+    return EncoderSpec(**setting) if setting else None
+
+
+class Vectors:
+    """One encoder's vectors."""
+
+    def __init__(self, database: Database, spec: EncoderSpec) -> None:
+        self._database, self.spec = database, spec
+        self.tag = content_hash(str(spec).encode(errors="replace")).hex()[:12]
+
+    def has(self, kind: Kind, digest: bytes) -> bool:
+        """Say whether this content is encoded already."""
+        sql = "SELECT 1 FROM vectors WHERE hash = ? AND kind = ? AND encoder = ?"
+        return bool(self._database.value(sql, digest, kind, self.tag))
+
+    def add(self, kind: Kind, vectors: Iterable[tuple[bytes, Floats]]) -> None:
+        """Store vectors under the hashes of their content."""
+        rows = [(self.tag, kind, digest, vector.astype(_STORED).tobytes()) for digest, vector in vectors]
+        self._database.execute_many("INSERT OR IGNORE INTO vectors VALUES (?, ?, ?, ?)", rows)
+        if rows and not self.width(kind):
+            self._database.set_setting(f"width {self.tag} {kind}", len(rows[0][3]) // _STORED.itemsize)
+            self._database.set_setting("encoder", asdict(stored_encoder(self._database) or self.spec))
+
+    def width(self, kind: Kind) -> int:
+        """Return the length of the vectors, or 0 while there are none."""
+        return int(self._database.setting(f"width {self.tag} {kind}") or 0)
+
+    def of_items(self, keys: Integers) -> tuple[Floats, Integers]:
+        """Return image vectors and, as 1 + the word count, which items are present. The others are zero."""
+        return self._rows("image", keys, "word_count + 1", "items ON items.key = value AND present", "pixel_hash")
+
+    def of_captions(self, keys: Integers) -> tuple[Floats, Integers]:
+        """Return caption vectors and their items' keys. Those deleted or not yet encoded are zero."""
+        return self._rows("text", keys, "item", "captions ON captions.key = value", "captions.hash")
+
+    def _rows(self, kind: Kind, keys: Integers, extra: str, join: str, digest: str) -> tuple[Floats, Integers]:
+        sql = f"""
+            SELECT wanted.key, {extra}, vector FROM json_each(?) AS wanted CROSS JOIN {join}
+            CROSS JOIN vectors ON vectors.hash = {digest} AND kind = ? AND encoder = ?"""
+        found = self._database.execute(sql, json.dumps(keys.tolist()), kind, self.tag).fetchall()
+        vectors, extras = np.zeros((len(keys), self.width(kind)), np.float32), np.zeros(len(keys), np.int64)
+        if found:
+            places, values, blobs = zip(*found, strict=True)
+            vectors[list(places)] = np.frombuffer(b"".join(blobs), _STORED).reshape(len(found), -1)
+            extras[list(places)] = values
+        return vectors, extras
+
+
+def drop_unused_vectors(database: Database) -> None:
+    """Delete the vectors that no item or caption refers to."""
+    database.execute(
+        "DELETE FROM vectors WHERE hash NOT IN (SELECT pixel_hash FROM items UNION SELECT hash FROM captions)"
+    )
