@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import platformdirs
 from numpy.typing import ArrayLike
 
-from crosslens.encoders import load_encoder, name_encoder
 from crosslens.encoders.base import Encoder
+from crosslens.encoders.choice import EncoderSlot, choose_spec
 from crosslens.errors import EncoderError, QueryError, SourceError, StoreError
 from crosslens.index.duplicates import duplicate_groups
 from crosslens.index.mirror import latest_revision
@@ -22,6 +22,7 @@ from crosslens.progress import Progress, silent
 from crosslens.records import EncoderSpec, Hit, Item, Skipped, printable
 from crosslens.search.query import Mode, Query, QueryEncoder, Target
 from crosslens.search.searcher import Searcher
+from crosslens.sources.vectors import holds_vectors
 from crosslens.store.database import FILE_NAME, Database, storage_errors
 from crosslens.store.filters import field_names
 from crosslens.store.items import item_pages, read_items
@@ -69,7 +70,7 @@ class Collection:
         self.path = Path(path).expanduser().resolve()
         self.progress = progress
         self._database: Database | None = None
-        self._encoder: Encoder | None = None
+        self._slot = EncoderSlot(progress)
         self._queries = QueryEncoder(self.encoder)
         self._searcher: Searcher | None = None
         self._lock = threading.RLock()
@@ -86,14 +87,18 @@ class Collection:
         location = os.path.realpath(os.path.expanduser(source))
         if not os.path.exists(location) or not os.fspath(source):
             raise SourceError(f"There is no file or folder {source}. Check the path, and that it is mounted.")
+        if not encoder and holds_vectors(location):
+            raise SourceError(
+                "Ready vectors do not say what made them, and equal width proves nothing. Pass --encoder NAME."
+            )
         if options.get("images"):
             options["images"] = os.path.realpath(os.path.expanduser(options["images"]))
         database = self.database(create=True)
         with database.indexing():
-            wanted = self._choose_encoder(os.fspath(encoder or ""), preset)
+            spec = choose_spec(stored_encoder(database), os.fspath(encoder or ""), preset)
             known = source_at(database, location)
             known.options = replace(known.options, **options)
-            report = Indexer(database, lambda: self._load(*wanted), self.progress, self._refresh).run(known)
+            report = Indexer(database, spec, self._slot, self.progress, self._refresh).run(known)
             self._refresh()
             return report
 
@@ -210,7 +215,10 @@ class Collection:
 
     def encoder(self) -> Encoder:
         """Return the collection's encoder."""
-        return self._load(*self._choose_encoder(None, None))
+        try:
+            return self._slot.load(choose_spec(stored_encoder(self.database()), None, None))
+        except EncoderError as error:
+            raise EncoderError(f"Without its encoder this collection answers vector queries only. {error}") from error
 
     def searcher(self) -> Searcher:
         """Return a searcher over the latest commit, whichever process made it."""
@@ -220,7 +228,9 @@ class Collection:
                 if not (spec := stored_encoder(database)):
                     raise StoreError(f"{self.path} has no images yet. Run `crosslens index FOLDER` first.")
                 snapshot = Snapshot(database, Vectors(database, spec))
-                self._searcher = Searcher(snapshot, self._queries, lambda: self.encoder().match_threshold)
+                if self._searcher and self._searcher.snapshot.vectors.spec != spec:
+                    self._queries.text.cache_clear()
+                self._searcher = Searcher(snapshot, self._queries)
             return self._searcher
 
     def _exists(self) -> bool:
@@ -230,26 +240,6 @@ class Collection:
         """Update the caches now, so that the next search need not."""
         if stored_encoder(self.database()):
             self.searcher()
-
-    def _choose_encoder(self, text: str | None, preset: str | None) -> tuple[str, str | None, str]:
-        name, revision = name_encoder(text)
-        if not (stored := stored_encoder(self.database())):
-            return name, revision, preset or "default"
-        same_model = not text or (name == stored.name and revision in (None, stored.revision))
-        if not same_model or preset not in (None, stored.preset):
-            raise EncoderError(
-                f"This collection was made with {stored.name} (preset {stored.preset}), and two encoders' "
-                "vectors cannot be mixed. Leave out --encoder and --preset, or start another collection with -c."
-            )
-        return stored.name, stored.revision, stored.preset
-
-    def _load(self, name: str, revision: str | None, preset: str) -> Encoder:
-        with self._lock:
-            loaded = self._encoder
-            if not loaded or loaded.spec != EncoderSpec(name, revision or loaded.spec.revision, preset):
-                self._encoder = loaded = load_encoder(name, revision, preset, self.progress)
-                self._queries.text.cache_clear()
-            return loaded
 
 
 def _texts(given: str | Sequence[str]) -> list[str]:

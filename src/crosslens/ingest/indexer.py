@@ -1,21 +1,27 @@
 """Brings the store up to date with a source. Any prefix of the commits is a sound collection."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
 from crosslens.encoders.base import Encoder
-from crosslens.errors import SourceError
+from crosslens.encoders.choice import EncoderSlot
+from crosslens.errors import EncoderError, SourceError
 from crosslens.ingest.reading import FileReader, file_hash
+from crosslens.ingest.ready import VectorReader
 from crosslens.ingest.scan import Scan
 from crosslens.ingest.streaming import COMMIT_ROWS, in_commits
 from crosslens.ingest.writing import Writer
 from crosslens.progress import Progress
-from crosslens.records import Floats, Skipped, printable
+from crosslens.records import EncoderSpec, Floats, Skipped, printable
 from crosslens.sources import list_source
+from crosslens.sources.vectors import Shards, holds_vectors
 from crosslens.store.database import Database
 from crosslens.store.sources import Source, save_source
 from crosslens.store.vectors import Vectors, stored_encoder
+
+log = logging.getLogger(__name__)
 
 _TEXT_BATCH = 16
 
@@ -36,10 +42,11 @@ class IndexReport:
 
 @dataclass(frozen=True)
 class Indexer:
-    """`load_encoder` is called only when there is something to encode."""
+    """The encoder is loaded only when there is something to encode."""
 
     database: Database
-    load_encoder: Callable[[], Encoder]
+    spec: EncoderSpec
+    slot: EncoderSlot
     progress: Progress
     after_commit: Callable[[], object]
 
@@ -47,7 +54,10 @@ class Indexer:
         """Index a source: images first, so that they can be searched while the captions are encoded."""
         database = self.database
         scan = self._scan(source)
-        vectors = Vectors(database, stored_encoder(database) or self.load_encoder().spec)
+        shards = Shards(source.location) if holds_vectors(source.location) else None
+        encoder = self._encoder_for(shards) if shards else None
+        loaded = encoder if shards or stored_encoder(database) else self.slot.load(self.spec)
+        vectors = Vectors(database, stored_encoder(database) or (loaded.spec if loaded else self.spec))
         with database.transaction():
             save_source(database, source)
             database.execute("DELETE FROM skipped WHERE source = ?", source.key)
@@ -60,15 +70,14 @@ class Indexer:
                     writer.retire(key, path)
         if changed := scan.compare(source.key):
             self._make_way(scan, writer)
-            encoder = self.load_encoder()
-            encoder.prepare()
-            reader = FileReader(database, vectors, encoder, encoding=source.options.encoding)
+            reader = VectorReader(shards) if shards else self._file_reader(vectors, source)
             with self.progress("Indexing images", changed) as advance:
-                for readings in in_commits(reader, scan.changes(), encoder.batch_size, advance):
+                for readings in in_commits(reader, scan.changes(), reader.batch_size, advance):
                     with database.transaction():
                         writer.write(readings)
                     self.after_commit()
-        self.encode_captions(vectors)
+        if encoder or not shards:
+            self.encode_captions(vectors)
         counts = writer.counts
         skipped = [
             Skipped(*row) for row in database.execute("SELECT path, reason FROM skipped WHERE source = ?", source.key)
@@ -99,6 +108,25 @@ class Indexer:
             f"Check that they are mounted, or give a table's image folder with --images.{kept}"
         )
 
+    def _file_reader(self, vectors: Vectors, source: Source) -> FileReader:
+        encoder = self.slot.load(self.spec)
+        encoder.prepare()
+        return FileReader(self.database, vectors, encoder, encoding=source.options.encoding)
+
+    def _encoder_for(self, shards: Shards) -> Encoder | None:
+        """Check ready vectors against the encoder that is said to have made them, if it can be loaded."""
+        try:
+            encoder = self.slot.load(self.spec)
+        except EncoderError as error:
+            log.warning("This collection will answer vector queries only, as its encoder cannot be loaded: %s", error)
+            encoder = None
+        width = Vectors(self.database, self.spec).width("image") or (encoder and encoder.encode_texts([""]).shape[1])
+        if width and width != shards.width:
+            raise SourceError(
+                f"These vectors have {shards.width} numbers and {self.spec.name}'s have {width}. Check --encoder."
+            )
+        return encoder
+
     def _make_way(self, scan: Scan, writer: Writer) -> None:
         """Let files and ids change places: a.jpg may now hold b.jpg's picture, and row 1 may have row 2's id."""
         if renumbered := scan.renumbered():
@@ -119,7 +147,7 @@ class Indexer:
         database = self.database
         if not (count := database.value("SELECT count(DISTINCT hash) FROM captions WHERE NOT encoded")):
             return
-        encoder = self.load_encoder()
+        encoder = self.slot.load(self.spec)
 
         def pending() -> Iterator[tuple[bytes, str]]:
             sql, last = (

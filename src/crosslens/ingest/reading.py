@@ -35,6 +35,7 @@ class Reading:
     change: Change
     content: Content | None = None
     vector: Floats | None = None
+    caption_vector: tuple[bytes, Floats] | None = None
     sidecar_words: str | None = None
     problems: list[Skipped] = field(default_factory=list)
 
@@ -50,6 +51,7 @@ class FileReader:
 
     def __init__(self, database: Database, vectors: Vectors, encoder: Encoder, *, encoding: str) -> None:
         self._database, self._vectors, self._encoder, self._encoding = database, vectors, encoder, encoding
+        self.batch_size = encoder.batch_size
 
     def __call__(self, changes: Sequence[Change]) -> list[Reading]:
         """Read each file, and encode the pixels that are new in one batch."""

@@ -59,6 +59,8 @@ class Part:
     kind: Literal["text", "image", "vector"]
     vector: Floats
     weight: float = 1.0
+    match_threshold: float = 0.1
+    """As `Encoder.match_threshold`. The default serves a user's own vector, which needs no encoder."""
 
 
 class QueryEncoder:
@@ -68,14 +70,13 @@ class QueryEncoder:
         self._load_encoder = load_encoder
         self.text = functools.lru_cache(maxsize=4096)(self._text)
 
-    def _text(self, text: str) -> Floats:
+    def _text(self, text: str) -> Part:
         encoder = self._load_encoder()
         if not encoder.fits(text):
             log.warning("The query %r… is over the model's token limit, so its end was cut.", printable(text[:40]))
-        vector: Floats = encoder.encode_texts([text])[0]
-        return vector
+        return Part("text", encoder.encode_texts([text])[0], match_threshold=encoder.match_threshold)
 
-    def image(self, image: "ImageLike") -> Floats:
+    def image(self, image: "ImageLike") -> Part:
         """Encode an example image."""
         from crosslens.images.decode import decode
 
@@ -86,8 +87,8 @@ class QueryEncoder:
             name = "the image" if isinstance(image, bytes) else image
             cause = error.strerror if isinstance(error, OSError) else error
             raise QueryError(f"Cannot search with {name}: {cause}. Give an image file.") from error
-        vector: Floats = encoder.encode_pixels([encoder.preprocess(picture.image)])[0]
-        return vector
+        vector = encoder.encode_pixels([encoder.preprocess(picture.image)])[0]
+        return Part("image", vector, match_threshold=encoder.match_threshold)
 
 
 def checked_vector(vector: ArrayLike, width: int) -> Floats:

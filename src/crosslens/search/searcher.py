@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -23,11 +23,10 @@ _FEW_CAPTIONS = 20
 
 @dataclass
 class Searcher:
-    """`match_threshold` is the encoder's; `word_columns` are the parts of an item's words that are searched."""
+    """`word_columns` are the parts of an item's words that are searched."""
 
     snapshot: Snapshot
     encoder: QueryEncoder
-    match_threshold: Callable[[], float]
     weights: Weights = field(default_factory=Weights)
     word_columns: Sequence[str] = keywords.COLUMNS
 
@@ -46,7 +45,7 @@ class Searcher:
         keys, scores = keys[query.offset :], scores[query.offset :]
         owners = snapshot.caption_items[keys] if query.target == "texts" else keys
         texts = read_captions(snapshot.database, keys.tolist()) if query.target == "texts" else {}
-        weak = weak_hits(snapshot, query.target, keys, parts, words, self.match_threshold)
+        weak = weak_hits(snapshot, query.target, keys, parts, words)
         items = read_items(snapshot.database, owners.tolist())
         return [
             Hit(**vars(items[owner]), score=round(score, 6), weak=is_weak, text=texts.get(key))
@@ -61,12 +60,12 @@ class Searcher:
     def _encode(self, query: Query) -> list[Part]:
         if query.mode == "keyword" and query.target == "images":
             return []
-        parts = [Part("text", self.encoder.text(query.text))] if query.text else []
+        parts = [self.encoder.text(query.text)] if query.text else []
         if query.image is not None:
-            parts.append(Part("image", self.encoder.image(query.image)))
+            parts.append(self.encoder.image(query.image))
         if query.vector is not None:
             parts.append(Part("vector", checked_vector(query.vector, self.snapshot.images.vectors.shape[1])))
-        return parts + [Part("text", self.encoder.text(text), -self.weights.excluded) for text in query.exclude]
+        return parts + [replace(self.encoder.text(text), weight=-self.weights.excluded) for text in query.exclude]
 
     def _match_words(self, query: Query) -> WordMatch | None:
         if query.mode == "visual" or not query.text:

@@ -1,7 +1,5 @@
 """Tells a real match from what is merely the nearest thing in the collection."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from crosslens.index.snapshot import Snapshot
@@ -20,7 +18,6 @@ def weak_hits(
     keys: Integers,
     parts: list[Part],
     words: WordMatch | None,
-    across_modalities: Callable[[], float],
 ) -> Mask:
     """Mark the hits that neither contain all the query's words nor come close to any part of it."""
     index, owners = (snapshot.captions, snapshot.caption_items[keys]) if target == "texts" else (snapshot.images, keys)
@@ -28,5 +25,5 @@ def weak_hits(
     within = {("image", "images"): SIMILAR_IMAGES, ("text", "texts"): SIMILAR_TEXTS}
     for part in parts:
         if part.weight > 0 and len(keys):
-            strong |= index.scores(part.vector, keys) >= (within.get((part.kind, target)) or across_modalities())
+            strong |= index.scores(part.vector, keys) >= within.get((part.kind, target), part.match_threshold)
     return ~strong

@@ -9,10 +9,13 @@ from crosslens.records import Entry, Skipped
 from crosslens.sources.folder import FolderWalk
 from crosslens.sources.options import TABLE_SUFFIXES, SourceOptions
 from crosslens.sources.stamps import stamp_of
+from crosslens.sources.vectors import holds_vectors, list_vectors
 
 
 def list_source(location: str, options: SourceOptions, *, avoid: str, mounts: set[str]) -> Iterator[Entry | Skipped]:
-    """List a folder, table, annotation file or single image. `avoid` and `mounts` are as in `FolderWalk`."""
+    """List a folder, table, set of vectors or single image. `avoid` and `mounts` are as in `FolderWalk`."""
+    if holds_vectors(location):
+        return list_vectors(location, options)
     if os.path.isdir(location):
         return iter(FolderWalk(location, options, avoid=avoid, mounts=mounts))
     suffix = os.path.splitext(location)[1].lower()

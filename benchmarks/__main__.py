@@ -1,0 +1,11 @@
+"""`python -m benchmarks [NAME ...]` measures crosslens beside its peers and prints the tables of docs/results.md."""
+
+import importlib
+import sys
+
+NAMES = ("indexing", "accuracy", "queries", "tables", "fusion", "weak")
+
+for name in sys.argv[1:] or NAMES:
+    if name not in NAMES:
+        sys.exit(f"There is no benchmark {name}. Choose from {', '.join(NAMES)}.")
+    importlib.import_module(f"benchmarks.{name}").main()

@@ -1,0 +1,99 @@
+"""Large inputs without hours of encoding: mixed and perturbed real vectors, generated words, and tiny files."""
+
+import functools
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+from PIL import Image
+
+from benchmarks.data import DATA, WORK, encoded, fresh
+from crosslens import Collection
+from crosslens.encoders.base import unit
+from crosslens.encoders.hub import DEFAULT_ENCODER
+
+SHARD = 50_000
+
+
+def write_shard(folder, number, rows, images, texts=None):
+    """Write rows and their vectors in clip-retrieval's layout."""
+    for name, vectors in (("metadata", None), ("img_emb", images), ("text_emb", texts)):
+        if name == "metadata" or vectors is not None:
+            (folder / name).mkdir(parents=True, exist_ok=True)
+        if vectors is not None:
+            np.save(folder / name / f"{name}_{number:03}.npy", vectors.astype(np.float16))
+    pyarrow.parquet.write_table(pa.Table.from_pylist(rows), folder / "metadata" / f"metadata_{number:03}.parquet")
+
+
+@functools.cache
+def _real():
+    sets = [encoded(name, "train") for name in ("coco", "flickr8k", "pascal")]
+    words = [item.captions[0].split() for items, _, _ in sets for item in items]
+    return (
+        words,
+        np.concatenate([images for _, images, _ in sets]),
+        np.stack([texts[0] for *_, all_ in sets for texts in all_]),
+    )
+
+
+def shard(first, count, *, captions):
+    """Each item mixes two real training images, and its caption splices theirs. The noise has the real covariance."""
+    words, images, texts = _real()
+    random = np.random.default_rng(first)
+    parents, share = (
+        random.integers(len(images), size=(2, count)),
+        random.uniform(0.5, 1, (count, 1)).astype(np.float32),
+    )
+
+    def mixed(real):
+        _, spread, axes = np.linalg.svd((real - real.mean(axis=0)) / np.sqrt(len(real)), full_matrices=False)
+        noise = random.standard_normal((count, len(axes)), np.float32) * spread @ axes
+        return unit(share * real[parents[0]] + (1 - share) * real[parents[1]] + 0.4 * noise)
+
+    rows = [{"image_path": f"{number}.jpg", "year": 2000 + number % 25} for number in range(first, first + count)]
+    if captions:
+        for row, one, other in zip(rows, *parents, strict=True):
+            row["caption"] = " ".join([*words[one][:7], *words[other][-4:], row["image_path"][:-4]])
+    return rows, mixed(images), mixed(texts) if captions else None
+
+
+def large_collection(size, *, captions=False):
+    """Return a generated collection, which is kept between runs."""
+    name = f"generated-{size}{'-captions' * captions}"
+    collection = Collection(WORK / name / "collection")
+    if collection.status().items != size:
+        source = WORK / name / "vectors"
+        for number, first in enumerate(range(0, size, SHARD)):
+            write_shard(source, number, *shard(first, min(SHARD, size - first), captions=captions))
+        collection.index(source, encoder=DEFAULT_ENCODER)
+    return collection
+
+
+def tiny_files(count):
+    """Return a folder of copies of one 8×8 image, 1,000 to a subfolder."""
+    folder = WORK / f"tiny-{count}"
+    if not (folder / f"{(count - 1) // 1000}" / f"{count - 1}.png").exists():
+        Image.new("RGB", (8, 8), "teal").save(WORK / "tiny.png")
+        content = (WORK / "tiny.png").read_bytes()
+        for number in range(count):
+            (folder / f"{number // 1000}").mkdir(parents=True, exist_ok=True)
+            (folder / f"{number // 1000}" / f"{number}.png").write_bytes(content)
+    return folder
+
+
+def camera_jpegs(count):
+    """Return a folder of 4000×3000 JPEGs, each a mosaic of real photos, so that it has a photo's detail throughout."""
+    folder = WORK / f"camera-{count}"
+    if not (folder / f"{count - 1}.jpg").exists():
+        fresh(folder.name)
+        tiles = [
+            Image.open(path).convert("RGB").resize((400, 300))
+            for path in sorted((DATA / "coco/images").iterdir())[:400]
+        ]
+        random = np.random.default_rng(0)
+        for number in range(count):
+            mosaic = Image.new("RGB", (4000, 3000))
+            for place, tile in enumerate(random.choice(len(tiles), 100)):
+                mosaic.paste(tiles[tile], (place % 10 * 400, place // 10 * 300))
+            mosaic.save(folder / f"{number}.jpg", quality=92)
+    return folder

@@ -1,0 +1,70 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+from benchmarks.data import DATA
+from crosslens import Collection, encoders
+from crosslens.cli import main
+from tests.fakes import load_fake, paint
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(autouse=True)
+def own_collection(tmp_path, monkeypatch):
+    monkeypatch.setenv("CROSSLENS_COLLECTION", str(tmp_path / "collection"))
+
+
+@pytest.fixture
+def fake_encoder(monkeypatch):
+    monkeypatch.setattr(encoders, "load_encoder", load_fake)
+
+
+@pytest.fixture
+def collection(fake_encoder):
+    return Collection()
+
+
+@pytest.fixture
+def photos(tmp_path):
+    for name in ("red", "green", "blue"):
+        paint(tmp_path / "photos" / f"{name[0]}.png", name)
+    return tmp_path / "photos"
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not DATA.is_dir():
+        pytest.skip("the real data is absent; point CROSSLENS_TEST_DATA at it")
+    return DATA
+
+
+@pytest.fixture
+def cli(fake_encoder):
+    def run(*arguments, ok=True):
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        assert (result.exit_code == 0) == ok, result.output
+        return json.loads(result.stdout) if ok and "--json" in arguments and "--queries" not in arguments else result
+
+    return run
+
+
+def start(*arguments, **options):
+    """Run the command line, with the fake encoder, in a process of its own."""
+    command = [sys.executable, "-m", "tests.fakes", *map(str, arguments)]
+    return subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+
+
+def ids(found):
+    return [item.id for item in found]
+
+
+def by_id(collection):
+    return {item.id: item for item in collection.items()}

@@ -1,0 +1,90 @@
+"""A tiny working encoder that knows colours. `python -m tests.fakes ARGS` is the command line on top of it."""
+
+import hashlib
+import os
+import re
+import time
+
+import numpy as np
+from PIL import Image
+
+from crosslens import encoders
+from crosslens.encoders.base import Encoder, unit
+from crosslens.records import EncoderSpec
+
+COLOURS = {
+    "red": (220, 30, 30),
+    "green": (30, 200, 30),
+    "blue": (30, 30, 220),
+    "yellow": (230, 230, 30),
+    "white": (250, 250, 250),
+    "black": (5, 5, 5),
+}
+WIDTH = 64
+
+
+def noise(seed):
+    """A direction of its own for any bytes, at right angles to the colours."""
+    random = np.random.default_rng(list(hashlib.sha256(seed).digest()[:8]))
+    return np.r_[np.zeros(len(COLOURS)), unit(random.standard_normal(WIDTH - len(COLOURS)))]
+
+
+class ColourEncoder(Encoder):
+    resolution = 16
+    match_threshold = 0.45
+
+    def __init__(self, spec=None):
+        self.spec = spec or EncoderSpec("colours", "1")
+        self.images_encoded, self.texts_encoded = 0, []
+
+    def prepare(self):
+        """Nothing is slow here."""
+
+    def preprocess(self, image):
+        return np.asarray(image.resize((16, 16)))
+
+    def encode_pixels(self, batch):
+        time.sleep(float(os.environ.get("FAKE_ENCODER_DELAY", 0)))
+        self.images_encoded += len(batch)
+        return unit(np.array([self._shares(pixels) + 0.3 * noise(pixels.tobytes()) for pixels in batch]))
+
+    def _shares(self, pixels):
+        distances = np.linalg.norm(pixels.reshape(-1, 1, 3) - np.array(list(COLOURS.values())), axis=2)
+        return np.bincount(distances.argmin(axis=1), minlength=WIDTH) / len(distances)
+
+    def encode_texts(self, texts):
+        self.texts_encoded += texts
+        return unit(
+            np.array([sum(map(self._word, re.findall(r"\w+", text.lower())), 0.01 * noise(b"")) for text in texts])
+        )
+
+    def _word(self, word):
+        return np.eye(WIDTH)[list(COLOURS).index(word)] if word in COLOURS else 0.5 * noise(word.encode())
+
+    def fits(self, text):
+        return len(text.split()) < 64
+
+
+def picture(*colours, seed=0, size=(32, 32)):
+    """Stripes of the given colours, with speckles that make each seed a different image."""
+    stripes = np.array([COLOURS[name] for name in colours])[np.arange(size[0]) * len(colours) // size[0]]
+    speckles = np.random.default_rng(seed).integers(-20, 20, (size[1], size[0], 3))
+    return Image.fromarray((stripes + speckles).clip(0, 255).astype(np.uint8))
+
+
+def paint(path, *colours, seed=0, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    picture(*colours, seed=seed).save(path, **options)
+    return path
+
+
+def load_fake(name, revision, preset, progress=None):
+    return ColourEncoder(EncoderSpec(name, revision or "1", preset))
+
+
+if __name__ == "__main__":
+    from crosslens.cli import main
+    from crosslens.ingest import streaming
+
+    encoders.load_encoder, streaming.COMMIT_SECONDS = load_fake, 0.02
+    main(prog_name="crosslens")

@@ -1,0 +1,137 @@
+"""Crashes, full disks, damaged caches and other processes."""
+
+import os
+import resource
+import shutil
+import sqlite3
+import time
+from types import SimpleNamespace
+
+import numpy as np
+import psutil
+import pytest
+
+from crosslens import Collection
+from crosslens.errors import StoreError
+from crosslens.store import schema
+from tests.conftest import ids, start
+from tests.fakes import COLOURS, paint
+
+
+@pytest.fixture
+def many(tmp_path):
+    for number in range(160):
+        colour = list(COLOURS)[number % 6]
+        paint(tmp_path / "many" / f"{number}.png", colour, seed=number).with_suffix(".txt").write_text(
+            f"{colour} {number}"
+        )
+    return tmp_path / "many"
+
+
+def everything(path):
+    collection = Collection(path)
+    return list(collection.items()), collection.search("red 12", k=999), collection.search("red", target="texts", k=999)
+
+
+def wait_for_items(collection, more_than):
+    deadline = time.monotonic() + 60
+    while collection.status().items <= more_than:
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def test_killed_runs_end_as_an_undisturbed_one(collection, many, tmp_path):
+    random = np.random.default_rng(0)
+    for _ in range(6):
+        count = collection.status().items
+        with start("index", many, env=os.environ | {"FAKE_ENCODER_DELAY": "0.08"}) as indexer:
+            wait_for_items(collection, min(count, 159))
+            time.sleep(random.uniform(0, 0.1))
+            indexer.kill()
+        assert collection.search("red")
+    collection.index(many)
+    Collection(tmp_path / "calm").index(many)
+    assert everything(collection.path) == everything(tmp_path / "calm")
+
+
+def test_searching_works_during_indexing_and_a_second_indexer_is_told_who_holds_it(collection, many):
+    with start("index", many, env=os.environ | {"FAKE_ENCODER_DELAY": "1"}) as indexer:
+        wait_for_items(collection, 0)
+        assert collection.search("red")[0].captions[0].startswith("red")
+        with pytest.raises(StoreError, match=f"process {indexer.pid}"):
+            collection.index(many)
+        indexer.kill()
+
+
+@pytest.mark.parametrize("limit", [1_000, 100_000, 700_000])
+def test_a_full_disk_gives_one_line_and_loses_nothing(collection, photos, many, limit):
+    collection.index(photos)
+    full = start("index", many, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)))
+    (line,) = full.communicate()[1].splitlines()
+    assert full.returncode == 1
+    assert "free space" in line
+    assert ids(collection.search("red", where="source=photos", k=1)) == ["r.png"]
+    collection.index(many)
+    assert collection.status().items == 163
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [os.unlink, lambda path: path.write_bytes(b""), lambda path: path.write_bytes(b"\x7f" * path.stat().st_size)],
+)
+def test_every_cache_file_rebuilds(collection, photos, damage):
+    (photos / "r.txt").write_text("red tomato")
+    collection.index(photos)
+    expected = everything(collection.path)
+    files = [path for path in (collection.path / "cache").rglob("*") if path.is_file()]
+    assert len(files) >= 6
+    for path in files:
+        time.sleep(0.01)  # past the file system's clock tick
+        damage(path)
+        assert everything(collection.path) == expected
+
+
+def test_a_restored_backup_does_not_use_the_newer_cache(collection, photos, tmp_path):
+    collection.index(photos)
+    with sqlite3.connect(tmp_path / "backup.sqlite") as backup:
+        collection.database().connection.backup(backup)
+    paint(photos / "new.png", "white")
+    collection.index(photos)
+    restored = tmp_path / "restored"
+    restored.mkdir()
+    shutil.copy(tmp_path / "backup.sqlite", restored / "collection.sqlite")
+    paint(photos / "new.png", "yellow")
+    Collection(restored).index(photos)
+    shutil.rmtree(restored / "cache")
+    shutil.copytree(collection.path / "cache", restored / "cache")
+    assert Collection(restored).search("yellow")[0].weak is False
+
+
+def test_migrations_run_in_order_and_a_newer_format_is_refused(collection, photos, monkeypatch):
+    collection.index(photos)
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            schema, "MIGRATIONS", [*schema.MIGRATIONS, "CREATE TABLE later (x)", "INSERT INTO later VALUES (7)"]
+        )
+        assert Collection().database().value("SELECT x FROM later") == 7
+        assert Collection().status().items == 3
+    with pytest.raises(StoreError, match="Upgrade crosslens"):
+        Collection().status()
+
+
+def test_a_failed_migration_leaves_the_old_format(collection, photos, monkeypatch):
+    collection.index(photos)
+    with monkeypatch.context() as patch, pytest.raises(StoreError):
+        patch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, "DELETE FROM items; SELECT * FROM nowhere"])
+        Collection().status()
+    assert Collection().status().items == 3
+
+
+def test_a_collection_on_a_network_drive_is_refused(collection, photos, tmp_path, monkeypatch):
+    mounts = [
+        SimpleNamespace(mountpoint=point, fstype=kind, opts="rw")
+        for point, kind in (("/", "ext4"), (str(tmp_path), "nfs4"))
+    ]
+    monkeypatch.setattr(psutil, "disk_partitions", lambda all: mounts)
+    with pytest.raises(StoreError, match="network drive"):
+        collection.index(photos)

@@ -1,0 +1,160 @@
+import io
+import struct
+import zlib
+
+import numpy as np
+import pillow_heif
+import pytest
+import tifffile
+from PIL import Image, ImageCms, ImageOps
+from PIL.ExifTags import IFD, Base
+
+from crosslens.errors import ImageError
+from crosslens.images.decode import decode
+from tests.fakes import COLOURS, picture
+
+pillow_heif.register_heif_opener()
+
+XMP = """<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
+<rdf:Description xmlns:dc="http://purl.org/dc/elements/1.1/" xmlns:lr="http://ns.adobe.com/lightroom/1.0/"
+ xmlns:ps="http://ns.adobe.com/photoshop/1.0/" ps:DateCreated="2019-07-04T10:30+02:00">
+<dc:description><rdf:Alt><rdf:li xml:lang="x-default">Picnic in Zürich</rdf:li></rdf:Alt></dc:description>
+<dc:subject><rdf:Bag><rdf:li>lake</rdf:li><rdf:li>Zürich</rdf:li></rdf:Bag></dc:subject>
+<lr:hierarchicalSubject><rdf:Bag><rdf:li>Places|Zürich</rdf:li></rdf:Bag></lr:hierarchicalSubject>
+</rdf:Description></rdf:RDF></x:xmpmeta>""".encode()
+
+
+def saved(image, form, **options):
+    file = io.BytesIO()
+    image.save(file, form, **options)
+    return file.getvalue()
+
+
+def difference(source, expected):
+    image = decode(source, at_least=32).image
+    assert image.mode == "RGB"
+    return np.abs(np.asarray(image.resize((8, 8)), float) - np.asarray(expected.resize((8, 8)))).mean()
+
+
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_orientation_is_applied_exactly_once(form, orientation):
+    stored = picture("red", "green", "blue", size=(96, 64))
+    stored.paste("white", (0, 0, 96, 16))
+    stored.getexif()[Base.Orientation] = orientation
+    upright = ImageOps.exif_transpose(stored)
+    file = saved(stored, form, exif=stored.getexif().tobytes())
+    found = decode(file, at_least=32)
+    assert (found.width, found.height) == upright.size
+    assert difference(file, upright) < 8
+
+
+@pytest.mark.parametrize(
+    ("mode", "form"), [("CMYK", "JPEG"), ("CMYK", "TIFF"), ("P", "GIF"), ("P", "PNG"), ("RGB", "BMP")]
+)
+def test_colour_modes(mode, form):
+    original = picture("red", "yellow")
+    assert difference(saved(original.convert(mode), form), original) < 8
+
+
+@pytest.mark.parametrize("form", ["PNG", "TIFF", "PPM"])
+def test_sixteen_bits_are_scaled_not_clipped(form):
+    grey = Image.fromarray(np.full((32, 32), 100 * 257, np.uint16))
+    assert difference(saved(grey, form), Image.new("RGB", (8, 8), (100, 100, 100))) == 0
+
+
+@pytest.mark.parametrize(("mode", "form"), [("RGBA", "PNG"), ("LA", "PNG"), ("RGBA", "WEBP"), ("RGBA", "GIF")])
+def test_transparency_is_white(mode, form):
+    assert difference(saved(Image.new(mode, (32, 32)), form), Image.new("RGB", (8, 8), "white")) == 0
+
+
+def test_an_animation_gives_its_first_frame():
+    file = saved(picture("red"), "GIF", save_all=True, append_images=[picture("blue")])
+    assert difference(file, picture("red")) < 5
+
+
+def test_a_colour_profile_is_applied():
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    renamed = profile.replace("sRGB".encode("utf-16-be"), "swap".encode("utf-16-be"))
+    red_for_blue = renamed.replace(b"rXYZ", b"____").replace(b"bXYZ", b"rXYZ").replace(b"____", b"bXYZ")
+    assert difference(saved(picture("red"), "PNG", icc_profile=red_for_blue), picture("blue")) < 3
+    assert difference(saved(picture("red"), "PNG", icc_profile=b"nonsense"), picture("red")) == 0
+
+
+def test_raw_files_use_their_preview_and_orientation(tmp_path):
+    shown = picture("red", "blue", size=(96, 64))
+    with tifffile.TiffWriter(tmp_path / "a.dng") as file:
+        tags = [(50706, "B", 4, (1, 4, 0, 0)), (274, "H", 1, 6), (270, "s", 0, "At the lake")]
+        file.write(
+            np.asarray(shown),
+            photometric="rgb",
+            subfiletype=1,
+            subifds=1,
+            extratags=tags[:2],
+            description=tags[2][3],
+            metadata=None,
+        )
+        pattern = [(33421, "H", 2, (2, 2)), (33422, "B", 4, (0, 1, 1, 2))]
+        file.write(np.zeros((128, 192), np.uint16), photometric="cfa", extratags=pattern, metadata=None)
+    assert difference(tmp_path / "a.dng", shown.rotate(-90, expand=True)) < 2
+    assert decode(tmp_path / "a.dng", at_least=32).description.captions == ["At the lake"]
+
+
+def test_a_200_megapixel_panorama_is_read_small():
+    found = decode(saved(Image.new("L", (40_000, 5_000), 99), "JPEG"), at_least=224)
+    assert (found.width, found.height) == (40_000, 5_000)
+    assert found.image.height < 700
+    assert found.image.getpixel((9, 9)) == (99, 99, 99)
+
+
+def test_shrinking_in_strips_equals_shrinking_whole():
+    large = picture("red", "green", size=(3001, 2999))
+    assert decode(saved(large, "BMP"), at_least=224).image.tobytes() == large.reduce(8).tobytes()
+
+
+@pytest.mark.parametrize("side", [17_000, 900_000])
+def test_too_many_pixels_are_refused_from_the_header(side):
+    header = b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)
+    file = saved(picture("red"), "PNG")
+    with pytest.raises(ImageError, match="limit of 260 megapixels"):
+        decode(file[:12] + header + struct.pack(">I", zlib.crc32(header)) + file[33:], at_least=32)
+
+
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF", "GIF", "BMP"])
+def test_truncated_files_are_refused(form):
+    file = saved(picture("red", "blue", size=(200, 200)), form)
+    with pytest.raises(ImageError):
+        decode(file[: len(file) // 2], at_least=32)
+
+
+@pytest.mark.parametrize("form", ["JPEG", "WEBP", "AVIF", "HEIF"])
+def test_embedded_xmp(form):
+    words = decode(saved(picture("red"), form, xmp=XMP), at_least=32).description
+    assert words.captions == ["Picnic in Zürich"]
+    assert words.keywords == ["lake", "Zürich", "Places"]
+    assert words.fields == {"date": ["2019-07-04T10:30:00"]}
+
+
+def test_exif_words_survive_broken_xmp_and_camera_boilerplate_is_dropped():
+    exif = Image.Exif()
+    exif[Base.ImageDescription] = "OLYMPUS DIGITAL CAMERA   "
+    exif[Base.XPKeywords] = "été;海\0".encode("utf-16-le")
+    exif.get_ifd(IFD.Exif)[Base.DateTimeOriginal] = "2001:02:03 04:05:06"
+    words = decode(saved(picture("red"), "JPEG", exif=exif, xmp=b"<broken"), at_least=32).description
+    assert (words.captions, words.keywords, words.fields) == ([], ["été", "海"], {"date": ["2001-02-03T04:05:06"]})
+
+
+def test_real_files(data):
+    formats = data / "formats"
+    upright = decode(formats / "exif_orientation/Portrait_1.jpg", at_least=32).image
+    assert all(difference(path, upright) < 4 for path in formats.glob("exif_orientation/*.jpg"))
+    assert "Budapest" in decode(formats / "pillow/iptc.jpg", at_least=32).description.keywords
+    assert decode(formats / "exif_samples/IMG_5195.HEIC", at_least=32).description.fields["date"] == [
+        "2021-04-11T15:47:53"
+    ]
+
+
+def test_a_pillow_image_is_left_open():
+    image = picture("red")
+    decode(image, at_least=32)
+    assert np.abs(np.array(image.getpixel((0, 0))) - COLOURS["red"]).max() <= 20

@@ -1,0 +1,177 @@
+"""The OpenVINO towers, the tokenizer and the preprocessing against transformers."""
+
+import json
+import logging
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import skimage.data
+import torch
+import transformers
+from PIL import Image
+
+from crosslens.encoders import hub, load_encoder, name_encoder
+from crosslens.encoders.base import unit
+from crosslens.encoders.runtime import FLOAT32, ov
+from crosslens.encoders.siglip import prepare, towers
+from crosslens.encoders.siglip.layers import CalibratedInt8, FloatLayers
+from crosslens.errors import EncoderError
+
+TEXTS = [
+    "A cat.",
+    "Ein Astronaut, lächelnd",
+    "コーヒーカップ",
+    "  two   SPACES\tand a tab ",
+    "rocket " * 80,
+    "🚀",
+    "x<y",
+]
+PHOTOS = [Image.fromarray(getattr(skimage.data, name)()) for name in ("chelsea", "astronaut", "coffee", "rocket")]
+
+
+@pytest.fixture(scope="module")
+def encoder():
+    return load_encoder(*name_encoder(None), "default")
+
+
+@pytest.fixture(scope="module")
+def reference(encoder):
+    return transformers.SiglipModel.from_pretrained(encoder.checkpoint.folder).eval()
+
+
+@pytest.fixture(scope="module")
+def small_folder(encoder, tmp_path_factory):
+    """Another size of SigLIP, with random weights and an image that is not a whole number of patches."""
+    torch.manual_seed(0)
+    tower = {"hidden_size": 48, "intermediate_size": 80, "num_hidden_layers": 2, "num_attention_heads": 3}
+    config = transformers.SiglipConfig(
+        text_config=tower | {"vocab_size": 256000, "max_position_embeddings": 16},
+        vision_config=tower | {"image_size": 60, "patch_size": 14},
+    )
+    model = transformers.SiglipModel(config)
+    for parameter in model.parameters():
+        parameter.data += 0.05 * torch.randn_like(parameter)
+    folder = tmp_path_factory.mktemp("small")
+    model.save_pretrained(folder)
+    for name in ("tokenizer.model", "tokenizer_config.json", "preprocessor_config.json"):
+        shutil.copy(encoder.checkpoint.folder / name, folder)
+    return folder
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("CROSSLENS_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@torch.no_grad()
+def expected_vectors(model, encoder, **options):
+    pixels = torch.tensor(np.stack([encoder.preprocess(photo) for photo in PHOTOS])).permute(0, 3, 1, 2) / 127.5 - 1
+    images = model.vision_model(pixels, **options).pooler_output
+    texts = model.text_model(torch.tensor(encoder.tokenizer(TEXTS))).pooler_output
+    return unit(images.numpy()), unit(texts.numpy())
+
+
+def vectors(encoder):
+    return encoder.encode_pixels([encoder.preprocess(photo) for photo in PHOTOS]), encoder.encode_texts(TEXTS)
+
+
+def test_tokens_match_transformers(encoder):
+    folder = hub.fetch(hub.DEFAULT_ENCODER, hub.DEFAULT_REVISION, ["tokenizer*", "special*"])
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    expected = tokenizer([text.lower() for text in TEXTS], padding="max_length", max_length=64, truncation=True)
+    assert encoder.tokenizer(TEXTS).tolist() == expected["input_ids"]
+    assert [encoder.fits(text) for text in TEXTS].count(False) == 1
+
+
+def test_preprocessing_matches_transformers(encoder):
+    processor = transformers.SiglipImageProcessorPil.from_pretrained(encoder.checkpoint.folder)
+    expected = processor(PHOTOS, return_tensors="np")["pixel_values"].transpose(0, 2, 3, 1)
+    assert np.allclose(np.stack([encoder.preprocess(photo) for photo in PHOTOS]) / 127.5 - 1, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("preset", ["default", "fast"])
+def test_quantised_towers_agree_with_transformers(reference, preset):
+    encoder = load_encoder(*name_encoder(None), preset)
+    expected = expected_vectors(reference, encoder, interpolate_pos_encoding=True)
+    for ours, theirs in zip(vectors(encoder), expected, strict=True):
+        assert np.vecdot(ours, theirs).mean() > 0.99
+
+
+@pytest.mark.parametrize("preset", ["default", "fast"])
+def test_float_towers_equal_transformers_at_another_size(small_folder, preset):
+    encoder = load_encoder(str(small_folder), None, preset)
+    model = transformers.SiglipModel.from_pretrained(small_folder).eval()
+    images, texts = expected_vectors(model, encoder, interpolate_pos_encoding=True)
+    vision = towers.vision_tower(encoder.checkpoint, FloatLayers(), resolution=encoder.resolution)
+    pixels = np.stack([encoder.preprocess(photo) for photo in PHOTOS])
+    assert np.allclose(unit(ov.compile_model(vision, "CPU", FLOAT32)(pixels)[0]), images, atol=1e-4)
+    text = ov.compile_model(towers.text_tower(encoder.checkpoint, FloatLayers()), "CPU", FLOAT32)
+    assert np.allclose(unit(text(encoder.checkpoint.word_vectors(encoder.tokenizer(TEXTS)))[0]), texts, atol=1e-4)
+
+
+def test_a_precision_that_disagrees_is_passed_over(small_folder, own_cache, monkeypatch, caplog):
+    wrong_ranges = {"encoder.layers.0.self_attn.qkv": np.array([[90.0], [95.0], [99.0]]).repeat(48, axis=1)}
+    sound = list(prepare.precisions("none"))
+    monkeypatch.setattr(prepare, "precisions", lambda name: [("broken", CalibratedInt8(wrong_ranges), {}), *sound])
+    encoder = load_encoder(str(small_folder), None, "default")
+    with caplog.at_level(logging.INFO, "crosslens"):
+        images, _ = vectors(encoder)
+    assert "broken disagrees with float32" in caplog.text
+    expected, _ = expected_vectors(transformers.SiglipModel.from_pretrained(small_folder).eval(), encoder)
+    assert np.vecdot(images, expected).min() > 0.99
+
+
+@pytest.mark.parametrize("name", ["graph.blob", "precision.json"])
+def test_a_damaged_cache_is_rebuilt(small_folder, own_cache, name):
+    before = load_encoder(str(small_folder), None, "default").encode_texts(TEXTS)
+    (path,) = own_cache.glob(f"*/{name}")
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    assert np.array_equal(load_encoder(str(small_folder), None, "default").encode_texts(TEXTS), before)
+
+
+def test_changed_weights_and_other_models_are_refused(small_folder, tmp_path):
+    with pytest.raises(EncoderError, match="have changed"):
+        load_encoder(str(small_folder), "another revision", "default")
+    with pytest.raises(EncoderError, match="not a whole model"):
+        load_encoder(str(tmp_path), None, "default")
+
+
+WATCHED = """
+import sys
+sys.addaudithook(lambda event, args: event.startswith("socket.") and print("NETWORK", event, file=sys.stderr))
+from crosslens.cli import main
+try:
+    main()
+finally:
+    print("LOADED", *{"torch", "transformers"} & set(sys.modules), file=sys.stderr)
+"""
+
+
+def test_the_main_job_opens_no_connection_and_needs_no_pytorch(encoder, tmp_path):
+    for name, photo in zip(("cat", "astronaut", "coffee", "rocket"), PHOTOS, strict=True):
+        photo.save(tmp_path / f"{len(name)}{name[0]}.jpg")
+    # OpenVINO keeps quiet by itself under CI, which would hide a missing opt-out.
+    hidden = ("CI", "OPENVINO_TELEMETRY_OPTOUT", "TF_BUILD", "JENKINS_URL")
+    env = {name: value for name, value in os.environ.items() if name not in hidden}
+    for arguments in (["index", tmp_path], ["search", "eine Katze", "--json"]):
+        run = subprocess.run([sys.executable, "-c", WATCHED, *arguments], env=env, capture_output=True, text=True)
+        assert run.returncode == 0, run.stderr
+        assert "NETWORK" not in run.stderr
+        assert run.stderr.endswith("LOADED\n")
+    hits = json.loads(run.stdout)["hits"]
+    assert Path(hits[0]["path"]).name == "3c.jpg"
+    assert [hit["weak"] for hit in hits[1:]] == [True] * 3
+
+
+def test_first_use_without_a_network_gives_one_line(tmp_path, photos):
+    env = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path), "CROSSLENS_CACHE": str(tmp_path)}
+    run = subprocess.run([sys.executable, "-m", "crosslens", "index", photos], env=env, capture_output=True, text=True)
+    assert run.returncode == 1
+    (line,) = run.stderr.splitlines()
+    assert "Could not download" in line
