@@ -26,7 +26,7 @@ def test_a_second_run_encodes_only_what_changed(collection, photos):
     shutil.copy(photos / "b.png", photos / "copy.png")
     report = collection.index(photos)
     assert (report.added, report.updated, report.unchanged) == (1, 2, 1)
-    assert collection.encoder().images_encoded == 4
+    assert collection.searchers().encoder().images_encoded == 4
     assert collection.search("yellow")[0].key == before["r.png"]
 
 
@@ -87,8 +87,8 @@ def test_new_words_never_encode_the_pixels_again(collection, photos):
     items = by_id(collection)
     assert items["r.png"].keywords == items["g.png"].keywords == ["lake", "Zürich", "Places"]
     assert items["b.png"].captions == ["Picnic in Zürich", "A second line"]
-    assert collection.encoder().images_encoded == 3
-    assert sorted(collection.encoder().texts_encoded) == ["A second line", "Picnic in Zürich"]
+    assert collection.searchers().encoder().images_encoded == 3
+    assert sorted(collection.searchers().encoder().texts_encoded) == ["A second line", "Picnic in Zürich"]
     (photos / "B.txt").unlink()
     collection.index(photos)
     assert collection.search("second", mode="keyword") == []

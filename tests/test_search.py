@@ -108,7 +108,7 @@ def test_bm25_orders_as_sqlite_does(collection, tmp_path):
     peer.execute("CREATE VIRTUAL TABLE t USING fts5 (text)")
     peer.executemany("INSERT INTO t VALUES (?)", zip(texts))
     keys, expected = np.array(peer.execute("SELECT rowid, -bm25(t) FROM t('c')").fetchall()).T
-    ours = KeywordIndex(collection.searcher().snapshot).match("c").scores
+    ours = KeywordIndex(collection.searchers().snapshot()).match("c").scores
     assert np.flatnonzero(ours).tolist() == keys.tolist()
     assert np.allclose(ours[ours > 0] / ours.max(), expected / expected.max())
 

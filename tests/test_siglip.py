@@ -1,7 +1,9 @@
 """The OpenVINO towers, the tokenizer and the preprocessing against transformers."""
 
+import copy
 import json
 import logging
+import math
 import os
 import shutil
 import subprocess
@@ -70,9 +72,16 @@ def own_cache(tmp_path, monkeypatch):
 
 
 @torch.no_grad()
-def expected_vectors(model, encoder, **options):
+def expected_vectors(model, encoder):
     pixels = torch.tensor(np.stack([encoder.preprocess(photo) for photo in PHOTOS])).permute(0, 3, 1, 2) / 127.5 - 1
-    images = model.vision_model(pixels, **options).pooler_output
+    vision = copy.deepcopy(model.vision_model)
+    embeddings, side = vision.embeddings, pixels.shape[-1] // vision.config.patch_size
+    grid = embeddings.position_embedding.weight.T.unflatten(1, (math.isqrt(embeddings.num_patches), -1))
+    embeddings.position_embedding.weight.data = (
+        torch.nn.functional.interpolate(grid[None], side, mode="nearest-exact").flatten(2)[0].T
+    )
+    embeddings.position_ids = torch.arange(side * side)[None]
+    images = vision(pixels).pooler_output
     texts = model.text_model(torch.tensor(encoder.tokenizer(TEXTS))).pooler_output
     return unit(images.numpy()), unit(texts.numpy())
 
@@ -98,7 +107,7 @@ def test_preprocessing_matches_transformers(encoder):
 @pytest.mark.parametrize("preset", ["default", "fast"])
 def test_quantised_towers_agree_with_transformers(reference, preset):
     encoder = load_encoder(*name_encoder(None), preset)
-    expected = expected_vectors(reference, encoder, interpolate_pos_encoding=True)
+    expected = expected_vectors(reference, encoder)
     for ours, theirs in zip(vectors(encoder), expected, strict=True):
         assert np.vecdot(ours, theirs).mean() > 0.99
 
@@ -107,12 +116,12 @@ def test_quantised_towers_agree_with_transformers(reference, preset):
 def test_float_towers_equal_transformers_at_another_size(small_folder, preset):
     encoder = load_encoder(str(small_folder), None, preset)
     model = transformers.SiglipModel.from_pretrained(small_folder).eval()
-    images, texts = expected_vectors(model, encoder, interpolate_pos_encoding=True)
+    images, texts = expected_vectors(model, encoder)
     vision = towers.vision_tower(encoder.checkpoint, FloatLayers(), resolution=encoder.resolution)
     pixels = np.stack([encoder.preprocess(photo) for photo in PHOTOS])
-    assert np.allclose(unit(ov.compile_model(vision, "CPU", FLOAT32)(pixels)[0]), images, atol=1e-4)
+    assert np.allclose(unit(ov.compile_model(vision, "CPU", FLOAT32)(pixels)[0][:, 0]), images, atol=1e-4)
     text = ov.compile_model(towers.text_tower(encoder.checkpoint, FloatLayers()), "CPU", FLOAT32)
-    assert np.allclose(unit(text(encoder.checkpoint.word_vectors(encoder.tokenizer(TEXTS)))[0]), texts, atol=1e-4)
+    assert np.allclose(unit(text(encoder.checkpoint.word_vectors(encoder.tokenizer(TEXTS)))[0][:, 0]), texts, atol=1e-4)
 
 
 def test_a_precision_that_disagrees_is_passed_over(small_folder, own_cache, monkeypatch, caplog):

@@ -34,7 +34,8 @@ AS_TYPED = {
     '007;g.png;"Lime 2""";fruit;0,25 €;25.03.2024\r\n',
     "titled.csv": "\ufeffImage\nExported today,,\n\nId, File Name ,Title,Tags,Price,Sold,\n,,,,,,\n"
     'A1, R.PNG ,"Tomato, ripe",fruit;red,"$1,234.50",2/1/2024,\n\n007,.\\g.png,Lime 2",fruit,.25,3/25/2024,\n',
-    "british.tsv": "id\tpath\ttitle\tkeywords\tprice\tsold\nA1\tr.png\tTomato, ripe\t['fruit', 'red']\t1 234.5\t01/02/24\n"
+    "british.tsv": "id\tpath\ttitle\tkeywords\tprice\tsold\n"
+    "A1\tr.png\tTomato, ripe\t['fruit', 'red']\t1 234.5\t01/02/24\n"
     '007\tg.png\tLime 2"\tfruit\t0.25\t25/03/24',
     "spelled.csv": "sep=|\nid|image|title|tags|price|sold\nA1|r.png|Tomato, ripe|fruit,red|1234.5|1 Feb 2024\n"
     '007|g.png|Lime 2"|fruit|0.25|March 25th, 2024\n',

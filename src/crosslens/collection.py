@@ -11,17 +11,14 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import platformdirs
 from numpy.typing import ArrayLike
 
-from crosslens.encoders.base import Encoder
 from crosslens.encoders.choice import EncoderSlot, choose_spec
-from crosslens.errors import EncoderError, QueryError, SourceError, StoreError
+from crosslens.errors import QueryError, SourceError, StoreError
 from crosslens.index.duplicates import duplicate_groups
-from crosslens.index.mirror import latest_revision
-from crosslens.index.snapshot import Snapshot
 from crosslens.ingest.indexer import Indexer, IndexReport
 from crosslens.progress import Progress, silent
 from crosslens.records import EncoderSpec, Hit, Item, Skipped, printable
-from crosslens.search.query import Mode, Query, QueryEncoder, Target
-from crosslens.search.searcher import Searcher
+from crosslens.search.query import Mode, Query, Target
+from crosslens.search.searchers import Searchers
 from crosslens.sources.vectors import holds_vectors
 from crosslens.store.database import FILE_NAME, Database, storage_errors
 from crosslens.store.filters import field_names
@@ -71,8 +68,7 @@ class Collection:
         self.progress = progress
         self._database: Database | None = None
         self._slot = EncoderSlot(progress)
-        self._queries = QueryEncoder(self.encoder)
-        self._searcher: Searcher | None = None
+        self._searchers: Searchers | None = None
         self._lock = threading.RLock()
 
     @_touches_disk
@@ -108,6 +104,7 @@ class Collection:
         text: str | None = None,
         *,
         image: "ImageLike | None" = None,
+        like: str | None = None,
         vector: ArrayLike | None = None,
         exclude: str | Sequence[str] = (),
         where: str | Sequence[str] = (),
@@ -115,6 +112,9 @@ class Collection:
         target: Target = "images",
         k: int = 10,
         offset: int = 0,
+        model: str | None = None,
+        explain: bool = False,
+        rescore: bool = False,
     ) -> list[Hit]:
         """Return the best `k` hits after the first `offset`, for words, an image, a vector, or several at once.
 
@@ -130,8 +130,11 @@ class Collection:
             target=target,
             k=k,
             offset=offset,
+            like=like,
+            explain=explain,
+            rescore=rescore,
         )
-        return self.searcher().search(query)
+        return self.searchers().get(model).search(query)
 
     @_touches_disk
     def status(self) -> Status:
@@ -188,7 +191,7 @@ class Collection:
         if not 0.5 <= threshold <= 1:
             raise QueryError("The threshold must be between 0.5 and 1.")
         # Stored vectors have 16 bits, so an image's cosine with its own copy can fall just short of 1.
-        groups = duplicate_groups(self.searcher().snapshot.images, min(threshold, 0.999))
+        groups = duplicate_groups(self.searchers().snapshot().images, min(threshold, 0.999))
         items = read_items(self.database(), (key for group in groups for key in group))
         return [[items[key] for key in group if key in items] for group in groups]
 
@@ -202,7 +205,7 @@ class Collection:
             raise QueryError(f"Exports are Parquet files. End the name {path.name} with .parquet.")
         if any(source.location == str(path) for source in read_sources(self.database())):
             raise QueryError(f"{path} is a source of this collection. Export to another name.")
-        return write_parquet(self.searcher().snapshot, path)
+        return write_parquet(self.searchers().snapshot(), path)
 
     def database(self, *, create: bool = False) -> Database:
         """Return the store."""
@@ -213,25 +216,11 @@ class Collection:
                 self._database = Database(self.path)
             return self._database
 
-    def encoder(self) -> Encoder:
-        """Return the collection's encoder."""
-        try:
-            return self._slot.load(choose_spec(stored_encoder(self.database()), None, None))
-        except EncoderError as error:
-            raise EncoderError(f"Without its encoder this collection answers vector queries only. {error}") from error
-
-    def searcher(self) -> Searcher:
-        """Return a searcher over the latest commit, whichever process made it."""
+    def searchers(self) -> Searchers:
+        """Return the way in to snapshots, models and the encoder."""
         with self._lock:
-            database = self.database()
-            if not self._searcher or self._searcher.snapshot.revision != latest_revision(database):
-                if not (spec := stored_encoder(database)):
-                    raise StoreError(f"{self.path} has no images yet. Run `crosslens index FOLDER` first.")
-                snapshot = Snapshot(database, Vectors(database, spec))
-                if self._searcher and self._searcher.snapshot.vectors.spec != spec:
-                    self._queries.text.cache_clear()
-                self._searcher = Searcher(snapshot, self._queries)
-            return self._searcher
+            self._searchers = self._searchers or Searchers(self.database(), self._slot)
+            return self._searchers
 
     def _exists(self) -> bool:
         return (self.path / FILE_NAME).exists()
@@ -239,7 +228,7 @@ class Collection:
     def _refresh(self) -> None:
         """Update the caches now, so that the next search need not."""
         if stored_encoder(self.database()):
-            self.searcher()
+            self.searchers().snapshot()
 
 
 def _texts(given: str | Sequence[str]) -> list[str]:

@@ -23,3 +23,18 @@ class StoreError(CrosslensError):
 
 class QueryError(CrosslensError):
     """A search cannot be run as asked."""
+
+
+class ModelError(CrosslensError):
+    """A model cannot be trained, found or used."""
+
+
+class MissingExtraError(CrosslensError):
+    """An optional part of crosslens is not installed."""
+
+    def __init__(self, extra: str) -> None:
+        super().__init__(f"This needs the {extra} extra. In your crosslens checkout, run: pip install '.[{extra}]'")
+
+
+class UnknownItemError(QueryError):
+    """No present item has the given id."""

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from crosslens.records import EncoderSpec, Floats
+from crosslens.records import EncoderSpec, Floats, Mask
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 Pixels = NDArray[np.uint8]
+GRID = 3
 
 
 class Encoder(ABC):
@@ -40,6 +41,10 @@ class Encoder(ABC):
     def encode_pixels(self, batch: Sequence[Pixels]) -> Floats:
         """Return a row for each preprocessed image."""
 
+    def encode_regions(self, batch: Sequence[Pixels]) -> Floats:
+        """Return, from one pass, each image's vector and those of its grid's cells, shaped (batch, 1 + 9, width)."""
+        return self.encode_pixels(batch)[:, None].repeat(1 + GRID**2, axis=1)
+
     @abstractmethod
     def encode_texts(self, texts: Sequence[str]) -> Floats:
         """Return a row for each text."""
@@ -47,6 +52,13 @@ class Encoder(ABC):
     @abstractmethod
     def fits(self, text: str) -> bool:
         """Say whether the text is within the token limit. The rest of a longer one is ignored."""
+
+
+def grid_cells(side: int) -> Mask:
+    """Flag the patches of each cell of the grid, row by row. A patch on a border belongs to both sides."""
+    bands = np.arange(GRID)[:, None]
+    inside = ((np.arange(side) + 1) * GRID > bands * side) & (np.arange(side) * GRID < (bands + 1) * side)
+    return (inside[:, None, :, None] & inside[None, :, None, :]).reshape(GRID**2, side**2)
 
 
 def unit(vectors: Floats) -> Floats:

@@ -1,8 +1,10 @@
 """Exact inner-product search over mapped vectors."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from crosslens.records import Floats, Integers, Mask
 
@@ -10,7 +12,7 @@ _SAMPLE = 1024
 _TYPICAL_SPREAD, _PRIOR_COUNT = 0.03, 4
 
 
-def best(scores: Floats, count: int) -> Integers:
+def best(scores: NDArray[Any], count: int) -> Integers:
     """Return the places of the highest scores, best first. Of equal scores the earlier wins."""
     places = np.arange(len(scores))
     if count < len(scores):
@@ -25,24 +27,33 @@ class FlatIndex:
     def __init__(self, vectors: Floats, live: Mask) -> None:
         self.vectors, self.live = vectors, live
 
+    def rows(self, keys: Integers) -> Floats:
+        """Return the given keys' vectors."""
+        return self.vectors[keys]
+
     def scores(self, query: Floats, keys: Integers) -> Floats:
         """Score the given keys."""
         if not len(keys):
             return np.empty(0, np.float32)
         blocks = np.split(keys, range(256, len(keys), 256))  # small enough to stay in the processor's cache
-        return np.concatenate([np.vecdot(self.vectors[block], query) for block in blocks])
+        return np.concatenate([np.vecdot(self.rows(block), query) for block in blocks])
 
     def shortlist(self, query: Floats, count: int, allowed: Mask) -> Integers:
         """Return the best allowed keys."""
         keys = np.flatnonzero(allowed)
+        # `vecdot` stays on one thread. A matrix product would leave BLAS threads spinning against the encoder.
         few = len(keys) <= len(allowed) // 4
-        return keys[best(self.scores(query, keys) if few else (self.vectors @ query)[keys], count)]
+        return keys[best(self.scores(query, keys) if few else np.vecdot(self.vectors, query)[keys], count)]
+
+    def spread_keys(self, count: int) -> Integers:
+        """Return keys spread evenly over the whole collection."""
+        keys = np.flatnonzero(self.live)
+        return keys[np.linspace(0, len(keys) - 1, min(len(keys), count), dtype=np.int64)]
 
     @cached_property
     def sample(self) -> Floats:
-        """Vectors spread evenly over the whole collection."""
-        keys = np.flatnonzero(self.live)
-        return self.vectors[keys[np.linspace(0, len(keys) - 1, min(len(keys), _SAMPLE), dtype=np.int64)]]
+        """The vectors that statistics are taken from."""
+        return self.rows(self.spread_keys(_SAMPLE))
 
     def statistics(self, query: Floats) -> tuple[float, float]:
         """Estimate the mean and spread of a query's scores over the collection, whatever the filter."""

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from crosslens.index.flat import FlatIndex
-from crosslens.index.mirror import Columns, latest_revision, mirror
+from crosslens.index.mirror import Columns, Mirror, latest_revision
+from crosslens.index.two_stage import vector_index
 from crosslens.records import Integers, Mask
 from crosslens.store.database import Database
 from crosslens.store.vectors import Vectors
@@ -17,15 +17,19 @@ class Snapshot:
     def __init__(self, database: Database, vectors: Vectors) -> None:
         self.database, self.vectors = database, vectors
         self.revision = latest_revision(database)
+        folder = database.folder / "cache" / vectors.tag
         # Captions go first, so that each one's item is among the items.
-        captions = mirror(database, f"{vectors.tag}/captions", "captions", self._caption_rows)
-        owners = np.array(captions["items"])
-        items = mirror(database, f"{vectors.tag}/items", "items", self._item_rows)
+        captions, self.caption_mirror = Mirror(database, folder / "captions", "captions", self.revision).open(
+            self._caption_rows
+        )
+        self.caption_items: Integers = np.array(captions["items"])
+        items, self.item_mirror = Mirror(database, folder / "items", "items", latest_revision(database)).open(
+            self._item_rows
+        )
         self.word_counts = items["words"] - 1
         self.present: Mask = self.word_counts >= 0
-        self.images = FlatIndex(items["vectors"], self.present)
-        self.caption_items: Integers = owners
-        self.captions = FlatIndex(captions["vectors"], self.present[owners])
+        self.images = vector_index(self.item_mirror, items["vectors"], self.present)
+        self.captions = vector_index(self.caption_mirror, captions["vectors"], self.present[self.caption_items])
 
     def _item_rows(self, keys: Integers) -> Columns:
         vectors, words = self.vectors.of_items(keys)

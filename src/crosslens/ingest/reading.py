@@ -35,6 +35,7 @@ class Reading:
     change: Change
     content: Content | None = None
     vector: Floats | None = None
+    regions: Floats | None = None
     caption_vector: tuple[bytes, Floats] | None = None
     sidecar_words: str | None = None
     problems: list[Skipped] = field(default_factory=list)
@@ -51,6 +52,7 @@ class FileReader:
 
     def __init__(self, database: Database, vectors: Vectors, encoder: Encoder, *, encoding: str) -> None:
         self._database, self._vectors, self._encoder, self._encoding = database, vectors, encoder, encoding
+        self._regions = bool(vectors.width("regions"))
         self.batch_size = encoder.batch_size
 
     def __call__(self, changes: Sequence[Change]) -> list[Reading]:
@@ -58,9 +60,12 @@ class FileReader:
         readings = [Reading(change) for change in changes]
         new = [(reading, pixels) for reading in readings if (pixels := self._read(reading)) is not None]
         if new:
-            encoded = self._encoder.encode_pixels([pixels for _, pixels in new])
-            for (reading, _), vector in zip(new, encoded, strict=True):
-                reading.vector = vector
+            batch = [pixels for _, pixels in new]
+            encoded = (
+                self._encoder.encode_regions(batch) if self._regions else self._encoder.encode_pixels(batch)[:, None]
+            )
+            for (reading, _), views in zip(new, encoded, strict=True):
+                reading.vector, reading.regions = views[0], views[1:].ravel() if self._regions else None
         return readings
 
     def _read(self, reading: Reading) -> Pixels | None:

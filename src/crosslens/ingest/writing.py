@@ -42,6 +42,10 @@ class Writer:
         """Record a batch of files."""
         new = [(one.content.pixel_hash, one.vector) for one in readings if one.content and one.vector is not None]
         self._vectors.add("image", new)
+        self._vectors.add(
+            "regions",
+            ((one.content.pixel_hash, one.regions) for one in readings if one.content and one.regions is not None),
+        )
         self._vectors.add("text", (one.caption_vector for one in readings if one.caption_vector))
         self.counts["encoded"] += sum(
             one.vector is not None for one in readings if one.content and one.content.file_hash

@@ -29,6 +29,7 @@ class Query:
 
     text: str | None = None
     image: "ImageLike | None" = None
+    like: str | None = None
     vector: ArrayLike | None = None
     exclude: Sequence[str] = ()
     where: Sequence[str] = ()
@@ -36,9 +37,11 @@ class Query:
     target: Target = "images"
     k: int = 10
     offset: int = 0
+    explain: bool = False
+    rescore: bool = False
 
     def __post_init__(self) -> None:
-        has_example = self.image is not None or self.vector is not None
+        has_example = any(example is not None for example in (self.image, self.like, self.vector))
         if not (self.text or has_example):
             raise QueryError("There is nothing to search for. Give some words, an image, or both.")
         for name, choices in (("mode", get_args(Mode)), ("target", get_args(Target))):
@@ -59,7 +62,7 @@ class Part:
     kind: Literal["text", "image", "vector"]
     vector: Floats
     weight: float = 1.0
-    match_threshold: float = 0.1
+    match_threshold: float = 0.106
     """As `Encoder.match_threshold`. The default serves a user's own vector, which needs no encoder."""
 
 
@@ -67,11 +70,11 @@ class QueryEncoder:
     """Encodes the parts of queries, remembering recent texts."""
 
     def __init__(self, load_encoder: Callable[[], Encoder]) -> None:
-        self._load_encoder = load_encoder
+        self.load = load_encoder
         self.text = functools.lru_cache(maxsize=4096)(self._text)
 
     def _text(self, text: str) -> Part:
-        encoder = self._load_encoder()
+        encoder = self.load()
         if not encoder.fits(text):
             log.warning("The query %r… is over the model's token limit, so its end was cut.", printable(text[:40]))
         return Part("text", encoder.encode_texts([text])[0], match_threshold=encoder.match_threshold)
@@ -80,7 +83,7 @@ class QueryEncoder:
         """Encode an example image."""
         from crosslens.images.decode import decode
 
-        encoder = self._load_encoder()
+        encoder = self.load()
         try:
             picture = decode(image, at_least=encoder.resolution)
         except (OSError, ImageError) as error:

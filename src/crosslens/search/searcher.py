@@ -1,131 +1,145 @@
-"""Answers queries against one snapshot."""
+"""Answers queries against one snapshot, with one model."""
 
 import functools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from crosslens.index.flat import FlatIndex
+from crosslens.errors import QueryError
 from crosslens.index.snapshot import Snapshot
+from crosslens.models.saved import Model
 from crosslens.records import Floats, Hit, Integers, Mask
 from crosslens.search.bm25 import KeywordIndex, WordMatch
-from crosslens.search.fusion import Weights, rank
+from crosslens.search.model_view import ModelView
+from crosslens.search.plan import Plan, plan_for_captions, plan_for_images
 from crosslens.search.query import Part, Query, QueryEncoder, checked_vector
-from crosslens.search.signals import ArraySignal, CaptionSignal, Signal, VectorSignal
+from crosslens.search.ranking import SHORTLIST, rank, rerank
 from crosslens.search.weak import weak_hits
 from crosslens.store import filters, keywords
-from crosslens.store.items import read_captions, read_items
+from crosslens.store.items import find_key, read_captions, read_items
 
-_EXACT_BONUS = 100.0  # keeps scores falling from the exact matches to the rest, for tools that sort by score
-_FEW_CAPTIONS = 20
+EXCLUDED_WEIGHT = 0.5
+"""Chosen by `benchmarks/fusion.py`."""
+_RESCORED = 2000
 
 
-@dataclass
 class Searcher:
-    """`word_columns` are the parts of an item's words that are searched."""
+    """`columns` are the parts of an item's words that are searched."""
 
-    snapshot: Snapshot
-    encoder: QueryEncoder
-    weights: Weights = field(default_factory=Weights)
-    word_columns: Sequence[str] = keywords.COLUMNS
-
-    def __post_init__(self) -> None:
-        self._words = KeywordIndex(self.snapshot, self.word_columns)
+    def __init__(
+        self, snapshot: Snapshot, encoder: QueryEncoder, model: Model, columns: Sequence[str] = keywords.COLUMNS
+    ) -> None:
+        self.snapshot, self.encoder, self.model = snapshot, encoder, model
+        self.view = ModelView(snapshot, model, encoder.load)
+        self.words = KeywordIndex(snapshot, columns)
         self._filter = functools.lru_cache(maxsize=32)(self._read_filter)
 
     def search(self, query: Query) -> list[Hit]:
         """Return one page of hits."""
         snapshot = self.snapshot
-        allowed = functools.reduce(np.logical_and, map(self._filter, query.where), snapshot.present)
-        parts = self._encode(query)
-        words = self._match_words(query)
-        ranking = self._rank_captions if query.target == "texts" else self._rank_images
-        keys, scores = ranking(query, parts, words, allowed)
+        parts, words = self._encode(query), self._match_words(query)
+        plan, keys, scores = self._rank(query, parts, words, None)
         keys, scores = keys[query.offset :], scores[query.offset :]
         owners = snapshot.caption_items[keys] if query.target == "texts" else keys
         texts = read_captions(snapshot.database, keys.tolist()) if query.target == "texts" else {}
         weak = weak_hits(snapshot, query.target, keys, parts, words)
+        reasons = self._explain(query, plan, parts, keys) if query.explain and len(keys) else [None] * len(keys)
         items = read_items(snapshot.database, owners.tolist())
         return [
-            Hit(**vars(items[owner]), score=round(score, 6), weak=is_weak, text=texts.get(key))
-            for key, owner, score, is_weak in zip(*(a.tolist() for a in (keys, owners, scores, weak)), strict=True)
+            Hit(**vars(items[owner]), score=round(score, 6), weak=is_weak, text=texts.get(key), explanation=why)
+            for key, owner, score, is_weak, why in zip(
+                keys.tolist(), owners.tolist(), scores.tolist(), weak.tolist(), reasons, strict=True
+            )
             if owner in items
         ]
+
+    def ranking(self, query: Query, among: Integers | None = None) -> tuple[Integers, Floats]:
+        """Return just the keys and scores, from the given items only if there are any."""
+        return self._rank(query, self._encode(query), self._match_words(query), among)[1:]
+
+    def _rank(
+        self, query: Query, parts: list[Part], words: WordMatch | None, among: Integers | None
+    ) -> tuple[Plan, Integers, Floats]:
+        snapshot, count = self.snapshot, query.offset + query.k
+        masks = [*map(self._filter, query.where), *([] if among is None else [snapshot.mask(among)])]
+        allowed = functools.reduce(np.logical_and, masks, snapshot.present)
+        plan = (plan_for_captions if query.target == "texts" else plan_for_images)(
+            snapshot, self.view, query, parts, words, allowed
+        )
+        if query.rescore and parts:
+            index = snapshot.captions if query.target == "texts" else snapshot.images
+            scorer, adds, depth = functools.partial(index.scores, parts[0].vector), False, _RESCORED
+        elif self._reranks(query, parts):
+            scorer, adds, depth = (
+                functools.partial(self._score_pairs, query, parts),
+                self.view.pipeline.wiring.adds_to_first_stage,
+                SHORTLIST,
+            )
+        else:
+            return plan, *rank(plan, count)
+        keys, scores = rerank(*rank(plan, max(count, depth)), scorer, adds=adds, depth=depth)
+        return plan, keys[:count], scores[:count]
+
+    def _reranks(self, query: Query, parts: list[Part]) -> bool:
+        """A scorer compares one text with one image, and visual mode skips one that reads the items' words."""
+        pipeline, kinds = self.view.pipeline, [part.kind for part in parts]
+        if not pipeline.scores_pairs:
+            return False
+        if query.target == "texts":
+            return kinds == ["image"] and not (pipeline.wiring.keywords or pipeline.wiring.regions)
+        return kinds == ["text"] and not (query.mode == "visual" and pipeline.wiring.keywords)
+
+    def _score_pairs(self, query: Query, parts: list[Part], keys: Integers) -> Floats:
+        if query.target == "images":
+            return self.view.score_items(parts[0].vector, keys)
+        pipeline = self.view.pipeline
+        captions = pipeline.run("query_state", self.snapshot.captions.rows(keys))
+        return pipeline.score_pairs(captions, pipeline.run("item_state", parts[0].vector[None]))[:, 0]
+
+    def _explain(self, query: Query, plan: Plan, parts: list[Part], keys: Integers) -> Sequence[dict[str, Any] | None]:
+        ascending, places = np.unique(keys, return_inverse=True)
+        terms = {name: values[places].astype(float).round(4).tolist() for name, values in plan.terms(ascending).items()}
+        reranked = query.target == "images" and self._reranks(query, parts)
+        attention = self.view.explain(parts[0].vector, keys) if reranked else [{}] * len(keys)
+        reasons = []
+        for place, attended in enumerate(attention):
+            own = {name: values[place] for name, values in terms.items()}
+            pixels, total = max(own.get("pixels", 0), 0), sum(max(value, 0) for value in own.values())
+            share = round(pixels / total, 4) if total else float("pixels" in own)
+            reasons.append({"pixels": share, "words": round(1 - share, 4), "terms": own} | attended)
+        return reasons
 
     def _read_filter(self, condition: str) -> Mask:
         keys, wanted = filters.matching(self.snapshot.database, condition)
         return self.snapshot.mask(keys) if wanted else ~self.snapshot.mask(keys)
 
     def _encode(self, query: Query) -> list[Part]:
+        if query.rescore and not self.view.pipeline.wiring.bits:
+            raise QueryError("Rescoring is for hashing models. Name one with --model, or leave out --rescore.")
         if query.mode == "keyword" and query.target == "images":
             return []
         parts = [self.encoder.text(query.text)] if query.text else []
         if query.image is not None:
             parts.append(self.encoder.image(query.image))
+        if query.like is not None:
+            parts.append(Part("image", self.snapshot.images.rows(np.array([self._key_of(query.like)]))[0]))
         if query.vector is not None:
             parts.append(Part("vector", checked_vector(query.vector, self.snapshot.images.vectors.shape[1])))
-        return parts + [replace(self.encoder.text(text), weight=-self.weights.excluded) for text in query.exclude]
+        return parts + [replace(self.encoder.text(text), weight=-EXCLUDED_WEIGHT) for text in query.exclude]
+
+    def _key_of(self, public_id: str) -> int:
+        key = find_key(self.snapshot.database, public_id)
+        if key >= len(self.snapshot.present):
+            raise QueryError(f"{public_id!r} is still being indexed. Try again.")
+        return key
 
     def _match_words(self, query: Query) -> WordMatch | None:
         if query.mode == "visual" or not query.text:
             return None
-        words = self._words.match(query.text)
-        for unwanted in map(self._words.match, query.exclude):
+        words = self.words.match(query.text)
+        for unwanted in map(self.words.match, query.exclude):
             named = unwanted.complete | unwanted.exact
             words.scores[named], words.complete[named], words.exact[named] = 0, False, False
         return words
-
-    def _rank_images(
-        self, query: Query, parts: list[Part], words: WordMatch | None, allowed: Mask
-    ) -> tuple[Integers, Floats]:
-        count = query.offset + query.k
-        if words is None:
-            signal = _alone(self.snapshot.images, parts)
-            return rank([signal], signal.scores, [allowed], count)
-        by_words, others = ArraySignal(words.scores), allowed & ~words.exact
-        signals: list[Signal]
-        fused: Callable[[Integers], Floats]
-        if query.mode == "keyword":
-            signals, fused, others = (
-                [ArraySignal(words.scores + words.exact)],
-                by_words.scores,
-                others & (words.scores > 0),
-            )
-        else:
-            signals, fused = self.hybrid(parts, by_words)
-
-        def score(keys: Integers) -> Floats:
-            return np.asarray(fused(keys) + _EXACT_BONUS * words.exact[keys], np.float32)
-
-        return rank(signals, score, [allowed & words.exact, others], count)
-
-    def hybrid(self, parts: list[Part], by_words: Signal) -> tuple[list[Signal], Callable[[Integers], Floats]]:
-        """Return the signals of a hybrid search, and the function that fuses them."""
-        snapshot = self.snapshot
-        pixels = VectorSignal.standardised(snapshot.images, parts)
-        texts = [part for part in parts if part.kind == "text"]
-        captions = CaptionSignal(snapshot, VectorSignal.standardised(snapshot.captions, texts))
-        trust = len(snapshot.captions.sample) / (len(snapshot.captions.sample) + _FEW_CAPTIONS)
-        return [pixels, captions, by_words], lambda keys: self.weights.fuse(
-            pixels.scores(keys), captions.scores(keys), by_words.scores(keys), trust
-        )
-
-    def _rank_captions(
-        self, query: Query, parts: list[Part], words: WordMatch | None, allowed: Mask
-    ) -> tuple[Integers, Floats]:
-        index, owners = self.snapshot.captions, self.snapshot.caption_items
-        count, allowed = query.offset + query.k, allowed[owners]
-        if words is None or not allowed.any():
-            signal = _alone(index, parts)
-            return rank([signal], signal.scores, [allowed], count)
-        meaning = VectorSignal.standardised(index, parts)
-        by_words = ArraySignal((self.weights.keywords * words.scores)[owners])
-        if query.mode == "keyword":
-            allowed &= by_words.values > 0
-        return rank([meaning, by_words], lambda keys: meaning.scores(keys) + by_words.scores(keys), [allowed], count)
-
-
-def _alone(index: FlatIndex, parts: list[Part]) -> VectorSignal:
-    """With nothing to weigh it against, a query keeps its plain cosine."""
-    return VectorSignal(index, parts[0].vector) if len(parts) == 1 else VectorSignal.standardised(index, parts)

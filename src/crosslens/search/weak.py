@@ -9,7 +9,7 @@ from crosslens.search.query import Part, Target
 
 # Cosines within one modality, chosen by benchmarks/weak.py.
 SIMILAR_IMAGES = 0.65
-SIMILAR_TEXTS = 0.8
+SIMILAR_TEXTS = 0.82
 
 
 def weak_hits(

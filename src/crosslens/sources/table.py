@@ -91,7 +91,7 @@ class Table:
 
         try:
             book = CalamineWorkbook.from_path(self.path)
-            for sheet in map(book.get_sheet_by_name, book.sheet_names):
+            for sheet in (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names):
                 skipped, names = self._find_header(sheet.iter_rows() if sheet.height else [])
                 if names:
                     return self._under(names, skipped, islice(sheet.iter_rows(), skipped, None))

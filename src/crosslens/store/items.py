@@ -7,7 +7,8 @@ import posixpath
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from crosslens.records import Description, Item, Value
+from crosslens.errors import UnknownItemError
+from crosslens.records import Description, Item, Value, printable
 from crosslens.store.database import Database
 from crosslens.store.keywords import EXACT
 from crosslens.store.terms import codes, fold, phrase, terms
@@ -28,6 +29,13 @@ def read_items(database: Database, keys: Iterable[int]) -> dict[int, Item]:
         path = path and os.fsdecode(path)
         items[key] = Item(key, public_id, path, width, height, words.captions, words.keywords, words.labels, fields)
     return items
+
+
+def find_key(database: Database, public_id: str) -> int:
+    """Return the key of the present item with this id."""
+    if not (key := database.value("SELECT key FROM items WHERE id = ? AND present", printable(public_id))):
+        raise UnknownItemError(f"There is no item {printable(public_id)!r}. Use an id from a search.")
+    return int(key)
 
 
 def item_pages(database: Database, size: int = 4096) -> Iterator[list[Item]]:

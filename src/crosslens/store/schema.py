@@ -76,6 +76,37 @@ CREATE VIRTUAL TABLE words USING fts5 (text, fields, names, tokenize = 'porter a
 CREATE VIRTUAL TABLE word_places USING fts5vocab (words, instance);
 CREATE TRIGGER words_follow_items AFTER DELETE ON items BEGIN DELETE FROM words WHERE rowid = old.key; END;
 
+-- The split dealt to each picture that came without one. It never changes, so test items stay unseen.
+CREATE TABLE splits (pixel_hash BLOB PRIMARY KEY, split TEXT NOT NULL) WITHOUT ROWID;
+
+CREATE TABLE models (
+    uid TEXT PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,
+    manifest TEXT NOT NULL,
+    wiring TEXT NOT NULL,
+    seen BLOB NOT NULL
+);
+CREATE TABLE graphs (
+    model TEXT NOT NULL REFERENCES models ON DELETE CASCADE,
+    role TEXT NOT NULL,
+    onnx BLOB NOT NULL,
+    PRIMARY KEY (model, role)
+);
+
+-- A search's key is a hash of what identifies it in its log, so importing a log again changes nothing.
+CREATE TABLE searches (key INTEGER PRIMARY KEY, query TEXT NOT NULL);
+CREATE TABLE clicks (
+    search INTEGER NOT NULL,
+    item INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    clicks INTEGER NOT NULL,
+    PRIMARY KEY (search, item)
+) WITHOUT ROWID;
+
+-- What the owner set by hand, which overrides the sources part by part and survives indexing.
+CREATE TABLE edits (item INTEGER PRIMARY KEY REFERENCES items ON DELETE CASCADE, parts TEXT NOT NULL);
+CREATE TABLE suggestions (item INTEGER PRIMARY KEY REFERENCES items ON DELETE CASCADE, keywords TEXT NOT NULL);
+
 -- Caches catch up by reading this log. The nonce tells a restored backup from the history it replaced.
 CREATE TABLE changes (
     revision INTEGER PRIMARY KEY AUTOINCREMENT,

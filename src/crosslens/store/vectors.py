@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from typing import Literal
 
@@ -11,7 +11,7 @@ import numpy as np
 from crosslens.records import EncoderSpec, Floats, Integers
 from crosslens.store.database import Database
 
-Kind = Literal["image", "text"]
+Kind = Literal["image", "text", "regions"]
 _STORED = np.dtype("<f2")
 
 
@@ -49,6 +49,28 @@ class Vectors:
     def width(self, kind: Kind) -> int:
         """Return the length of the vectors, or 0 while there are none."""
         return int(self._database.setting(f"width {self.tag} {kind}") or 0)
+
+    def by_hash(self, kind: Kind, digests: Iterable[bytes]) -> dict[bytes, Floats]:
+        """Return those of the vectors that exist."""
+        sql = "SELECT vector FROM vectors WHERE hash = ? AND kind = ? AND encoder = ?"
+        blobs = ((digest, self._database.value(sql, digest, kind, self.tag)) for digest in digests)
+        return {digest: np.frombuffer(blob, _STORED).astype(np.float32) for digest, blob in blobs if blob}
+
+    def of_words(self, words: Sequence[str], encode: Callable[[Sequence[str]], Floats]) -> Floats:
+        """Return the vectors of keywords or label names, encoding and storing the new ones."""
+        digests = {word: content_hash(word.encode()) for word in words}
+        known = self.by_hash("text", digests.values())
+        new = [word for word, digest in digests.items() if digest not in known]
+        for batch in (new[start : start + 32] for start in range(0, len(new), 32)):
+            encoded = encode(batch)
+            with self._database.transaction():
+                self.add("text", zip(map(digests.__getitem__, batch), encoded, strict=True))
+        known |= self.by_hash("text", map(digests.__getitem__, new))
+        return np.array([known[digests[word]] for word in words], np.float32).reshape(len(words), self.width("text"))
+
+    def regions_of(self, keys: Integers) -> tuple[Floats, Integers]:
+        """Return the items' region vectors, joined end to end, and which items have them."""
+        return self._rows("regions", keys, "1", "items ON items.key = value", "pixel_hash")
 
     def of_items(self, keys: Integers) -> tuple[Floats, Integers]:
         """Return image vectors and, as 1 + the word count, which items are present. The others are zero."""

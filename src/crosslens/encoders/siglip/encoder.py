@@ -8,7 +8,7 @@ import threading
 from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 from filelock import FileLock
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from crosslens.encoders.base import Encoder, Pixels, unit
 from crosslens.encoders.runtime import ov
-from crosslens.encoders.siglip.checkpoint import Checkpoint, Side
+from crosslens.encoders.siglip.checkpoint import Checkpoint
 from crosslens.encoders.siglip.tokenizer import Tokenizer
 from crosslens.files import cache_folder, replacing
 from crosslens.progress import Progress, silent
@@ -27,14 +27,15 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+Tower = Literal["vision", "regions", "text"]
 GRAPH_VERSION = 1
 """Part of the cache key: raise it when the graphs or the statistics change."""
 _FAST_SHARE = 160 / 224
-_MATCH_LOGIT = -4.5  # chosen by benchmarks/weak.py
+_MATCH_LOGIT = -4.8  # chosen by benchmarks/weak.py
 # Images come in bulk, so each core takes its own; a text is usually a query, so all cores share it.
-_SETTINGS: dict[Side, dict[str, Any]] = {
-    "vision": {"PERFORMANCE_HINT": "THROUGHPUT", "ENABLE_CPU_PINNING": False},
-    "text": {"PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False},
+_SETTINGS = {
+    tower: {"PERFORMANCE_HINT": "LATENCY" if tower == "text" else "THROUGHPUT", "ENABLE_CPU_PINNING": False}
+    for tower in get_args(Tower)
 }
 
 
@@ -46,8 +47,8 @@ class SiglipEncoder(Encoder):
         self.resolution = checkpoint.image_size
         if spec.preset == "fast":
             self.resolution = round(self.resolution * _FAST_SHARE / checkpoint.patch_size) * checkpoint.patch_size
-        self._towers: dict[Side, ov.CompiledModel] = {}
-        self._mappings: dict[Side, Pixels] = {}
+        self._towers: dict[Tower, ov.CompiledModel] = {}
+        self._mappings: dict[Tower, Pixels] = {}
         self._loading = threading.Lock()
 
     @cached_property
@@ -67,8 +68,8 @@ class SiglipEncoder(Encoder):
 
     def prepare(self) -> None:
         """Build, check and cache both towers, unless that is done."""
-        for side in _SETTINGS:
-            self._prepared(side)
+        self._prepared("vision")
+        self._prepared("text")
 
     def preprocess(self, image: "Image") -> Pixels:
         """Squash the whole image to a square, as in training."""
@@ -78,61 +79,67 @@ class SiglipEncoder(Encoder):
 
     def encode_pixels(self, batch: Sequence[Pixels]) -> Floats:
         """Return a row for each preprocessed image."""
-        return self._run("vision", np.stack(batch))
+        return self._run("vision", np.stack(batch))[:, 0]
+
+    def encode_regions(self, batch: Sequence[Pixels]) -> Floats:
+        """Pool each cell's patch tokens with the model's own head, so that regions can be compared with texts."""
+        return self._run("regions", np.stack(batch))
 
     def encode_texts(self, texts: Sequence[str]) -> Floats:
         """Return a row for each text."""
-        return self._run("text", self.checkpoint.word_vectors(self.tokenizer(texts)))
+        return self._run("text", self.checkpoint.word_vectors(self.tokenizer(texts)))[:, 0]
 
     def fits(self, text: str) -> bool:
         """Say whether the text is within the token limit."""
         return self.tokenizer.fits(text)
 
-    def _run(self, side: Side, batch: NDArray[Any]) -> Floats:
+    def _run(self, tower: Tower, batch: NDArray[Any]) -> Floats:
         with self._loading:
-            if side not in self._towers:
+            if tower not in self._towers:
                 try:
-                    self._towers[side] = self._load(side)
+                    self._towers[tower] = self._load(tower)
                 except (RuntimeError, ValueError, FileNotFoundError):  # a damaged cache file
-                    shutil.rmtree(self._prepared(side))
-                    self._towers[side] = self._load(side)
-        return unit(self._towers[side].create_infer_request().infer(batch, share_inputs=True)[0])
+                    shutil.rmtree(self._prepared(tower))
+                    self._towers[tower] = self._load(tower)
+        return unit(self._towers[tower].create_infer_request().infer(batch, share_inputs=True)[0])
 
-    def _load(self, side: Side) -> ov.CompiledModel:
-        folder = self._prepared(side)
+    def _load(self, tower: Tower) -> ov.CompiledModel:
+        folder = self._prepared(tower)
         settings = json.loads((folder / "precision.json").read_bytes())["settings"]
         # OpenVINO reads the weights in place, so the mapping must live as long as the tower.
-        self._mappings[side] = np.memmap(folder / "graph.blob", np.uint8, "c")
-        blob = ov.Tensor(self._mappings[side], shared_memory=True)
-        return ov.Core().import_model(blob, "CPU", _SETTINGS[side] | settings)
+        self._mappings[tower] = np.memmap(folder / "graph.blob", np.uint8, "c")
+        blob = ov.Tensor(self._mappings[tower], shared_memory=True)
+        return ov.Core().import_model(blob, "CPU", _SETTINGS[tower] | settings)
 
-    def _prepared(self, side: Side) -> Path:
+    def _prepared(self, tower: Tower) -> Path:
         processor = [ov.Core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
-        variant = f"vision-{self.resolution}" if side == "vision" else side
+        variant = tower if tower == "text" else f"{tower}-{self.resolution}"
         identity = repr((self.spec.revision, GRAPH_VERSION, ov.__version__, processor))
         path = cache_folder() / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}-{variant}"
         if not path.exists():
             with (
                 FileLock(path.with_suffix(".lock")),
-                self._progress(f"Preparing the {side} tower, once", None),
+                self._progress(f"Preparing the {tower} tower, once", None),
             ):
                 if not path.exists():
-                    self._build(side, variant, path)
+                    self._build(tower, path)
         return path
 
-    def _build(self, side: Side, variant: str, path: Path) -> None:
+    def _build(self, tower: Tower, path: Path) -> None:
         from crosslens.encoders.siglip import prepare, probes, towers
 
         inputs: NDArray[Any]
-        if side == "vision":
-            build = partial(towers.vision_tower, self.checkpoint, resolution=self.resolution)
+        if tower != "text":
+            build = partial(
+                towers.vision_tower, self.checkpoint, resolution=self.resolution, regions=tower == "regions"
+            )
             inputs = np.stack([self.preprocess(image) for image in probes.images()])
         else:
             build = partial(towers.text_tower, self.checkpoint)
             inputs = self.checkpoint.word_vectors(self.tokenizer(probes.TEXTS))
-        statistics = f"{self.checkpoint.fingerprint()}-{variant}"
-        precision, settings, compiled = prepare.compile_checked(build, statistics, inputs, _SETTINGS[side])
-        log.info("The %s tower runs in %s.", side, precision)
+        statistics = f"{self.checkpoint.fingerprint()}-{'text' if tower == 'text' else f'vision-{self.resolution}'}"
+        precision, settings, compiled = prepare.compile_checked(build, statistics, inputs, _SETTINGS[tower])
+        log.info("The %s tower runs in %s.", tower, precision)
         with replacing(path) as draft:
             draft.mkdir()
             (draft / "graph.blob").write_bytes(compiled.export_model().getbuffer())

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from crosslens.encoders.runtime import FLOAT32, ops, ov
+from crosslens.encoders.base import grid_cells
+from crosslens.encoders.runtime import ops, ov
 from crosslens.encoders.siglip.checkpoint import Checkpoint, Side
 from crosslens.encoders.siglip.layers import Affine, FloatLayers, Node
-from crosslens.records import Floats
+from crosslens.records import Floats, Mask
 
 
 class _Tower:
@@ -62,8 +63,8 @@ class _Tower:
             x = self.add_mlp(x, f"{block}.mlp", f"{block}.layer_norm2", self.layers)
         return self.normalise(x)
 
-    def pool(self, tokens: Node) -> Node:
-        """Attend with the one learned probe.
+    def pool(self, tokens: Node, views: Mask) -> Node:
+        """Attend with the one learned probe, once for each view, which is a row of flags over the tokens.
 
         The probe is constant, so it folds into the key weights; and values are linear, so tokens are
         averaged first and projected afterwards. Neither projection then runs on every token.
@@ -74,10 +75,12 @@ class _Tower:
         key, value = (self.after_norm("post_layernorm", Affine("", weights[i], biases[i])) for i in (1, 2))
         probe = (weights[0] @ self.tensor("head.probe").ravel() + biases[0]) / math.sqrt(width / heads)
         scorer = (probe[:, None] * key.weight).reshape(heads, -1, width).sum(axis=1)
-        shares = ops.softmax(ops.matmul(tokens, scorer, False, True), 1)
-        averages = ops.unsqueeze(ops.matmul(shares, tokens, True, False), 2)
+        logits = ops.unsqueeze(ops.transpose(ops.matmul(tokens, scorer, False, True), [0, 2, 1]), 2)
+        shares = ops.softmax(ops.add(logits, np.where(views, 0, -1e4).astype(np.float32)), 3)
+        averages = ops.matmul(ops.reshape(shares, [0, heads * len(views), views.shape[1]], True), tokens, False, False)
+        averages = ops.reshape(averages, [0, heads, len(views), width], True)
         values = ops.matmul(averages, value.weight.reshape(heads, -1, width), False, True)
-        merged = ops.add(ops.reshape(values, [0, 1, width], True), value.bias)
+        merged = ops.add(ops.reshape(ops.transpose(values, [0, 2, 1, 3]), [0, len(views), width], True), value.bias)
         x = FloatLayers().affine(merged, self.layer("head.attention.out_proj"))
         return self.add_mlp(x, "head.mlp", "head.layernorm", FloatLayers())
 
@@ -86,24 +89,15 @@ def _last_token(x: Node) -> Node:
     return ops.gather(x, np.array([-1]), np.array(1))
 
 
-def _finish(pooled: Node, source: Node) -> ov.Model:
-    return ov.Model([ops.squeeze(pooled, 1)], [source])
-
-
 def _resize_positions(table: Floats, side: int) -> Floats:
-    """Resample the square grid of position embeddings bicubically. Antialiasing would cost much recall."""
+    """Give each patch the nearest trained position. Interpolated ones, which the model never saw, cost recall."""
     trained = math.isqrt(len(table))
-    if side == trained:
-        return table
-    grid = ops.parameter([1, table.shape[1], trained, trained], np.float32)
-    resized = ops.interpolate(grid, np.array([side, side]), "cubic", "sizes", axes=np.array([2, 3]))
-    resize = ov.compile_model(ov.Model([resized], [grid]), "CPU", FLOAT32)
-    planes = resize(table.T.reshape(1, -1, trained, trained).copy())[0]
-    return np.ascontiguousarray(planes.reshape(-1, side * side).T)
+    nearest = ((np.arange(side) + 0.5) * trained / side).astype(int)
+    return np.take(table, (nearest[:, None] * trained + nearest).ravel(), axis=0)
 
 
-def vision_tower(checkpoint: Checkpoint, layers: FloatLayers, *, resolution: int) -> ov.Model:
-    """Build the graph from RGB bytes, shaped (batch, height, width, 3), to image vectors."""
+def vision_tower(checkpoint: Checkpoint, layers: FloatLayers, *, resolution: int, regions: bool = False) -> ov.Model:
+    """Build the graph from RGB bytes, shaped (batch, height, width, 3), to vectors, shaped (batch, view, width)."""
     tower = _Tower(checkpoint, "vision", layers)
     patch = checkpoint.patch_size
     side = resolution // patch
@@ -116,7 +110,9 @@ def vision_tower(checkpoint: Checkpoint, layers: FloatLayers, *, resolution: int
     centred = ops.subtract(ops.convert(patches, "f32"), np.float32(127.5))
     x = FloatLayers().affine(centred, Affine("", weight / 127.5, embedding.bias))
     x = ops.add(x, _resize_positions(tower.tensor("embeddings.position_embedding.weight"), side))
-    return _finish(tower.pool(tower.blocks(x)), pixels)
+    whole = np.ones((1, side * side), bool)
+    views = np.concatenate([whole, grid_cells(side)]) if regions else whole
+    return ov.Model([tower.pool(tower.blocks(x), views)], [pixels])
 
 
 def text_tower(checkpoint: Checkpoint, layers: FloatLayers) -> ov.Model:
@@ -125,4 +121,4 @@ def text_tower(checkpoint: Checkpoint, layers: FloatLayers) -> ov.Model:
     words = ops.parameter([-1, checkpoint.token_limit, tower.shape.width], np.float32)
     x = ops.add(words, tower.tensor("embeddings.position_embedding.weight"))
     x = tower.blocks(x, last_token_only=True)
-    return _finish(FloatLayers().affine(x, tower.after_norm("final_layer_norm", tower.layer("head"))), words)
+    return ov.Model([FloatLayers().affine(x, tower.after_norm("final_layer_norm", tower.layer("head")))], [words])

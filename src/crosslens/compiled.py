@@ -1,0 +1,36 @@
+"""Numba kernels, and the threads that share their work."""
+
+import functools
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import intrinsic
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function on first use, keep the code on disk, and run it without the GIL."""
+    return cast(Function, numba.njit(function, cache=True, nogil=True, error_model="numpy"))
+
+
+def _popcount(context: Any, word: Any) -> Any:
+    """Count set bits. LLVM turns a loop of these into the processor's vector instruction."""
+    return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+popcount: Any = intrinsic(_popcount)
+
+
+@functools.cache
+def pool() -> ThreadPoolExecutor:
+    """Return the shared threads. Numba's own abort the process when two callers enter at once."""
+    return ThreadPoolExecutor(CORES, "crosslens")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=pool.cache_clear)

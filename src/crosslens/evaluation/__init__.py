@@ -1,0 +1,1 @@
+"""Measures of rankings against judgements. Nothing here knows what made a ranking."""

@@ -1,0 +1,110 @@
+"""Popcount kernels over packed codes.
+
+Codes are stored in tiles shaped (tile, word, lane), so that one vector instruction compares the same word
+of many codes. A query is shaped (plane, word): plane p counts 2^p times, which lets a few bits of each
+query coordinate weigh the stored signs. A plain Hamming query has one plane. With `scales`, a distance is
+measured from that of an unrelated code and multiplied by the code's own scale.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crosslens.compiled import CORES, kernel, pool, popcount
+from crosslens.index.tiles import LANES, UNSCALED, Scales, Words
+from crosslens.records import Integers, Mask
+
+_KEY_BITS = 32
+_NOTHING = np.iinfo(np.int64).max
+_WORDS_FOR_A_THREAD = 2_000_000  # below this, waking a thread takes longer than the scan
+
+
+@kernel
+def _tile_distances(tile: Words, query: Words, scales: Scales, out: Integers) -> int:
+    """Fill in a tile's distances, and return the least."""
+    out[:] = 0
+    for word in range(len(tile)):
+        codes = tile[word]
+        for plane in range(len(query)):
+            asked = query[plane, word]
+            for lane in range(LANES):
+                out[lane] += np.int64(popcount(codes[lane] ^ asked)) << plane
+    if len(scales):
+        middle = 32 * len(tile) * (2 ** len(query) - 1)
+        for lane in range(LANES):
+            out[lane] = (out[lane] - middle) * scales[lane]
+    least = out[0]
+    for lane in range(LANES):
+        least = min(least, out[lane])
+    return int(least)
+
+
+@kernel
+def _least_of_one_word(codes: Words, asked: Any) -> int:
+    least = np.uint64(64)
+    for lane in range(LANES):
+        least = min(least, popcount(codes[lane] ^ asked))
+    return int(np.int64(least))
+
+
+@kernel
+def _replace_worst(heap: Integers, entry: int) -> None:
+    place = 0
+    while (child := 2 * place + 1) < len(heap):
+        child += child + 1 < len(heap) and heap[child + 1] > heap[child]
+        if heap[child] <= entry:
+            break
+        heap[place], place = heap[child], child
+    heap[place] = entry
+
+
+@kernel
+def _scan(first: int, last: int, tiles: Words, scales: Scales, queries: Words, allowed: Mask, count: int) -> Integers:
+    """Return a heap for each query, whose entries are a distance and a key in one integer."""
+    heaps, distances = np.full((len(queries), count), _NOTHING), np.empty(LANES, np.int64)
+    one_word = queries.shape[1] == queries.shape[2] == 1 and not len(scales)
+    for number in range(first, last):
+        for asked in range(len(queries)):
+            bar = heaps[asked, 0] >> _KEY_BITS
+            # Nearly every tile has nothing that could enter the heap, and is done after this test.
+            if one_word and _least_of_one_word(tiles[number, 0], queries[asked, 0, 0]) >= bar:
+                continue
+            start = number * LANES
+            if _tile_distances(tiles[number], queries[asked], scales[start : start + LANES], distances) >= bar:
+                continue
+            for lane in range(min(LANES, len(allowed) - start)):
+                if distances[lane] < bar and allowed[start + lane]:
+                    _replace_worst(heaps[asked], distances[lane] << _KEY_BITS | start + lane)
+                    bar = heaps[asked, 0] >> _KEY_BITS
+    return heaps
+
+
+def nearest(
+    tiles: Words, queries: Words, count: int, allowed: Mask, scales: Scales = UNSCALED
+) -> tuple[Integers, Integers]:
+    """Return each query's nearest allowed keys and their distances, exactly. Of equals, the lower key wins."""
+    count = min(count, len(allowed))
+    size = min(len(tiles), -(-len(allowed) // LANES))
+    threads = max(1, min(CORES, size * LANES * queries.size // _WORDS_FOR_A_THREAD))
+    edges = [size * part // threads for part in range(threads + 1)]
+    job = (tiles, scales, queries, allowed, count)
+    others = [pool().submit(_scan, edges[part], edges[part + 1], *job) for part in range(1, threads)]
+    heaps = [_scan(0, edges[1], *job), *(other.result() for other in others)]
+    entries = np.sort(np.concatenate(heaps, axis=1), axis=1)[:, :count]
+    entries = entries[:, entries[0] != _NOTHING]
+    return entries & ((1 << _KEY_BITS) - 1), entries >> _KEY_BITS
+
+
+@kernel
+def all_distances(tiles: Words, queries: Words, size: int) -> NDArray[np.uint16]:
+    """Return the distance from each query to each of the first `size` codes."""
+    found, distances = np.empty((len(queries), size), np.uint16), np.empty(LANES, np.int64)
+    unscaled = np.empty(0, np.uint16)
+    for asked in range(len(queries)):
+        for number in range(len(tiles)):
+            _tile_distances(tiles[number], queries[asked], unscaled, distances)
+            line = found[asked, number * LANES :]
+            for lane in range(min(LANES, len(line))):
+                line[lane] = distances[lane]
+    return found

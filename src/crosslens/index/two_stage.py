@@ -1,0 +1,92 @@
+"""Large collections: scan one bit for each dimension, then rescore the best exactly from the mapped vectors.
+
+As in RaBitQ (Gao and Long 2024), a code is the signs of the centred, randomly rotated vector, with one scale.
+Queries pass through a least-squares decoder in place of the inverse rotation. It drops the directions in
+which the collection hardly varies, where a text query has most of its length.
+"""
+
+import hashlib
+import math
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+
+from crosslens.files import replacing
+from crosslens.index.codes import nearest_keys
+from crosslens.index.flat import FlatIndex, best
+from crosslens.index.mirror import Columns, Mirror
+from crosslens.index.tiles import pack
+from crosslens.records import Floats, Integers, Mask
+
+TWO_STAGES_FROM = 30_000
+_FIT_ON = 16_384
+_REFIT_GROWTH = 8
+_QUERY_LEVELS = 3  # two bits, spanning ±1.5 standard deviations
+_TYPICAL_SCALE = 1024
+
+
+def vector_index(place: Mirror, vectors: Floats, live: Mask) -> FlatIndex:
+    """Return the kind of index that suits the collection's size. `place` is the vectors' own mirror."""
+    large = np.count_nonzero(live) >= TWO_STAGES_FROM
+    return TwoStageIndex(place.child("signs"), vectors, live) if large else FlatIndex(vectors, live)
+
+
+class TwoStageIndex(FlatIndex):
+    """Scores are exact. Only the choice of candidates is approximate."""
+
+    def __init__(self, place: Mirror, vectors: Floats, live: Mask) -> None:
+        super().__init__(vectors, live)
+        place.folder.mkdir(exist_ok=True)
+        with FileLock(place.folder / "lock"):
+            self._fit = self._load_fit(place.folder) or self._new_fit(place.folder)
+            name = hashlib.sha256(self._fit["centre"].tobytes()).hexdigest()[:12]
+            columns, _ = place.child(name).open(self._encode)
+        self._tiles, self._scales = columns["codes"], columns["scales"].ravel()
+
+    def _load_fit(self, folder: Path) -> Columns | None:
+        try:
+            fit = dict(np.load(folder / "fit.npz"))
+            return fit if np.count_nonzero(self.live) < _REFIT_GROWTH * fit["count"] else None
+        except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile):
+            return None
+
+    def _new_fit(self, folder: Path) -> Columns:
+        sample = self.rows(self.spread_keys(_FIT_ON))
+        centre, bits = sample.mean(axis=0), -(-sample.shape[1] // 64) * 64
+        rotation = np.linalg.qr(np.random.default_rng(0).standard_normal((bits, len(centre))))[0].T.astype(np.float32)
+        signs, scales = _signs_and_scales((sample - centre) @ rotation)
+        coded = np.where(signs, scales[:, None], -scales[:, None]) / scales.mean().clip(1e-12)
+        decoder = np.linalg.solve(coded.T @ coded + 0.05 * len(coded) * np.eye(bits), coded.T @ (sample - centre))
+        fit = {"centre": centre, "rotation": rotation, "decoder": decoder.astype(np.float32)}
+        fit |= {"scale": scales.mean().clip(1e-12), "count": np.array(np.count_nonzero(self.live))}
+        for old in filter(Path.is_dir, folder.iterdir()):
+            shutil.rmtree(old, ignore_errors=True)
+        with replacing(folder / "fit.npz") as draft:
+            np.savez(draft, allow_pickle=False, **fit)
+        return fit
+
+    def _encode(self, keys: Integers) -> Columns:
+        signs, scales = _signs_and_scales((self.vectors[keys] - self._fit["centre"]) @ self._fit["rotation"])
+        return {
+            "codes": pack(signs),
+            "scales": (_TYPICAL_SCALE * scales / self._fit["scale"]).clip(0, 65535).astype(np.uint16),
+        }
+
+    def shortlist(self, query: Floats, count: int, allowed: Mask) -> Integers:
+        """Return the best allowed keys. A narrow filter is simply scored in full."""
+        size = int(np.count_nonzero(allowed))
+        depth = max(3 * count, round(1.5 * math.sqrt(size)))
+        if size <= 4 * depth:
+            return super().shortlist(query, count, allowed)
+        decoded = np.vecdot(self._fit["decoder"], query)
+        levels = np.rint(decoded / (decoded.std() + 1e-20) + _QUERY_LEVELS / 2).clip(0, _QUERY_LEVELS).astype(np.uint8)
+        planes = pack(np.stack([levels & 1, levels >> 1]) > 0)
+        keys = np.sort(nearest_keys(self._tiles, planes, depth, allowed, self._scales))
+        return keys[best(self.scores(query, keys), count)]
+
+
+def _signs_and_scales(rotated: Floats) -> tuple[Mask, Floats]:
+    return rotated > 0, np.vecdot(rotated, rotated) / np.abs(rotated).sum(axis=1).clip(1e-12)

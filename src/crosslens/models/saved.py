@@ -1,0 +1,136 @@
+"""Models in a collection's database, where saving one and switching to it are single transactions."""
+
+import json
+import re
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from crosslens.errors import ModelError
+from crosslens.models.onnx_graph import OnnxGraph
+from crosslens.models.pipeline import ZERO_SHOT, Pipeline, Weights, Wiring
+from crosslens.records import Integers
+from crosslens.store.database import Database
+
+PREVIOUS = "previous"
+_NAME = re.compile(r"\w[\w.-]{0,63}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    """What is known about a model. `uid` differs between two models that had the same name."""
+
+    name: str
+    uid: str = ""
+    method: str = ZERO_SHOT
+    learned_from: str | None = None
+    encoder: str | None = None
+    created: str | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    results: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Model:
+    """A pipeline with its manifest. `seen` holds the keys of the items that it was trained on."""
+
+    manifest: Manifest
+    pipeline: Pipeline = field(default_factory=Pipeline)
+    seen: Integers = field(default_factory=lambda: np.empty(0, np.int64))
+
+
+class Models:
+    """The saved models, and which one is active."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    @property
+    def active(self) -> str:
+        """The name of the model that searches use."""
+        return str(self._history()[-1])
+
+    def _history(self) -> list[str]:
+        return list(self._database.setting("model history") or [ZERO_SHOT])
+
+    def manifests(self) -> list[Manifest]:
+        """List the models, oldest first."""
+        rows = self._database.execute("SELECT manifest FROM models ORDER BY rowid")
+        return [Manifest(name=ZERO_SHOT), *(Manifest(**json.loads(text)) for (text,) in rows)]
+
+    def uid(self, name: str) -> str:
+        """Return what identifies a model, raising if there is none of that name."""
+        uid = (
+            ""
+            if name == ZERO_SHOT
+            else _NAME.fullmatch(name) and self._database.value("SELECT uid FROM models WHERE name = ?", name)
+        )
+        if uid is None:
+            names = ", ".join(manifest.name for manifest in self.manifests())
+            raise ModelError(f"There is no model {name!r}. Choose from {names}.")
+        return str(uid)
+
+    def load(self, name: str) -> Model:
+        """Read a model."""
+        if not (uid := self.uid(name)):
+            return Model(Manifest(name=ZERO_SHOT))
+        manifest, wiring, seen = self._database.execute(
+            "SELECT manifest, wiring, seen FROM models WHERE uid = ?", uid
+        ).fetchone()
+        graphs = {
+            role: OnnxGraph(content)
+            for role, content in self._database.execute("SELECT role, onnx FROM graphs WHERE model = ?", uid)
+        }
+        wiring = json.loads(wiring)
+        pipeline = Pipeline(graphs, Wiring(**wiring | {"weights": Weights(**wiring["weights"])}))
+        return Model(Manifest(**json.loads(manifest)), pipeline, np.frombuffer(seen, "<i8"))
+
+    def free_name(self, wanted: str | None, method: str) -> str:
+        """Check a user's name for a new model, or make one up."""
+        taken = {PREVIOUS, *(manifest.name for manifest in self.manifests())}
+        if wanted is None:
+            return next(name for number in range(1, len(taken) + 1) if (name := f"{method}-{number}") not in taken)
+        if not _NAME.fullmatch(wanted):
+            raise ModelError(f"{wanted!r} cannot name a model. Use up to 64 letters, digits, dots and hyphens.")
+        if wanted in taken:
+            raise ModelError(f"The name {wanted} is taken. Choose another, or run `crosslens models remove {wanted}`.")
+        return wanted
+
+    def save(self, model: Model) -> None:
+        """Store a model whose graphs are ONNX."""
+        manifest, pipeline = model.manifest, model.pipeline
+        with self._database.transaction():
+            name = self.free_name(manifest.name, manifest.method)
+            row = (
+                json.dumps(asdict(manifest)),
+                json.dumps(asdict(pipeline.wiring)),
+                model.seen.astype("<i8").tobytes(),
+            )
+            self._database.execute("INSERT INTO models VALUES (?, ?, ?, ?, ?)", manifest.uid, name, *row)
+            for role, graph in pipeline.graphs.items():
+                assert isinstance(graph, OnnxGraph)
+                self._database.execute("INSERT INTO graphs VALUES (?, ?, ?)", manifest.uid, role, graph.content)
+
+    def resolve(self, name: str) -> str:
+        """Turn `previous` into the name of the model that was active before this one."""
+        return ([ZERO_SHOT, *self._history()])[-2] if name == PREVIOUS else name
+
+    def use(self, name: str) -> None:
+        """Make a model active. `previous` steps back, as often as there were switches."""
+        with self._database.transaction():
+            history = self._history()
+            if name == PREVIOUS:
+                history.pop()
+            elif name != history[-1]:
+                self.uid(name)
+                history.append(name)
+            self._database.set_setting("model history", history)
+
+    def remove(self, name: str) -> None:
+        """Delete a model. If it was active, the one before it takes over."""
+        with self._database.transaction():
+            if not self.uid(name):
+                raise ModelError("zero-shot is the untrained search, and cannot be removed.")
+            self._database.execute("DELETE FROM models WHERE name = ?", name)
+            self._database.set_setting("model history", [other for other in self._history() if other != name])

@@ -1,0 +1,103 @@
+"""Cached features with their labels and splits, from a collection or from a file."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crosslens.encoders.base import unit
+from crosslens.errors import ModelError
+from crosslens.models.item_inputs import ItemInputs
+from crosslens.models.pipeline import Wiring
+from crosslens.records import Floats, Integers, Mask
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset:
+    """One row for each image. Caption c belongs to row `owners[c]`, and `owners` is in ascending order."""
+
+    keys: Integers
+    images: Floats
+    labels: Mask
+    splits: NDArray[np.str_]
+    captions: Floats
+    owners: Integers
+    label_names: Sequence[str]
+    label_texts: Floats | None = None
+    """The label names as the text encoder reads them."""
+    aligned: bool = False
+    """Whether images and texts share a space before any training."""
+    item_inputs: Callable[[Wiring, Integers], ItemInputs] | None = None
+    """For a collection: its regions and keywords, given the keys that may vote on keywords."""
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def where(self, chosen: Mask) -> "Dataset":
+        """Keep some rows."""
+        theirs = chosen[self.owners]
+        return replace(
+            self,
+            **{name: getattr(self, name)[chosen] for name in ("keys", "images", "labels", "splits")},
+            captions=self.captions[theirs],
+            owners=(np.cumsum(chosen) - 1)[self.owners[theirs]],
+        )
+
+    def part(self, *splits: str) -> "Dataset":
+        """Keep some splits."""
+        return self.where(np.isin(self.splits, splits))
+
+    def sample(self, size: int) -> "Dataset":
+        """Keep at most `size` rows, the same ones every time."""
+        return self.where(np.random.default_rng(0).permutation(len(self)) < size)
+
+    @cached_property
+    def captioned(self) -> Mask:
+        """Which rows have a caption."""
+        return np.bincount(self.owners, minlength=len(self)) > 0
+
+    @cached_property
+    def labelled(self) -> Mask:
+        """Which rows have a label."""
+        return np.asarray(self.labels.any(axis=1))
+
+    @cached_property
+    def texts(self) -> Floats:
+        """Each row's text: the mean of its captions. For training, a row with none has its labels' names."""
+        texts = np.zeros((len(self), self.captions.shape[1]), np.float32)
+        if self.label_texts is not None:
+            texts[:] = unit(self.labels @ self.label_texts)
+        if len(self.owners):
+            starts = np.flatnonzero(np.diff(self.owners, prepend=-1))
+            sums = np.add.reduceat(self.captions, starts)
+            texts[self.captioned] = unit(sums) if len(starts) < len(self.owners) else sums
+        return texts
+
+    def with_labels(self) -> "Dataset":
+        """Keep the labelled rows, having checked that they can teach something."""
+        used = [name for name, count in zip(self.label_names, self.labels.sum(axis=0), strict=True) if count]
+        if not used:
+            raise ModelError(
+                "No item has a label. Add a label column, index with --folder-labels, or label in the page."
+            )
+        if len(used) == 1:
+            raise ModelError(f"Every label is {used[0]!r}, which tells no images apart. Use at least two labels.")
+        return self.where(self.labelled)
+
+    def with_captions(self) -> "Dataset":
+        """Keep the rows that have captions."""
+        if not len(self.owners):
+            raise ModelError("No item has a caption. Index a table with a caption column, or add sidecars.")
+        return self.where(self.captioned)
+
+
+def multi_hot(labels: Sequence[Sequence[str]]) -> tuple[Mask, list[str]]:
+    """Return a row of flags for each list of labels, and the labels in the order of the columns."""
+    names = sorted({label for own in labels for label in own})
+    columns = {name: column for column, name in enumerate(names)}
+    flags = np.zeros((len(labels), len(names)), bool)
+    for row, own in enumerate(labels):
+        flags[row, [columns[label] for label in own]] = True
+    return flags, names

@@ -1,0 +1,50 @@
+"""A collection's cached vectors as a data set."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from crosslens.encoders.base import Encoder
+from crosslens.index.snapshot import Snapshot
+from crosslens.models.item_inputs import ItemInputs
+from crosslens.protocols.dataset import Dataset, multi_hot
+from crosslens.protocols.splits import lasting_splits
+from crosslens.store.items import item_pages
+
+MAX_UNLABELLED = 50_000
+"""Every labelled item is used, and at most this many of the others."""
+
+
+def label_prompt(label: str) -> str:
+    """Say a label as the encoder's training captions would."""
+    return f"a photo of {label.replace('_', ' ')}."
+
+
+def dataset_of(snapshot: Snapshot, encoder: Callable[[], Encoder], *, seed: int = 0) -> Dataset:
+    """Gather the items that have a label or a caption."""
+    keys, labels, given, unlabelled = [], [], [], 0
+    for page in item_pages(snapshot.database):
+        for item in page:
+            unlabelled += bool(item.captions and not item.labels)
+            if item.key < len(snapshot.present) and (item.labels or (item.captions and unlabelled <= MAX_UNLABELLED)):
+                keys.append(item.key)
+                labels.append(sorted({label.casefold() for label in item.labels}))
+                given.append(item.fields.get("split"))
+    flags, names = multi_hot(labels)
+    chosen = np.array(keys, np.int64)
+    theirs = np.flatnonzero(snapshot.mask(chosen)[snapshot.caption_items])
+    theirs = theirs[np.argsort(snapshot.caption_items[theirs], kind="stable")]
+    prompts = snapshot.vectors.of_words(list(map(label_prompt, names)), lambda texts: encoder().encode_texts(texts))
+    return Dataset(
+        keys=chosen,
+        images=snapshot.images.rows(chosen),
+        labels=flags,
+        splits=np.array(lasting_splits(snapshot.database, keys, labels, given, seed) if keys else [], str),
+        captions=snapshot.captions.rows(theirs).reshape(len(theirs), prompts.shape[1]),
+        owners=np.searchsorted(chosen, snapshot.caption_items[theirs]),
+        label_names=names,
+        label_texts=prompts,
+        aligned=snapshot.vectors.spec.aligned,
+        item_inputs=functools.partial(ItemInputs, snapshot, encoder),
+    )

@@ -1,0 +1,70 @@
+"""Who trains, who validates and who tests."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from crosslens.store.database import Database
+
+SPLITS = ("train", "val", "test")
+SHARES = (0.7, 0.15, 0.15)
+_VALIDATION_SHARE = 0.1
+
+
+def stratified(
+    labels: Sequence[Sequence[str]], known: Sequence[str | None], shares: Sequence[float], seed: int
+) -> list[str]:
+    """Fill in the unknown splits, so that each class is divided by `shares`. An item's rarest label is its class."""
+    sizes = Counter(label for own in labels for label in own)
+    classes = [min(own, key=lambda label: (sizes[label], label), default="") for own in labels]
+    counts: dict[str, list[int]] = defaultdict(lambda: [0, 0, 0])
+    for name, split in zip(classes, known, strict=True):
+        if split:
+            counts[name][SPLITS.index(split)] += 1
+    filled = list(known)
+    for row in np.random.default_rng(seed).permutation(len(filled)).tolist():
+        if not filled[row]:
+            have = counts[classes[row]]
+            neediest = max(range(3), key=lambda part: shares[part] * (sum(have) + 1) - have[part])
+            have[neediest] += 1
+            filled[row] = SPLITS[neediest]
+    return [str(split) for split in filled]
+
+
+def with_validation(labels: Sequence[Sequence[str]], splits: Sequence[str], seed: int) -> list[str]:
+    """If the data comes as training and test only, hold some of the training items out."""
+    filled = list(splits)
+    if "val" not in filled:
+        rows = [row for row, split in enumerate(splits) if split == "train"]
+        shares = (1 - _VALIDATION_SHARE, _VALIDATION_SHARE, 0)
+        for row, split in zip(
+            rows, stratified([labels[row] for row in rows], [None] * len(rows), shares, seed), strict=True
+        ):
+            filled[row] = split
+    return filled
+
+
+def lasting_splits(
+    database: Database, keys: Sequence[int], labels: Sequence[Sequence[str]], given: Sequence[object], seed: int
+) -> list[str]:
+    """Use the items' `split` fields. Any other item is dealt a split for good, which its exact copies share."""
+    fields = [split if isinstance(split, str) and split in SPLITS else None for split in given]
+    if "train" not in fields or not {"val", "test"} & set(fields):  # one split alone divides nothing
+        fields = [split if split == "test" else None for split in fields]
+    sql = "SELECT key, pixel_hash, split FROM items LEFT JOIN splits USING (pixel_hash) WHERE present"
+    stored = {key: (picture, split) for key, picture, split in database.execute(sql)}
+    pictures, dealt = zip(*(stored.get(key, (b"", "train")) for key in keys), strict=True)
+    drawn = stratified(labels, [field or old for field, old in zip(fields, dealt, strict=True)], SHARES, seed)
+    new = [
+        (picture, split)
+        for picture, split, field, old in zip(pictures, drawn, fields, dealt, strict=True)
+        if not (field or old)
+    ]
+    if new:
+        with database.transaction():
+            database.execute_many("INSERT OR IGNORE INTO splits VALUES (?, ?)", new)
+    final = dict(database.execute("SELECT pixel_hash, split FROM splits"))
+    return with_validation(
+        labels, [field or final.get(picture, "train") for field, picture in zip(fields, pictures, strict=True)], 0
+    )

@@ -1,0 +1,74 @@
+"""A collection as one model sees it: projected vectors or codes, and a scorer's item states, all cached."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from crosslens.encoders.base import GRID, Encoder
+from crosslens.index.codes import HammingIndex
+from crosslens.index.flat import FlatIndex
+from crosslens.index.mirror import Mirror
+from crosslens.index.snapshot import Snapshot
+from crosslens.index.tiles import pack
+from crosslens.index.two_stage import vector_index
+from crosslens.models.item_inputs import ItemInputs
+from crosslens.models.saved import Model
+from crosslens.records import Floats, Integers
+
+
+class ModelView:
+    """Each part is brought up to date when first used, so images indexed after training are projected too."""
+
+    def __init__(self, snapshot: Snapshot, model: Model, encoder: Callable[[], Encoder]) -> None:
+        self._snapshot, self._uid, self.pipeline = snapshot, model.manifest.uid, model.pipeline
+        self._inputs = ItemInputs(snapshot, encoder, model.pipeline.wiring, model.seen)
+
+    @cached_property
+    def images(self) -> FlatIndex:
+        """The images, where text queries meet them."""
+        return self._projected("image", self._snapshot.images, self._snapshot.item_mirror)
+
+    @cached_property
+    def captions(self) -> FlatIndex:
+        """The captions, where image queries meet them."""
+        return self._projected("text", self._snapshot.captions, self._snapshot.caption_mirror)
+
+    def _projected(self, side: str, untrained: FlatIndex, base: Mirror) -> FlatIndex:
+        if not self.pipeline.projects or not untrained.live.any():
+            return untrained
+        project, place = partial(self.pipeline.project, side), base.child(f"model-{self._uid}")
+        if bits := self.pipeline.wiring.bits:
+            columns, _ = place.open(lambda keys: {"codes": pack(project(untrained.rows(keys)) > 0)})
+            return HammingIndex(columns["codes"], untrained.live, bits)
+        columns, _ = place.open(lambda keys: {"vectors": project(untrained.rows(keys))})
+        return vector_index(place, columns["vectors"][: len(untrained.live)], untrained.live)
+
+    @cached_property
+    def item_states(self) -> Floats:
+        """The scorer's work on each item."""
+        place = self._snapshot.item_mirror.child(f"model-{self._uid}").child("scorer")
+        return place.open(lambda keys: {"states": self._inputs.states(partial(self.pipeline.run, "item_state"), keys)})[
+            0
+        ]["states"]
+
+    def score_items(self, text: Floats, keys: Integers) -> Floats:
+        """Run the scorer for one text."""
+        return self.pipeline.score_pairs(self.pipeline.run("query_state", text[None]), self.item_states[keys])[0]  # type: ignore[no-any-return]
+
+    def explain(self, text: Floats, keys: Integers) -> list[dict[str, Any]]:
+        """Return the scorer's attention for each item, if it has any."""
+        _, *attention = self.pipeline.graphs["pair"](
+            self.pipeline.run("query_state", text[None]), self.item_states[keys]
+        )
+        if not attention:
+            return [{} for _ in keys]
+        modalities, keywords, regions = (np.round(weights[0].astype(float), 4).tolist() for weights in attention)
+        return [
+            {"pixels": pixels, "words": words, "keywords": dict(zip(names, weights, strict=False))}
+            | ({"regions": np.reshape(cells, (GRID, GRID)).tolist()} if self.pipeline.wiring.regions else {})
+            for (pixels, words), names, weights, cells in zip(
+                modalities, self._inputs.keywords(keys), keywords, regions, strict=True
+            )
+        ]

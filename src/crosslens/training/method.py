@@ -1,0 +1,110 @@
+"""What a method is: its networks, its losses and its settings. The loop does the rest."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from crosslens.models.pipeline import ADAPTER, PROJECTOR, SCORER, Pipeline, Wiring
+
+Losses = dict[str, Tensor]
+"""Each term of a loss by name, already weighted. The loop minimises their sum."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    """The settings that every method has. Training stops after `patience` epochs without a better validation."""
+
+    epochs: int = 500
+    patience: int = 20
+    batch_size: int = 100
+    learning_rate: float = 1e-4
+    momentum: float = 0.9
+    weight_decay: float = 0.0
+    half_precision: bool = False
+    """Multiply in bfloat16 where the hardware does that natively."""
+
+
+class Method(nn.Module):
+    """Subclasses define the graphs that `Pipeline` names as methods of the same names.
+
+    `choices` lists settings that are tried in turn and chosen on validation data, unless the user sets them.
+    """
+
+    Settings: ClassVar[type[Schedule]] = Schedule
+    choices: ClassVar[dict[str, tuple[Any, ...]]] = {}
+
+    def __init__(self, data: Any, settings: Any) -> None:
+        super().__init__()
+        self.data, self.settings = data, settings
+
+    def losses(self, rows: Tensor) -> Losses:
+        """Return the loss on some training rows."""
+        raise NotImplementedError
+
+    def batches(self, count: int | None = None) -> tuple[Tensor, ...]:
+        """Shuffle the training rows into batches of nearly equal size."""
+        count = count or len(self.data)
+        return torch.randperm(count).tensor_split(-(-count // self.settings.batch_size))
+
+    def epoch(self) -> Iterator[Losses]:
+        """Yield a loss for each step. The optimiser steps between yields."""
+        return map(self.losses, self.batches())
+
+    def optimiser(self) -> torch.optim.Optimizer:
+        """Return Adam."""
+        return torch.optim.AdamW(
+            self.parameters(),
+            self.settings.learning_rate,
+            betas=(self.settings.momentum, 0.999),
+            weight_decay=self.settings.weight_decay,
+            fused=True,
+        )
+
+    def refine(self, judge: "Judge") -> None:
+        """After training, choose on validation data any setting that needs no retraining."""
+
+    def wiring(self) -> Wiring:
+        """Say how the graphs are to be used."""
+        return Wiring()
+
+    def inherited(self) -> dict[str, Any]:
+        """Return the graphs that are taken over from an earlier model."""
+        return {}
+
+    def graphs(self) -> dict[str, Callable[..., Any]]:
+        """Return the graphs that this method trains."""
+        return {name: getattr(self, name) for name in (*PROJECTOR, *ADAPTER, *SCORER) if hasattr(self, name)}
+
+    def pipeline(self) -> Pipeline:
+        """Run the networks as they are now, on NumPy arrays."""
+        device = next(iter(self.state_dict().values())).device
+
+        def on_arrays(function: Callable[..., Any]) -> Callable[..., Any]:
+            @torch.no_grad()
+            def run(*arrays: Any) -> tuple[Any, ...]:
+                outputs = function(*(torch.tensor(array, device=device) for array in arrays))
+                return tuple(
+                    output.float().cpu().numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])
+                )
+
+            return run
+
+        return Pipeline(
+            self.inherited() | {name: on_arrays(graph) for name, graph in self.graphs().items()}, self.wiring()
+        )
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Validation data's verdict on a pipeline."""
+
+    per_query: Callable[[Pipeline], Any]
+    spoils: Callable[[Pipeline], str | None] = field(default=lambda pipeline: None)
+    """Says how a pipeline harms ordinary free-text search, if it does."""
+
+    def score(self, pipeline: Pipeline) -> float:
+        """Return the mean of the deciding measure."""
+        return float(self.per_query(pipeline).mean())

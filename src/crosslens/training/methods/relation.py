@@ -1,0 +1,100 @@
+"""A learned similarity metric, after a Chinese patent on semantic similarity embedding.
+
+Two towers give f (images) and g (texts), both (n, 256). A relation network scores their concatenation.
+
+    L1 = ‖ŷ_f − y‖ + ‖ŷ_g − y‖,   L2 = ‖f − g‖,   L3 = w Σ_ij (σ(s_ij) − S_ij)² / n²
+    L  = L1 + λ L2 + L3
+
+The patent's formulas are lost: these are reconstructed from its prose and from DSCMR, and w is ours.
+Ranking uses the logit s, because a saturated sigmoid makes ties.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor, nn
+
+from crosslens.models.pipeline import PROJECTOR
+from crosslens.training.method import Losses, Method, Schedule
+from crosslens.training.pairs import Pairs, distance, similar, tower, unit
+
+_EMBEDDING, _HIDDEN = 256, 1024
+
+
+class Relation(Method):
+    """Needs labelled pairs. The cosine of f and g finds a shortlist, which the relation network orders."""
+
+    @dataclass(frozen=True, kw_only=True)
+    class Settings(Schedule):
+        """The three weights are 1, λ and w. `extra_layer` is the other reading of the patent's layer widths."""
+
+        half_precision: bool = True
+        label_weight: float = 1.0
+        invariance_weight: float = 0.1
+        relation_weight: float = 10.0
+        frobenius: bool = True
+        shared_classifier: bool = False
+        extra_layer: bool = False
+        rank_by_cosine: bool = False
+        dropout: float = 0.0
+
+    def __init__(self, data: Pairs, settings: Settings) -> None:
+        super().__init__(data, settings)
+        self.image_tower, self.text_tower = (
+            tower(side, 1024, 1024, _EMBEDDING, last=nn.ReLU(), dropout=settings.dropout)
+            for side in (data.images, data.texts)
+        )
+        self.image_classifier = nn.Linear(_EMBEDDING, data.labels.shape[1])
+        self.text_classifier = (
+            self.image_classifier if settings.shared_classifier else nn.Linear(_EMBEDDING, data.labels.shape[1])
+        )
+        # W [f; g] = W_a f + W_b g, so each half of the first layer runs once for each item, not for each pair.
+        first = 2 * _EMBEDDING if settings.extra_layer else _HIDDEN
+        self.image_half, self.text_half = nn.Linear(_EMBEDDING, first), nn.Linear(_EMBEDDING, first, bias=False)
+        middle = [nn.Linear(first, _HIDDEN), nn.ReLU()] if settings.extra_layer else []
+        self.head = nn.Sequential(nn.ReLU(inplace=True), *middle, nn.Linear(_HIDDEN, 1))
+
+    def image(self, x: Tensor) -> Tensor:
+        """Project images."""
+        return unit(self.image_tower(x))
+
+    def text(self, x: Tensor) -> Tensor:
+        """Project texts."""
+        return unit(self.text_tower(x))
+
+    def item_state(self, x: Tensor) -> Any:
+        """Return W_a f + b."""
+        return self.image_half(self.image_tower(x))
+
+    def query_state(self, x: Tensor) -> Any:
+        """Return W_b g."""
+        return self.text_half(self.text_tower(x))
+
+    def pair(self, queries: Tensor, items: Tensor) -> Any:
+        """Return the logits, shaped (queries, items)."""
+        return self.head(queries[:, None] + items[None])[..., 0]
+
+    def graphs(self) -> dict[str, Callable[..., Any]]:
+        """Leave the relation network out of the ablation that ranks by cosine."""
+        return {
+            name: graph
+            for name, graph in super().graphs().items()
+            if name in PROJECTOR or not self.settings.rank_by_cosine
+        }
+
+    def losses(self, rows: Tensor) -> Losses:
+        """Return L1, λ L2 and L3."""
+        settings, y = self.settings, self.data.labels[rows]
+        f, g = self.image_tower(self.data.images[rows]), self.text_tower(self.data.texts[rows])
+        l1 = sum(
+            distance(guess - y, frobenius=settings.frobenius)
+            for guess in (self.image_classifier(f), self.text_classifier(g))
+        )
+        l2 = distance(f - g, frobenius=settings.frobenius)
+        l3 = (self.pair(self.text_half(g), self.image_half(f)).float().sigmoid() - similar(y, y)).square().mean()
+        return {
+            "L1": settings.label_weight * l1,
+            "L2": settings.invariance_weight * l2,
+            "L3": settings.relation_weight * l3,
+        }
