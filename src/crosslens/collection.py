@@ -1,33 +1,46 @@
 """The one object that the command line, the server and users' programs call."""
 
+import logging
 import os
+import shutil
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, cast
 
+import numpy as np
 import platformdirs
 from numpy.typing import ArrayLike
 
 from crosslens.encoders.choice import EncoderSlot, choose_spec
-from crosslens.errors import QueryError, SourceError, StoreError
+from crosslens.errors import ModelError, QueryError, SourceError, StoreError, UnknownItemError
 from crosslens.index.duplicates import duplicate_groups
+from crosslens.ingest.editing import Editor
 from crosslens.ingest.indexer import Indexer, IndexReport
+from crosslens.models.pipeline import ZERO_SHOT
+from crosslens.models.saved import Models
+from crosslens.models.tagging import Suggestions
 from crosslens.progress import Progress, silent
-from crosslens.records import EncoderSpec, Hit, Item, Skipped, printable
+from crosslens.records import Hit, Item
 from crosslens.search.query import Mode, Query, Target
 from crosslens.search.searchers import Searchers
+from crosslens.search.suggestions import store_suggestions, suggest
 from crosslens.sources.vectors import holds_vectors
+from crosslens.store.clicks import ClickReport, store_clicks
 from crosslens.store.database import FILE_NAME, Database, storage_errors
-from crosslens.store.filters import field_names
-from crosslens.store.items import item_pages, read_items
+from crosslens.store.items import find_key, item_pages, read_items
+from crosslens.store.keywords import COLUMNS
 from crosslens.store.sources import forget_source, read_sources, source_at
+from crosslens.store.status import Status, read_status
 from crosslens.store.vectors import Vectors, stored_encoder
 
 if TYPE_CHECKING:
     from crosslens.images.decode import ImageLike
+    from crosslens.protocols.retrieval import Relevance
+    from crosslens.training.trainer import TrainingReport
 
 PathLike = str | os.PathLike[str]
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -43,19 +56,13 @@ def _touches_disk(method: Method) -> Method:
     return cast(Method, guarded)
 
 
-@dataclass(frozen=True)
-class Status:
-    """What a collection holds. `missing` counts the items whose files have gone."""
+class Words(TypedDict, total=False):
+    """The parts of an item that its owner can set."""
 
-    path: str
-    items: int
-    missing: int
-    captions: int
-    captions_pending: int
-    encoder: EncoderSpec | None
-    sources: list[dict[str, Any]]
-    fields: list[str]
-    skipped: list[Skipped]
+    captions: Sequence[str] | None
+    keywords: Sequence[str] | None
+    labels: Sequence[str] | None
+    fields: Mapping[str, Any] | None
 
 
 class Collection:
@@ -65,7 +72,7 @@ class Collection:
         """Open the folder `path`, else `$CROSSLENS_COLLECTION`, else the user's data folder. `index` creates it."""
         path = path or os.environ.get("CROSSLENS_COLLECTION") or platformdirs.user_data_dir("crosslens")
         self.path = Path(path).expanduser().resolve()
-        self.progress = progress
+        self.progress, self.thumbnails = progress, self.path / "cache" / "thumbnails"
         self._database: Database | None = None
         self._slot = EncoderSlot(progress)
         self._searchers: Searchers | None = None
@@ -115,10 +122,13 @@ class Collection:
         model: str | None = None,
         explain: bool = False,
         rescore: bool = False,
+        columns: Sequence[str] = COLUMNS,
     ) -> list[Hit]:
         """Return the best `k` hits after the first `offset`, for words, an image, a vector, or several at once.
 
-        `exclude` pushes matches for other words down. `where` holds filters such as `"year>=2020"`.
+        `exclude` pushes matches for other words down. `where` holds filters such as `"year>=2020"`. `like`
+        is an item's id, as the example. `columns` limits the words that are searched to some of `text`,
+        `fields` and `names`.
         """
         query = Query(
             text=text and text.strip(),
@@ -134,33 +144,13 @@ class Collection:
             explain=explain,
             rescore=rescore,
         )
-        return self.searchers().get(model).search(query)
+        return self.searchers().get(model, columns).search(query)
 
     @_touches_disk
     def status(self) -> Status:
         """Count the items, and list the sources and the files that were skipped."""
-        if not self._exists():
-            return Status(str(self.path), 0, 0, 0, 0, None, [], [], [])
-        database = self.database()
-        present = database.value("SELECT count(*) FROM items WHERE present")
-        counts = dict(database.execute("SELECT source, count(*) FROM listings WHERE listed GROUP BY source"))
-        sources = [
-            {"name": source.name, "location": printable(source.location), "items": counts.get(source.key, 0)}
-            | {"reachable": os.path.exists(source.location)}
-            for source in read_sources(database)
-        ]
-        hidden = "SELECT count(*) FROM items CROSS JOIN captions ON item = items.key WHERE NOT present"
-        missing = database.value("SELECT count(*) FROM items") - present
-        return Status(
-            path=str(self.path),
-            items=present,
-            missing=missing,
-            captions=database.value("SELECT count(*) FROM captions") - (missing and database.value(hidden)),
-            captions_pending=database.value("SELECT count(*) FROM captions WHERE NOT encoded"),
-            encoder=stored_encoder(database),
-            sources=sources,
-            fields=field_names(database),
-            skipped=[Skipped(*row) for row in database.execute("SELECT path, reason FROM skipped")],
+        return (
+            read_status(self.database(), self.searchers().models.active) if self._exists() else Status(str(self.path))
         )
 
     @_touches_disk
@@ -177,13 +167,148 @@ class Collection:
             spec = stored_encoder(database)
             with database.transaction():
                 count = forget_source(database, Vectors(database, spec) if spec else None, found[0])
+            shutil.rmtree(self.thumbnails if self.has_images() else self.path / "cache", ignore_errors=True)
             self._refresh()
             return count
+
+    def has_images(self) -> bool:
+        """Say whether anything has been indexed."""
+        return self._exists() and stored_encoder(self.database()) is not None
+
+    @_touches_disk
+    def browse(self, *, where: str | Sequence[str] = (), k: int = 10, offset: int = 0) -> list[Item]:
+        """Return a page of the items that pass the filters, newest first."""
+        if not self.has_images():
+            return []
+        keys = np.flatnonzero(self.searchers().get(ZERO_SHOT).allowed(_texts(where)))[::-1][
+            offset : offset + k
+        ].tolist()
+        items = read_items(self.database(), keys)
+        return [items[key] for key in keys if key in items]
 
     def items(self) -> Iterator[Item]:
         """Yield every item, oldest first."""
         for page in item_pages(self.database()):
             yield from page
+
+    @_touches_disk
+    def item(self, id: str) -> Item:
+        """Return one item."""
+        return self._item(find_key(self.database(), id))
+
+    @_touches_disk
+    def add(self, image: bytes, *, id: str | None = None, **words: Unpack[Words]) -> Item:
+        """Copy an image's bytes into the collection, and index it."""
+        return self._item(self._editor(create=True).add(image, id, **words))
+
+    @_touches_disk
+    def update(self, id: str, **words: Unpack[Words]) -> Item:
+        """Replace an item's captions, keywords or labels, or set fields. Edits outlast indexing."""
+        return self._item(self._editor().update(id, **words))
+
+    @_touches_disk
+    def delete(self, id: str) -> None:
+        """Take an item out, so that indexing does not bring it back. A source's file is not touched."""
+        key = find_key(self.database(), id)
+        self._editor().delete(id)
+        for preview in self.thumbnails.glob(f"*/{key}-*"):
+            preview.unlink(missing_ok=True)
+
+    @_touches_disk
+    def label(self, ids: Sequence[str], *, add: Sequence[str] = (), remove: Sequence[str] = ()) -> None:
+        """Add and remove labels. They outlast indexing."""
+        self._editor().label([ids] if isinstance(ids, str) else ids, add, remove)
+
+    @_touches_disk
+    def tag(
+        self,
+        ids: Sequence[str] = (),
+        *,
+        image: "ImageLike | None" = None,
+        vocabulary: Sequence[str] | None = None,
+        k: int = 10,
+    ) -> dict[str, Suggestions]:
+        """Suggest keywords, with scores, for some items, for all of them, or for an outside image."""
+        searcher = self.searchers().get(ZERO_SHOT)
+        if image is not None:
+            return {
+                "image": suggest(searcher, np.array([-1]), searcher.encoder.image(image).vector[None], vocabulary, k)[0]
+            }
+        keys = (
+            np.array([find_key(self.database(), id_) for id_ in ids])
+            if ids
+            else np.flatnonzero(searcher.snapshot.present)
+        )
+        suggestions = suggest(searcher, keys, searcher.snapshot.images.rows(keys), vocabulary, k)
+        store_suggestions(searcher, keys, suggestions)
+        names = dict(self.database().execute("SELECT key, id FROM items WHERE present"))
+        return {names[key]: words for key, words in zip(keys.tolist(), suggestions, strict=True) if key in names}
+
+    @_touches_disk
+    def import_clicks(self, log: PathLike) -> ClickReport:
+        """Store a click log. Importing one again, or a longer version of it, adds only what is new."""
+        from crosslens.sources.clicks import read_clicks
+
+        with self.progress("Importing clicks", None) as advance:
+            return store_clicks(self.database(), read_clicks(Path(log).expanduser()), advance)
+
+    @_touches_disk
+    def train(
+        self,
+        method: str = "auto",
+        *,
+        clicks: PathLike | None = None,
+        learn_from: str | None = None,
+        bits: int | None = None,
+        name: str | None = None,
+        seed: int = 0,
+        settings: Mapping[str, Any] | None = None,
+    ) -> "TrainingReport":
+        """Fit and save a model, and make it active if it wins on validation data. Needs the `train` extra."""
+        from crosslens.training.trainer import train
+
+        if clicks is not None:
+            logging.getLogger(__name__).info("%s", self.import_clicks(clicks))
+        source = learn_from or ("clicks" if clicks is not None else None)
+        chosen = dict(settings or {}) | ({} if bits is None else {"bits": bits})
+        return train(self.searchers(), method, source, chosen, name=name, seed=seed, progress=self.progress)
+
+    @_touches_disk
+    def evaluate(
+        self,
+        model: str | None = None,
+        *,
+        split: str = "test",
+        relevance: "Relevance | None" = None,
+        gallery: str = "split",
+        queries: PathLike | None = None,
+        qrels: PathLike | None = None,
+        judged_only: bool = False,
+        mode: Mode | None = None,
+        measures: Sequence[str] | None = None,
+    ) -> dict[str, Any]:
+        """Measure a model, by default the active one, on a split or against judged queries."""
+        from crosslens.protocols.evaluate import on_judgements, on_split
+
+        if qrels:
+            texts = Path(queries) if queries else None
+            return on_judgements(
+                self.searchers(),
+                model,
+                queries=texts,
+                qrels=Path(qrels),
+                judged_only=judged_only,
+                mode=mode,
+                measures=measures,
+            )
+        if queries or judged_only or mode:
+            raise QueryError("--queries, --judged-only and --mode go with judgements. Add --qrels FILE.")
+        return on_split(self.searchers(), model, split=split, relevance=relevance, gallery=gallery, measures=measures)
+
+    @property
+    def models(self) -> Models:
+        """The saved models: `manifests()`, `active`, `use(name)` and `remove(name)`."""
+        return self.searchers().models
 
     @_touches_disk
     def duplicates(self, threshold: float = NEAR_IDENTICAL) -> list[list[Item]]:
@@ -196,8 +321,8 @@ class Collection:
         return [[items[key] for key in group if key in items] for group in groups]
 
     @_touches_disk
-    def export(self, target: PathLike) -> int:
-        """Write the items and their vectors to a Parquet file, and return their number."""
+    def export(self, target: PathLike, *, model: str | None = None) -> int:
+        """Write the items, their vectors and a model's vectors or codes to Parquet. Return their number."""
         from crosslens.export import write_parquet
 
         path = Path(target).expanduser().resolve()
@@ -205,7 +330,7 @@ class Collection:
             raise QueryError(f"Exports are Parquet files. End the name {path.name} with .parquet.")
         if any(source.location == str(path) for source in read_sources(self.database())):
             raise QueryError(f"{path} is a source of this collection. Export to another name.")
-        return write_parquet(self.searchers().snapshot(), path)
+        return write_parquet(self.searchers().get(model), path)
 
     def database(self, *, create: bool = False) -> Database:
         """Return the store."""
@@ -222,13 +347,25 @@ class Collection:
             self._searchers = self._searchers or Searchers(self.database(), self._slot)
             return self._searchers
 
+    def _item(self, key: int) -> Item:
+        if not (found := read_items(self.database(), [key])):
+            raise UnknownItemError("The item has just been deleted.")
+        return found[key]
+
+    def _editor(self, *, create: bool = False) -> Editor:
+        stored = stored_encoder(database := self.database(create=create))
+        encoder = self._slot.load(choose_spec(stored, None, None))
+        return Editor(database, encoder, Vectors(database, stored or encoder.spec))
+
     def _exists(self) -> bool:
         return (self.path / FILE_NAME).exists()
 
     def _refresh(self) -> None:
         """Update the caches now, so that the next search need not."""
-        if stored_encoder(self.database()):
+        if self.has_images():
             self.searchers().snapshot()
+            with suppress(ModelError):  # searching will say what is wrong with the active model
+                self.searchers().get().view.prepare()
 
 
 def _texts(given: str | Sequence[str]) -> list[str]:

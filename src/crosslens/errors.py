@@ -38,3 +38,11 @@ class MissingExtraError(CrosslensError):
 
 class UnknownItemError(QueryError):
     """No present item has the given id."""
+
+
+class BusyError(CrosslensError):
+    """The same work is being done already."""
+
+
+class UnknownFieldError(QueryError):
+    """No item has the field. The message lists the ones that exist."""

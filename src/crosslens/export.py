@@ -2,44 +2,57 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
 from crosslens.files import replacing
-from crosslens.index.snapshot import Snapshot
-from crosslens.records import printable
+from crosslens.index.codes import HammingIndex
+from crosslens.records import Item, printable
+from crosslens.search.searcher import Searcher
 from crosslens.store.items import item_pages
 
 
-def write_parquet(snapshot: Snapshot, target: Path) -> int:
-    """Write one row for each item, a page at a time, and return their number."""
-    texts, width = pa.list_(pa.string()), snapshot.images.vectors.shape[1]
+def write_parquet(searcher: Searcher, target: Path) -> int:
+    """Write one row for each item, a page at a time, and return their number.
+
+    `vector` is the encoder's. A model adds `model_vector`, or `code` in the byte layout of FAISS's binary indexes.
+    """
+    snapshot, pipeline, texts = searcher.snapshot, searcher.view.pipeline, pa.list_(pa.string())
     columns = {
         "key": pa.int64(),
         "id": pa.string(),
         "path": pa.string(),
         "width": pa.int32(),
         "height": pa.int32(),
-        "captions": texts,
-        "keywords": texts,
-        "labels": texts,
+        **dict.fromkeys(("captions", "keywords", "labels", "suggested_keywords"), texts),
         "fields": pa.string(),
     }
-    plain = pa.schema(columns, metadata={"encoder": str(snapshot.vectors.spec)})
-    schema = plain.append(pa.field("vector", pa.list_(pa.float32(), width)))
-    count = 0
-    with replacing(target) as draft, pyarrow.parquet.ParquetWriter(draft, schema) as writer:
-        for items in item_pages(snapshot.database):
-            rows = [
-                vars(item) | {"path": item.path and printable(item.path), "fields": json.dumps(item.fields)}
-                for item in items
-            ]
-            vectors, _ = snapshot.vectors.of_items(np.array([item.key for item in items]))
-            page = pa.Table.from_pylist(rows, plain)
-            writer.write_table(
-                page.append_column(schema[-1], pa.FixedSizeListArray.from_arrays(vectors.ravel(), width))
+    plain = pa.schema(columns, metadata={"encoder": str(snapshot.vectors.spec), "model": searcher.model.manifest.name})
+
+    def page(items: list[Item]) -> pa.Table:
+        keys, projected = np.array([item.key for item in items], np.int64), searcher.view.images
+        arrays: dict[str, Any] = {"vector": snapshot.images.rows(keys)}
+        if pipeline.projects:
+            arrays |= (
+                {"code": projected.packed(keys)}
+                if isinstance(projected, HammingIndex)
+                else {"model_vector": projected.rows(keys)}
             )
-            count += len(items)
+        rows = [
+            vars(item) | {"path": item.path and printable(item.path), "fields": json.dumps(item.fields)}
+            for item in items
+        ]
+        table = pa.Table.from_pylist(rows, plain)
+        for name, array in arrays.items():
+            table = table.append_column(name, pa.FixedSizeListArray.from_arrays(array.ravel(), array.shape[1]))
+        return table
+
+    count = 0
+    with replacing(target) as draft, pyarrow.parquet.ParquetWriter(draft, page([]).schema) as writer:
+        for items in item_pages(snapshot.database):
+            writer.write_table(table := page([item for item in items if item.key < len(snapshot.present)]))
+            count += len(table)
     return count

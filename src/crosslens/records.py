@@ -98,6 +98,7 @@ class Item:
     keywords: list[str]
     labels: list[str]
     fields: dict[str, Value | list[Value]]
+    suggested_keywords: list[str]
 
 
 @dataclass(frozen=True)
@@ -131,3 +132,19 @@ def printable(text: str) -> str:
 def trec_id(text: str) -> str:
     """Percent-encode an id, since TREC files are split at spaces."""
     return urllib.parse.quote(text, safe="/:")
+
+
+class Asked(NamedTuple):
+    """A search in a click log."""
+
+    search: int
+    query: str
+
+
+class Shown(NamedTuple):
+    """A result of a logged search, with its position if that is known."""
+
+    search: int
+    id: str
+    position: int | None
+    clicks: int

@@ -2,7 +2,7 @@
 
 import click
 
-from crosslens.cli import collecting, searching
+from crosslens.cli import benchmarking, collecting, learning, searching, serving
 from crosslens.cli.shared import Commands
 
 
@@ -12,5 +12,5 @@ def main() -> None:
     """Search images and their text in both directions."""
 
 
-for _command in (*collecting.COMMANDS, *searching.COMMANDS):
+for _command in (*collecting.COMMANDS, *searching.COMMANDS, *learning.COMMANDS, benchmarking.benchmark, serving.serve):
     main.add_command(_command)

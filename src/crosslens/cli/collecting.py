@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from crosslens.cli.shared import counted, say, show, show_json, with_collection
+from crosslens.cli.shared import counted, name_value_pairs, say, show, show_json, with_collection
 
 if TYPE_CHECKING:
     from crosslens.collection import Collection
@@ -16,11 +16,8 @@ _SKIPS_SHOWN = 10
 
 def _columns(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, list[str]] | None:
     columns = defaultdict(list)
-    for pair in pairs:
-        role, equals, name = pair.partition("=")
-        if not equals:
-            raise click.BadParameter("Write ROLE=NAME, such as caption=alt_text.")
-        columns[role.strip().lower()].append(name)
+    for role, name in name_value_pairs(context, option, pairs):
+        columns[role].append(name)
     return dict(columns) or None
 
 
@@ -77,6 +74,7 @@ def status(collection: "Collection", as_json: bool) -> None:
         show(f"Missing, and kept in case they return: {counted(found.missing, 'item')}")
     if found.encoder:
         show(f"Encoder: {found.encoder.name}, preset {found.encoder.preset}")
+        show(f"Model: {found.model}; {counted(len(found.labels), 'label')}, {counted(found.clicks, 'click')}")
         show(f"Filters: {', '.join(found.fields)}")
     for source in found.sources:
         state = "" if source["reachable"] else ", not reachable now"
@@ -97,10 +95,11 @@ def remove(collection: "Collection", as_json: bool, source: str) -> None:
 
 @click.command()
 @click.argument("file")
+@click.option("--model", metavar="NAME", help="Add this model's vectors or codes, instead of the active one's.")
 @with_collection
-def export(collection: "Collection", as_json: bool, file: str) -> None:
+def export(collection: "Collection", as_json: bool, file: str, model: str | None) -> None:
     """Write items and vectors to a Parquet file."""
-    count = collection.export(file)
+    count = collection.export(file, model=model)
     show_json({"items": count, "path": file}) if as_json else show(f"Wrote {counted(count, 'item')} to {file}")
 
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("words", metavar="[TEXT]", nargs=-1)
+@click.option("--like", metavar="ID", help="An item of the collection as the example.")
 @click.option("--image", metavar="FILE", help="An example image.")
 @click.option("--not", "exclude", metavar="TEXT", multiple=True, help="Push down what matches this.")
 @click.option("--target", type=click.Choice(["images", "texts"]), default="images", help="Rank images or captions.")
@@ -26,6 +27,9 @@ if TYPE_CHECKING:
 @click.option("--where", metavar="FILTER", multiple=True, help="Such as label=dog, year>=2020, date=2021..2023-06.")
 @click.option("-k", type=click.IntRange(1), default=10, show_default=True, help="The number of hits.")
 @click.option("--offset", type=click.IntRange(0), default=0, help="Skip this many hits, for paging.")
+@click.option("--model", metavar="NAME", help="A saved model, instead of the active one.")
+@click.option("--rescore", is_flag=True, help="With a hashing model: reorder its shortlist by the full vectors.")
+@click.option("--explain", is_flag=True, help="Say why each hit matched.")
 @click.option("--queries", type=Path, metavar="FILE", help="Run each line (id, tab, text) as a query.")
 @click.option("--trec", is_flag=True, help="Print a TREC run file.")
 @with_collection
@@ -71,6 +75,18 @@ def _show_hits(hits: list["Hit"]) -> None:
         caption = hit.text or next(iter(hit.captions), "")
         caption = caption if len(caption) <= 100 or hit.text else caption[:99] + "…"
         show(f"{hit.score:7.3f} {'weak' if hit.weak else '    '} {hit.path or hit.id}  {caption}".rstrip())
+        if why := hit.explanation:
+            show(f"{'':13}pixels {why['pixels']:.0%}, words {why['words']:.0%}; first stage: {_weights(why['terms'])}")
+            if why.get("keywords"):
+                show(f"{'':13}keywords: {_weights(why['keywords'])}")
+            for place, row in enumerate(why.get("regions", [])):
+                show(f"{'':13}{'' if place else 'regions:':10}" + " ".join(f"{cell:.2f}" for cell in row))
+
+
+def _weights(weights: dict[str, float]) -> str:
+    return ", ".join(
+        f"{name} {weight:.2f}" for name, weight in sorted(weights.items(), key=lambda pair: -pair[1]) if weight
+    )
 
 
 @click.command()
@@ -88,4 +104,29 @@ def duplicates(collection: "Collection", as_json: bool, threshold: float | None)
     return say(counted(len(groups), "group"))
 
 
-COMMANDS = (search, duplicates)
+@click.command()
+@click.argument("ids", nargs=-1)
+@click.option("--image", metavar="FILE", help="Suggest for an image outside the collection.")
+@click.option(
+    "--vocabulary", type=Path, metavar="FILE", help="Choose from these words, one on each line, by zero-shot."
+)
+@click.option("-k", type=click.IntRange(1), default=10, show_default=True, help="The number of keywords.")
+@with_collection
+def tag(collection: "Collection", as_json: bool, ids: tuple[str, ...], vocabulary: Path | None, **options: Any) -> None:
+    """Suggest keywords for the given items, or for all."""
+    from crosslens.sources.queries import read_lines
+
+    words = [line for _, line in read_lines(vocabulary)] if vocabulary else None
+    for name, suggestions in collection.tag(ids, vocabulary=words, **options).items():
+        if as_json:
+            show_json(
+                {
+                    "id": name,
+                    "suggestions": [{"keyword": word, "score": round(score, 4)} for word, score in suggestions],
+                }
+            )
+        else:
+            show(f"{name}: {', '.join(word for word, _ in suggestions)}")
+
+
+COMMANDS = (search, duplicates, tag)

@@ -4,8 +4,10 @@ import dataclasses
 import functools
 import json
 import logging
+import os
 import re
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -58,6 +60,9 @@ def with_collection(command: Callable[..., None]) -> Callable[..., None]:
 @contextmanager
 def progress_bar(stage: str, total: int | None) -> Iterator[Advance]:
     """Show a stage's rate and time left, once it has lasted long enough to matter. Logs get fewer updates."""
+    if os.environ.get("CROSSLENS_PROGRESS") == "json":
+        yield _json_progress(stage, total)
+        return
     from tqdm import tqdm
 
     live = sys.stderr.isatty()
@@ -70,6 +75,21 @@ def progress_bar(stage: str, total: int | None) -> Iterator[Advance]:
         smoothing=0.05,
     ) as bar:
         yield bar.update
+
+
+def _json_progress(stage: str, total: int | None) -> Advance:
+    """Report to another program, such as the server, a few times a second."""
+    done, due = 0, 0.0
+
+    def advance(steps: int) -> None:
+        nonlocal done, due
+        done += steps
+        if time.monotonic() >= due:
+            click.echo(json.dumps({"stage": stage, "done": done, "total": total}), err=True)
+            due = time.monotonic() + 0.25
+
+    advance(0)
+    return advance
 
 
 def one_line(text: object) -> str:
@@ -95,3 +115,20 @@ def show_json(value: Any) -> None:
 def counted(number: int, noun: str) -> str:
     """Return `1 item` or `2,000 items`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def name_value_pairs(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> list[tuple[str, str]]:
+    """Split the values of an option that takes NAME=VALUE."""
+    if any("=" not in pair for pair in pairs):
+        raise click.BadParameter(f"Write {option.metavar}.")
+    return [(name.strip().lower(), value.strip()) for name, _, value in (pair.partition("=") for pair in pairs)]
+
+
+settings_option = click.option(
+    "--set",
+    "settings",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=lambda *given: dict(name_value_pairs(*given)),
+    help="Change one of the method's settings.",
+)

@@ -41,15 +41,15 @@ class Scores:
 
     def summary(self) -> dict[str, Any]:
         """Return the means. `chance` is the precision of a random ranking, and about its mAP."""
-        return (
-            {name: self.mean(name) for name in self.per_query}
-            | {
-                "chance": float(np.mean(self.relevant / np.maximum(self.ranked, self.relevant.clip(1)))),
-                "queries": len(self.relevant),
-                "queries_without_relevant": int(np.sum(self.relevant == 0)),
-            }
-            | ({"by_radius": self.by_radius} if self.by_radius else {})
-        )
+        summary: dict[str, Any] = {name: self.mean(name) for name in self.per_query}
+        summary["chance"] = float(np.mean(self.relevant / np.maximum(self.ranked, self.relevant.clip(1))))
+        summary["queries"], summary["queries_without_relevant"] = len(self.relevant), int(np.sum(self.relevant == 0))
+        kept = {name: int(np.sum(~np.isnan(values))) for name, values in self.per_query.items()}
+        extras = {
+            "queries_kept": {name: n for name, n in kept.items() if n < len(self.relevant)},
+            "by_radius": self.by_radius,
+        }
+        return summary | {name: extra for name, extra in extras.items() if extra}
 
 
 def measure(
@@ -96,7 +96,8 @@ def _measure_block(
         ties.measure_tallies(counts, *settings, out[part])
         return np.stack([counts.sum(axis=2), counts[:, :, 1:].sum(axis=2)], axis=1)
 
-    return [counts for counts in pool().map(work, range(0, len(block), step)) if counts is not None]
+    each = map if len(block) <= step else pool().map
+    return [counts for counts in each(work, range(0, len(block), step)) if counts is not None]
 
 
 def _by_radius(tallies: list[NDArray[np.int32]]) -> dict[str, list[float]]:
@@ -135,8 +136,7 @@ def _overlap(asked: NDArray[np.uint32], held: NDArray[np.uint32]) -> Mask:
     shared = np.zeros((len(asked), held.shape[1]), np.bool_)
     for row in range(len(asked)):
         for word in range(len(held)):
-            if bits := asked[row, word]:
-                line, others = shared[row], held[word]
-                for place in range(len(others)):
-                    line[place] |= others[place] & bits != 0
+            bits, line, others = asked[row, word], shared[row], held[word]
+            for place in range(len(others) if bits else 0):
+                line[place] |= (others[place] & bits) != 0
     return shared

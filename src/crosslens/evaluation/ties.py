@@ -91,7 +91,8 @@ def measure_tallies(counts: NDArray[np.int32], gains: Table, wanted: Table, sums
 def _fill(groups: Table, by_grade: Table, ranked: float, gains: Table, wanted: Table, sums: Table, out: Table) -> None:
     ideal, count, relevant = np.empty((len(gains), 4)), 0, 0.0
     for grade in range(len(gains) - 1, 0, -1):
-        if size := by_grade[grade]:
+        size = by_grade[grade]
+        if size:
             ideal[count, 0], ideal[count, 1], ideal[count, 2], ideal[count, 3] = (
                 relevant,
                 size,

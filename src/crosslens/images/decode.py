@@ -71,6 +71,14 @@ def decode(source: ImageLike, *, at_least: int) -> Picture:
             raise ImageError(f"damaged image: {' '.join(str(error).split())}") from error
 
 
+def suffix_of(content: bytes) -> str:
+    """Return a file suffix for an image's bytes."""
+    _set_up_pillow()
+    with suppress(Exception):
+        return f".{Image.open(io.BytesIO(content), formats=_FORMATS).format}".lower()
+    raise ImageError("This is not an image in a supported format.")
+
+
 @functools.cache
 def _set_up_pillow() -> None:
     import pillow_heif

@@ -51,7 +51,8 @@ def _least_of_one_word(codes: Words, asked: Any) -> int:
 @kernel
 def _replace_worst(heap: Integers, entry: int) -> None:
     place = 0
-    while (child := 2 * place + 1) < len(heap):
+    while 2 * place + 1 < len(heap):
+        child = 2 * place + 1
         child += child + 1 < len(heap) and heap[child + 1] > heap[child]
         if heap[child] <= entry:
             break

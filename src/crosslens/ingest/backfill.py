@@ -42,14 +42,10 @@ def backfill(database: Database, vectors: Vectors, encoder: Encoder, kind: Kind,
             except (OSError, ImageError):
                 continue
         batch = list(pixels.values())
-        rows = (
-            []
-            if not batch
-            else encoder.encode_regions(batch)[:, 1:]
-            if kind == "regions"
-            else encoder.encode_pixels(batch)
-        )
-        encoded = dict(zip(pixels, rows, strict=True))
+        encoded: dict[Job, Floats] = {}
+        if batch:
+            rows = encoder.encode_regions(batch)[:, 1:] if kind == "regions" else encoder.encode_pixels(batch)
+            encoded.update(zip(pixels, rows, strict=True))
         return [(job, encoded[job].ravel() if job in encoded else None) for job in jobs]
 
     if not (count := database.value(f"SELECT count(*) {_LACKING}", 0, kind, vectors.tag)):

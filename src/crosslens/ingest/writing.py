@@ -11,6 +11,8 @@ from crosslens.store.database import Database
 from crosslens.store.items import hide, publish
 from crosslens.store.vectors import Vectors
 
+_DELETED_BY_HAND = "EXISTS (SELECT 1 FROM edits WHERE item = key AND json_extract(parts, '$.deleted'))"
+
 
 class Writer:
     """Writes one source's changes. The caller holds the transaction."""
@@ -108,5 +110,7 @@ class Writer:
     def _moved_here(self, pixel_hash: bytes) -> int | None:
         if waiting := self._overwritten.get(pixel_hash):
             return waiting.pop(0)
-        key: int | None = self._database.value("SELECT key FROM items WHERE pixel_hash = ? AND present = 0", pixel_hash)
+        key: int | None = self._database.value(
+            f"SELECT key FROM items WHERE pixel_hash = ? AND present = 0 AND NOT {_DELETED_BY_HAND}", pixel_hash
+        )
         return key

@@ -67,7 +67,7 @@ class ItemInputs:
         states = []
         for block in np.split(keys, range(256, len(keys), 256)):
             inputs = [self.snapshot.images.rows(block)]
-            if self.wiring.keywords or self.wiring.regions:
+            if self.wiring.attends:
                 places, table = self.keyword_table(block)
                 inputs += [self.regions(block), table[places]]
             states.append(item_state(*inputs))

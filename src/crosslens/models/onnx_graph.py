@@ -1,5 +1,6 @@
 """Runs a saved graph on OpenVINO."""
 
+import zlib
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +15,11 @@ class OnnxGraph:
 
     def __init__(self, content: bytes) -> None:
         self.content = content
+
+    @cached_property
+    def cache_name(self) -> str:
+        """Names what is derived from this graph, so that models which share it share the work."""
+        return f"graph-{zlib.crc32(self.content):08x}{len(self.content):x}"
 
     @cached_property
     def _compiled(self) -> Any:

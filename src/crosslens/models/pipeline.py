@@ -35,6 +35,8 @@ class Wiring:
     keywords: str | None = None
     """Whether the scorer reads each item's `own` keywords, `suggested` ones, or none."""
     regions: bool = False
+    attends: bool = False
+    """Whether the scorer's item graph takes regions and keywords, and its pair graph also gives their weights."""
     adds_to_first_stage: bool = False
     """Otherwise the scorer alone orders the shortlist."""
 

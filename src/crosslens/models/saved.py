@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -128,7 +129,11 @@ class Models:
             self._database.set_setting("model history", history)
 
     def remove(self, name: str) -> None:
-        """Delete a model. If it was active, the one before it takes over."""
+        """Delete a model and its caches. If it was active, the one before it takes over."""
+        for graph in self.load(name).pipeline.graphs.values():
+            assert isinstance(graph, OnnxGraph)
+            for folder in self._database.folder.glob(f"cache/*/*/{graph.cache_name}"):
+                shutil.rmtree(folder, ignore_errors=True)
         with self._database.transaction():
             if not self.uid(name):
                 raise ModelError("zero-shot is the untrained search, and cannot be removed.")

@@ -9,7 +9,7 @@ from crosslens.encoders.base import Encoder
 from crosslens.index.snapshot import Snapshot
 from crosslens.models.item_inputs import ItemInputs
 from crosslens.protocols.dataset import Dataset, multi_hot
-from crosslens.protocols.splits import lasting_splits
+from crosslens.protocols.splits import SPLITS, lasting_splits
 from crosslens.store.items import item_pages
 
 MAX_UNLABELLED = 50_000
@@ -21,8 +21,8 @@ def label_prompt(label: str) -> str:
     return f"a photo of {label.replace('_', ' ')}."
 
 
-def dataset_of(snapshot: Snapshot, encoder: Callable[[], Encoder], *, seed: int = 0) -> Dataset:
-    """Gather the items that have a label or a caption."""
+def dataset_of(snapshot: Snapshot, encoder: Callable[[], Encoder], *, seed: int = 0, deal: bool = True) -> Dataset:
+    """Gather the items that have a label or a caption. Without `deal`, those with no split get an empty one."""
     keys, labels, given, unlabelled = [], [], [], 0
     for page in item_pages(snapshot.database):
         for item in page:
@@ -36,11 +36,14 @@ def dataset_of(snapshot: Snapshot, encoder: Callable[[], Encoder], *, seed: int 
     theirs = np.flatnonzero(snapshot.mask(chosen)[snapshot.caption_items])
     theirs = theirs[np.argsort(snapshot.caption_items[theirs], kind="stable")]
     prompts = snapshot.vectors.of_words(list(map(label_prompt, names)), lambda texts: encoder().encode_texts(texts))
+    splits = [str(split) if split in SPLITS else "" for split in given]
+    if deal and keys:
+        splits = lasting_splits(snapshot.database, keys, labels, given, seed)
     return Dataset(
         keys=chosen,
         images=snapshot.images.rows(chosen),
         labels=flags,
-        splits=np.array(lasting_splits(snapshot.database, keys, labels, given, seed) if keys else [], str),
+        splits=np.array(splits, str),
         captions=snapshot.captions.rows(theirs).reshape(len(theirs), prompts.shape[1]),
         owners=np.searchsorted(chosen, snapshot.caption_items[theirs]),
         label_names=names,

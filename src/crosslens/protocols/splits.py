@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from crosslens.errors import ModelError
 from crosslens.store.database import Database
 
 SPLITS = ("train", "val", "test")
@@ -30,6 +31,14 @@ def stratified(
             have[neediest] += 1
             filled[row] = SPLITS[neediest]
     return [str(split) for split in filled]
+
+
+def by_counts(size: int, test: int, train: int | None, seed: int) -> list[str]:
+    """Split as hashing papers do: some queries, some training items, and the rest in the gallery only."""
+    if test + (train or 1) > size:
+        raise ModelError(f"There are only {size:,} items. Lower --test-size or --train-size.")
+    ranks = np.random.default_rng(seed).permutation(size).tolist()
+    return ["test" if rank < test else "train" if rank < test + (train or size) else "extra" for rank in ranks]
 
 
 def with_validation(labels: Sequence[Sequence[str]], splits: Sequence[str], seed: int) -> list[str]:

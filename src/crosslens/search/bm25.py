@@ -54,5 +54,5 @@ class KeywordIndex:
             found[keys] += 1
             total += idf
         phrases = [spelling for spelling in (phrase(text), *codes(text)) if spelling]
-        exact = snapshot.mask(keywords.exact_matches(snapshot.database, phrases))
+        exact = snapshot.mask(keywords.exact_matches(snapshot.database, phrases, self._columns))
         return WordMatch(scores / np.float32(total), found == max(len(stems), 1), exact)

@@ -14,6 +14,7 @@ from crosslens.index.snapshot import Snapshot
 from crosslens.index.tiles import pack
 from crosslens.index.two_stage import vector_index
 from crosslens.models.item_inputs import ItemInputs
+from crosslens.models.onnx_graph import OnnxGraph
 from crosslens.models.saved import Model
 from crosslens.records import Floats, Integers
 
@@ -22,7 +23,7 @@ class ModelView:
     """Each part is brought up to date when first used, so images indexed after training are projected too."""
 
     def __init__(self, snapshot: Snapshot, model: Model, encoder: Callable[[], Encoder]) -> None:
-        self._snapshot, self._uid, self.pipeline = snapshot, model.manifest.uid, model.pipeline
+        self._snapshot, self.pipeline = snapshot, model.pipeline
         self._inputs = ItemInputs(snapshot, encoder, model.pipeline.wiring, model.seen)
 
     @cached_property
@@ -35,10 +36,21 @@ class ModelView:
         """The captions, where image queries meet them."""
         return self._projected("text", self._snapshot.captions, self._snapshot.caption_mirror)
 
+    def prepare(self) -> None:
+        """Do now what the first search would otherwise wait for."""
+        if self.images.live.any() and self.pipeline.scores_pairs:
+            self.item_states(np.zeros(1, np.int64))
+
+    def _place(self, base: Mirror, graph: str) -> Mirror | None:
+        """Return where a saved graph's outputs are cached. One that is still in training has no such place."""
+        saved = self.pipeline.graphs[graph]
+        return base.child(saved.cache_name) if isinstance(saved, OnnxGraph) else None
+
     def _projected(self, side: str, untrained: FlatIndex, base: Mirror) -> FlatIndex:
         if not self.pipeline.projects or not untrained.live.any():
             return untrained
-        project, place = partial(self.pipeline.project, side), base.child(f"model-{self._uid}")
+        project, place = partial(self.pipeline.project, side), self._place(base, side)
+        assert place
         if bits := self.pipeline.wiring.bits:
             columns, _ = place.open(lambda keys: {"codes": pack(project(untrained.rows(keys)) > 0)})
             return HammingIndex(columns["codes"], untrained.live, bits)
@@ -46,21 +58,28 @@ class ModelView:
         return vector_index(place, columns["vectors"][: len(untrained.live)], untrained.live)
 
     @cached_property
-    def item_states(self) -> Floats:
-        """The scorer's work on each item."""
-        place = self._snapshot.item_mirror.child(f"model-{self._uid}").child("scorer")
-        return place.open(lambda keys: {"states": self._inputs.states(partial(self.pipeline.run, "item_state"), keys)})[
-            0
-        ]["states"]
+    def item_states(self) -> Callable[[Integers], Floats]:
+        """Looks up the scorer's work on some items."""
+        compute = partial(self._inputs.states, partial(self.pipeline.run, "item_state"))
+        if place := self._place(self._snapshot.item_mirror, "item_state"):
+            return place.open(lambda keys: {"states": compute(keys)})[0]["states"].__getitem__
+        known: dict[int, Floats] = {}
+
+        def on_demand(keys: Integers) -> Floats:
+            if new := [key for key in keys.tolist() if key not in known]:
+                known.update(zip(new, compute(np.array(new)), strict=True))
+            return np.stack([known[key] for key in keys.tolist()])
+
+        return on_demand
 
     def score_items(self, text: Floats, keys: Integers) -> Floats:
         """Run the scorer for one text."""
-        return self.pipeline.score_pairs(self.pipeline.run("query_state", text[None]), self.item_states[keys])[0]  # type: ignore[no-any-return]
+        return self.pipeline.score_pairs(self.pipeline.run("query_state", text[None]), self.item_states(keys)).ravel()
 
     def explain(self, text: Floats, keys: Integers) -> list[dict[str, Any]]:
         """Return the scorer's attention for each item, if it has any."""
         _, *attention = self.pipeline.graphs["pair"](
-            self.pipeline.run("query_state", text[None]), self.item_states[keys]
+            self.pipeline.run("query_state", text[None]), self.item_states(keys)
         )
         if not attention:
             return [{} for _ in keys]

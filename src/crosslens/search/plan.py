@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -32,15 +33,15 @@ class Plan:
         return np.sum(list(self.terms(keys).values()), axis=0, dtype=np.float32)  # type: ignore[no-any-return]
 
 
-def fuse(weights: Weights, pixels: Floats, captions: Floats, keywords: Floats, trust: float) -> Terms:
-    """Weigh the signals. An item with no caption gets a guess from its pixels, so that it is not buried.
+def fuse(weights: Weights, pixels: Any, captions: Any, keywords: Any, trust: Any) -> dict[str, Any]:
+    """Weigh the signals, given as arrays or, in training, as tensors.
 
-    `trust` is low while there are too few captions to know their spread, and the guess makes up the rest.
+    `trust` is 0 for an item with no caption, and low while there are too few captions to know their spread.
+    A guess from the pixels makes up the rest, so that such items are not buried.
     """
-    trusted = np.where(np.isnan(captions), np.float32(0), np.float32(trust))
     return {
-        "pixels": pixels * (1 + (1 - trusted) * weights.wordless),
-        "captions": trusted * weights.captions * np.nan_to_num(captions),
+        "pixels": pixels * (1 + (1 - trust) * weights.wordless),
+        "captions": trust * weights.captions * captions,
         "keywords": weights.keywords * keywords,
     }
 
@@ -77,7 +78,9 @@ def plan_for_images(
     )
 
     def terms(keys: Integers) -> Terms:
-        return fuse(weights, _total(pixels, keys), captions.scores(keys), words.scores[keys], caption_trust(snapshot))
+        closest = captions.scores(keys)
+        trust = np.float32(caption_trust(snapshot)) * ~np.isnan(closest)
+        return fuse(weights, _total(pixels, keys), np.nan_to_num(closest), words.scores[keys], trust)
 
     return _exact_first(Plan([*pixels, captions, ArraySignal(words.scores)], terms), words, allowed)
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from crosslens.encoders.base import Encoder, unit
 from crosslens.errors import ImageError, QueryError
 from crosslens.records import Floats, printable
+from crosslens.search.batching import Batcher
 
 if TYPE_CHECKING:
     from crosslens.images.decode import ImageLike
@@ -71,13 +72,14 @@ class QueryEncoder:
 
     def __init__(self, load_encoder: Callable[[], Encoder]) -> None:
         self.load = load_encoder
+        self._batcher = Batcher(lambda texts: load_encoder().encode_texts(texts))
         self.text = functools.lru_cache(maxsize=4096)(self._text)
 
     def _text(self, text: str) -> Part:
         encoder = self.load()
         if not encoder.fits(text):
             log.warning("The query %r… is over the model's token limit, so its end was cut.", printable(text[:40]))
-        return Part("text", encoder.encode_texts([text])[0], match_threshold=encoder.match_threshold)
+        return Part("text", self._batcher(text), match_threshold=encoder.match_threshold)
 
     def image(self, image: "ImageLike") -> Part:
         """Encode an example image."""

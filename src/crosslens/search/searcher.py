@@ -63,8 +63,7 @@ class Searcher:
         self, query: Query, parts: list[Part], words: WordMatch | None, among: Integers | None
     ) -> tuple[Plan, Integers, Floats]:
         snapshot, count = self.snapshot, query.offset + query.k
-        masks = [*map(self._filter, query.where), *([] if among is None else [snapshot.mask(among)])]
-        allowed = functools.reduce(np.logical_and, masks, snapshot.present)
+        allowed = self.allowed(query.where) if among is None else self.allowed(query.where) & snapshot.mask(among)
         plan = (plan_for_captions if query.target == "texts" else plan_for_images)(
             snapshot, self.view, query, parts, words, allowed
         )
@@ -88,7 +87,7 @@ class Searcher:
         if not pipeline.scores_pairs:
             return False
         if query.target == "texts":
-            return kinds == ["image"] and not (pipeline.wiring.keywords or pipeline.wiring.regions)
+            return kinds == ["image"] and not pipeline.wiring.attends
         return kinds == ["text"] and not (query.mode == "visual" and pipeline.wiring.keywords)
 
     def _score_pairs(self, query: Query, parts: list[Part], keys: Integers) -> Floats:
@@ -111,6 +110,10 @@ class Searcher:
             reasons.append({"pixels": share, "words": round(1 - share, 4), "terms": own} | attended)
         return reasons
 
+    def allowed(self, where: Sequence[str]) -> Mask:
+        """Mark the present items that pass all the filters."""
+        return functools.reduce(np.logical_and, map(self._filter, where), self.snapshot.present)
+
     def _read_filter(self, condition: str) -> Mask:
         keys, wanted = filters.matching(self.snapshot.database, condition)
         return self.snapshot.mask(keys) if wanted else ~self.snapshot.mask(keys)
@@ -120,6 +123,11 @@ class Searcher:
             raise QueryError("Rescoring is for hashing models. Name one with --model, or leave out --rescore.")
         if query.mode == "keyword" and query.target == "images":
             return []
+        crosses = query.target == "texts" if not query.text else query.target == "images"
+        if crosses and query.vector is None and not (self.snapshot.vectors.spec.aligned or self.view.pipeline.projects):
+            raise QueryError(
+                "This encoder's images and texts share no space yet. Run `crosslens train`, or use --mode keyword."
+            )
         parts = [self.encoder.text(query.text)] if query.text else []
         if query.image is not None:
             parts.append(self.encoder.image(query.image))

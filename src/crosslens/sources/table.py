@@ -36,6 +36,7 @@ class Table:
     def __init__(self, path: Path, is_header: Callable[[list[str]], bool], *, encoding: str = "utf-8-sig") -> None:
         self.path, self._is_header, self._encoding = path, is_header, encoding
         self.separator: str | None = None
+        self.header: list[str] = []
 
     def __iter__(self) -> Iterator[Row]:
         readers = {
@@ -150,7 +151,7 @@ class Table:
     def _under(
         self, header: list[str], skipped: int, rows: Iterable[Sequence[Any]]
     ) -> Iterator[tuple[int, Iterable[tuple[str, Any]]]]:
-        names = [
+        self.header = names = [
             f"{name or 'column'}_{place + 1}" if not name or name in header[:place] else name
             for place, name in enumerate(header)
         ]

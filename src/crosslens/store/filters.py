@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from crosslens.errors import QueryError
+from crosslens.errors import QueryError, UnknownFieldError
 from crosslens.records import Integers, Value, printable
 from crosslens.sources.table import column_name
 from crosslens.sources.values import readings
@@ -31,23 +31,31 @@ Clause = tuple[str, list[Any]]
 
 def field_names(database: Database) -> list[str]:
     """Return the names that filters can use, hopping along the index instead of scanning it."""
-    names = [EXACT]
+    names = [max(EXACT.values())]
     while name := database.value("SELECT min(name) FROM fields WHERE name > ?", names[-1]):
         names.append(name)
     return names[1:]
 
 
+def _parts(condition: str) -> tuple[str, str, str]:
+    if not (match := _CONDITION.fullmatch(printable(condition))):
+        raise QueryError(f"Cannot read the filter {condition!r}. Write FIELD=VALUE, FIELD>=VALUE or FIELD=LOW..HIGH.")
+    return column_name(match[1]), match[2], match[3].strip()
+
+
+def field_of(condition: str) -> str:
+    """Return the name that a condition tests."""
+    return _parts(condition)[0]
+
+
 def matching(database: Database, condition: str) -> tuple[Integers, bool]:
     """Return the keys that a condition names, and whether they are the wanted ones or the unwanted."""
-    match = _CONDITION.fullmatch(printable(condition))
-    if not match:
-        raise QueryError(f"Cannot read the filter {condition!r}. Write FIELD=VALUE, FIELD>=VALUE or FIELD=LOW..HIGH.")
-    name, operator, text = column_name(match[1]), match[2], match[3].strip()
+    name, operator, text = _parts(condition)
     known = field_names(database)
     if name not in known:
         name = _ALIASES.get(name, name)
         if name not in _BUILT_IN:
-            raise QueryError(f"There is no field {name!r}. Choose from {', '.join(known)}.")
+            raise UnknownFieldError(f"There is no field {name!r}. Choose from {', '.join(known)}.")
     if operator in ("=", "==", "!="):
         choices = dict.fromkeys([text, *(choice.strip() for choice in text.split("|"))])
         keys = np.concatenate([_equal(database, name, choice) for choice in choices])

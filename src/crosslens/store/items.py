@@ -5,7 +5,7 @@ import json
 import os
 import posixpath
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from crosslens.errors import UnknownItemError
 from crosslens.records import Description, Item, Value, printable
@@ -20,14 +20,25 @@ _MAX_FIELD_WORDS = 200  # characters; a longer value can be filtered on, but is 
 def read_items(database: Database, keys: Iterable[int]) -> dict[int, Item]:
     """Return those of the items that are present."""
     sql = """
-        SELECT key, id, iif(file_hash IS NULL, NULL, path), width, height, description FROM items
-        WHERE key IN (SELECT value FROM json_each(?)) AND present"""
+        SELECT key, id, iif(file_hash IS NULL, NULL, path), width, height, description, keywords
+        FROM items LEFT JOIN suggestions ON item = key WHERE key IN (SELECT value FROM json_each(?)) AND present"""
     items = {}
-    for key, public_id, path, width, height, stored in database.execute(sql, json.dumps(list(keys))):
+    for key, public_id, path, width, height, stored, suggested in database.execute(sql, json.dumps(list(keys))):
         words = Description(**json.loads(stored))
         fields = {name: values[0] if len(values) == 1 else values for name, values in words.fields.items()}
         path = path and os.fsdecode(path)
-        items[key] = Item(key, public_id, path, width, height, words.captions, words.keywords, words.labels, fields)
+        items[key] = Item(
+            key,
+            public_id,
+            path,
+            width,
+            height,
+            words.captions,
+            words.keywords,
+            words.labels,
+            fields,
+            json.loads(suggested or "[]"),
+        )
     return items
 
 
@@ -80,17 +91,32 @@ def publish(database: Database, vectors: Vectors, key: int) -> None:
     ).fetchone()
     if present:
         hide(database, key)
-    if not listings:
+    edits = json.loads(database.value("SELECT parts FROM edits WHERE item = ?", key) or "{}")
+    if not listings or edits.get("deleted"):
         return
     description = Description.joined([*(listing.description for listing in listings), Description.loads(embedded)])
     if "date" in description.fields:  # a table or sidecar corrects the camera's clock
         del description.fields["date"][1:]
+    _apply(edits, description)
     word_count = _index_words(database, key, description, listings)
     rows = ((name, value, key) for name, value in _fields(description, listings))
     database.execute_many("INSERT OR IGNORE INTO fields VALUES (?, ?, ?)", rows)
     _set_captions(database, vectors, key, description.captions)
     sql = "UPDATE items SET id = ?, present = 1, description = ?, word_count = ? WHERE key = ?"
     database.execute(sql, _free_id(database, key, listings[0], old_id), description.dumps(), word_count, key)
+
+
+def _apply(edits: dict[str, Any], description: Description) -> None:
+    """Captions and keywords are replaced whole. Labels and fields are edited singly, so a source can still add more."""
+    description.captions = list(dict.fromkeys(edits.get("captions", description.captions)))
+    description.keywords = edits.get("keywords", description.keywords)
+    if labels := edits.get("labels"):
+        edited = {label.casefold() for label in labels}
+        description.labels = [label for label in description.labels if label.casefold() not in edited]
+        description.labels += [label for label, wanted in labels.items() if wanted]
+    description.fields = {
+        name: values for name, values in (description.fields | edits.get("fields", {})).items() if values
+    }
 
 
 def _free_id(database: Database, key: int, listing: _Listing, old_id: str) -> str:
@@ -120,17 +146,19 @@ def _fields(description: Description, listings: list[_Listing]) -> Iterator[tupl
             is_date = isinstance(value, str) and value[4:5] == "-" and value[10:11] == "T"
             yield name, fold(value) if isinstance(value, str) and not is_date else value
             if name != "date":
-                yield from ((EXACT, code) for code in codes(str(value)[:_MAX_FIELD_WORDS]))
+                yield from ((EXACT["fields"], code) for code in codes(str(value)[:_MAX_FIELD_WORDS]))
     yield from (("label", fold(label)) for label in description.labels)
     for keyword in description.keywords:
         yield "keyword", fold(keyword)
-        yield EXACT, phrase(keyword)
-    yield from ((EXACT, code) for caption in description.captions for code in codes(caption))
+        yield EXACT["text"], phrase(keyword)
+    yield from ((EXACT["text"], code) for caption in description.captions for code in codes(caption))
     for listing in listings:
         yield "source", fold(listing.source)
         *folders, file_name = fold(listing.name).split("/")
         yield from (("folder", "/".join(folders[: depth + 1])) for depth in range(len(folders)))
-        yield from ((EXACT, code) for code in [*map(phrase, listing.ids), *codes(posixpath.splitext(file_name)[0])])
+        yield from (
+            (EXACT["names"], code) for code in [*map(phrase, listing.ids), *codes(posixpath.splitext(file_name)[0])]
+        )
 
 
 def _set_captions(database: Database, vectors: Vectors, key: int, texts: list[str]) -> None:

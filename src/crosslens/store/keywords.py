@@ -1,5 +1,6 @@
 """Looking words up in the full-text index."""
 
+import json
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,8 +10,8 @@ from crosslens.store.database import Database
 
 COLUMNS = ("text", "fields", "names")
 """Captions and keywords; the values of other fields; labels, and file and folder names."""
-EXACT = ""
-"""The name in `fields` under which keywords, ids and codes are kept for exact matching."""
+EXACT = {column: f" {column}" for column in COLUMNS}
+"""The names in `fields` under which whole keywords, ids and codes are kept. No field's name starts with a space."""
 
 
 def stems(database: Database, words: Sequence[str]) -> list[str]:
@@ -30,7 +31,8 @@ def occurrences(database: Database, stem: str, columns: Sequence[str]) -> tuple[
     return np.unique(database.integers(sql, stem, *only), return_counts=True)
 
 
-def exact_matches(database: Database, phrases: Sequence[str]) -> Integers:
+def exact_matches(database: Database, phrases: Sequence[str], columns: Sequence[str]) -> Integers:
     """Return the items that have one of the phrases as a whole keyword, id or code."""
-    sql = f"SELECT item AS n FROM fields WHERE name = ? AND value IN ({', '.join('?' * len(phrases))})"
-    return database.integers(sql, EXACT, *phrases)
+    listed = "(SELECT value FROM json_each(?))"
+    sql = f"SELECT item AS n FROM fields WHERE name IN {listed} AND value IN {listed}"
+    return database.integers(sql, json.dumps([EXACT[column] for column in columns]), json.dumps(phrases))

@@ -64,6 +64,7 @@ def forget_source(database: Database, vectors: Vectors | None, source: Source) -
     if vectors:
         for key in shared:
             publish(database, vectors, key)
+    database.execute("DELETE FROM clicks WHERE item NOT IN (SELECT key FROM items)")
     drop_unused_vectors(database)
     if not database.value("SELECT 1 FROM items"):
         database.execute("DELETE FROM settings WHERE name = 'encoder'")

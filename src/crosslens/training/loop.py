@@ -72,7 +72,7 @@ def _train_epoch(method: Method, optimiser: torch.optim.Optimizer) -> dict[str, 
             if (losses := next(steps, None)) is None:
                 break
         optimiser.zero_grad()
-        torch.stack([loss.float() for loss in losses.values()]).sum().backward()  # type: ignore[no-untyped-call]
+        torch.stack([loss.float() for loss in losses.values()]).sum().backward()
         optimiser.step()
         for name, loss in losses.items():
             totals[name].append(loss.detach())

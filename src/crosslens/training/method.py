@@ -39,6 +39,7 @@ class Method(nn.Module):
     def __init__(self, data: Any, settings: Any) -> None:
         super().__init__()
         self.data, self.settings = data, settings
+        self.notes: dict[str, Any] = {}  # saved with the settings
 
     def losses(self, rows: Tensor) -> Losses:
         """Return the loss on some training rows."""
@@ -62,6 +63,17 @@ class Method(nn.Module):
             weight_decay=self.settings.weight_decay,
             fused=True,
         )
+
+    @classmethod
+    def needs_regions(cls, settings: Any) -> bool:
+        """Say whether regions must be stored before training."""
+        return False
+
+    def examples(self, graph: str, rows: Tensor) -> tuple[Tensor, ...]:
+        """Return real inputs of a graph, for exporting it."""
+        if graph == "adapt":
+            return self.data.texts[rows], self.data.projected_texts[rows]
+        return ((self.data.texts if graph in ("text", "query_state") else self.data.images)[rows],)
 
     def refine(self, judge: "Judge") -> None:
         """After training, choose on validation data any setting that needs no retraining."""

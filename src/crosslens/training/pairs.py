@@ -5,8 +5,33 @@ import itertools
 import torch
 from torch import Tensor, nn
 
+from crosslens.encoders.base import GRID
+from crosslens.errors import ModelError
+from crosslens.models.item_inputs import ItemInputs
+from crosslens.models.pipeline import Wiring
 from crosslens.protocols.dataset import Dataset
+from crosslens.records import Floats, Integers
 from crosslens.training.loop import device
+
+
+def tensor(array: Floats | Integers) -> Tensor:
+    """Copy an array to where training happens."""
+    return torch.tensor(array, device=device())
+
+
+class ItemTensors:
+    """What a scorer reads of some items."""
+
+    def __init__(self, inputs: ItemInputs, keys: Integers) -> None:
+        self.images = tensor(inputs.snapshot.images.rows(keys))
+        self._regions = tensor(inputs.regions(keys)).half() if inputs.wiring.regions else None
+        places, keywords = inputs.keyword_table(keys)
+        self._places, self._keywords = tensor(places), tensor(keywords)
+
+    def __getitem__(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        images = self.images[rows]
+        regions = images[:, None].expand(-1, GRID**2, -1) if self._regions is None else self._regions[rows].float()
+        return images, regions, self._keywords[self._places[rows]]
 
 
 class Pairs:
@@ -23,6 +48,12 @@ class Pairs:
 
     def __len__(self) -> int:
         return len(self.images)
+
+    def items(self, wiring: Wiring) -> ItemTensors:
+        """Return the rows' regions and keywords, which only these rows may suggest."""
+        if not self.source.item_inputs:
+            raise ModelError("This method reads regions and keywords, which feature files lack. Give it images.")
+        return ItemTensors(self.source.item_inputs(wiring, self.source.keys), self.source.keys)
 
     def one_caption(self, rows: Tensor) -> Tensor:
         """Draw one caption of each row. A row with none gives its text."""
@@ -55,7 +86,15 @@ def tower(training: Tensor, *widths: int, last: nn.Module | None = None, dropout
     layers: list[nn.Module] = [Standardise(training)]
     for before, after in itertools.pairwise((training.shape[1], *widths)):
         layers += [nn.Dropout(dropout), nn.Linear(before, after), nn.ReLU()]
+    quieten(layers[2])
     return nn.Sequential(*layers[:-1], last or nn.Identity())
+
+
+def quieten(layer: nn.Module) -> nn.Module:
+    """Shrink a layer's random start. On standardised features, training otherwise spends most epochs undoing it."""
+    for parameter in layer.parameters():
+        parameter.data *= 0.2
+    return layer
 
 
 def unit(x: Tensor) -> Tensor:

@@ -92,8 +92,8 @@ def _last_token(x: Node) -> Node:
 def _resize_positions(table: Floats, side: int) -> Floats:
     """Give each patch the nearest trained position. Interpolated ones, which the model never saw, cost recall."""
     trained = math.isqrt(len(table))
-    nearest = ((np.arange(side) + 0.5) * trained / side).astype(int)
-    return np.take(table, (nearest[:, None] * trained + nearest).ravel(), axis=0)
+    nearest = (2 * np.arange(side) + 1) * trained // (2 * side)
+    return np.asarray(table[(nearest[:, None] * trained + nearest).ravel()])
 
 
 def vision_tower(checkpoint: Checkpoint, layers: FloatLayers, *, resolution: int, regions: bool = False) -> ov.Model:

@@ -1,1 +1,104 @@
-"""x"""
+"""The methods by name. Adding one takes a file here and a line in `METHODS`."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from crosslens.errors import ModelError
+from crosslens.training.method import Method, Schedule
+from crosslens.training.methods.adapter import Adapter, Attentive
+from crosslens.training.methods.amc import Amc
+from crosslens.training.methods.blend import Blend
+from crosslens.training.methods.cca import Cca, DeepCca
+from crosslens.training.methods.dcmh import Dcmh
+from crosslens.training.methods.dscmr import Dscmr
+from crosslens.training.methods.itq import Itq
+from crosslens.training.methods.label_codes import LabelCodes
+from crosslens.training.methods.qdcmh import Qdcmh, Triplet
+from crosslens.training.methods.rcca import Rcca
+from crosslens.training.methods.relation import Relation
+from crosslens.training.methods.residual import Residual
+
+_SWITCHES = {"true": True, "false": False, "1": True, "0": False, "yes": True, "no": False}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A method, what it can learn from, whether `auto` tries it, and the settings that make it a named variant."""
+
+    method: type[Method]
+    learns_from: str
+    auto: bool = False
+    fixed: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """Every setting's default."""
+        return {setting.name: setting.default for setting in fields(self.method.Settings)} | self.fixed
+
+    @property
+    def hashes(self) -> bool:
+        """Whether it makes binary codes."""
+        return "bits" in self.defaults
+
+    def settings(self, given: dict[str, Any]) -> Schedule:
+        """Check the user's settings, which may be text from the command line."""
+        defaults = self.defaults
+        return self.method.Settings(
+            **defaults | {name: _checked(name, value, defaults) for name, value in given.items()}
+        )
+
+
+METHODS = {
+    "blend": Recipe(Blend, "labels", auto=True),
+    "dscmr": Recipe(Dscmr, "labels", auto=True),
+    "dscmr1": Recipe(Dscmr, "labels", fixed={"label_weight": 0.0}),
+    "dscmr2": Recipe(Dscmr, "labels", fixed={"common_weight": 0.0}),
+    "dscmr3": Recipe(Dscmr, "labels", fixed={"invariance_weight": 0.0}),
+    "dscmr4": Recipe(Dscmr, "labels", fixed={"common_weight": 0.0, "invariance_weight": 0.0}),
+    "relation": Recipe(Relation, "labels", auto=True),
+    "cca": Recipe(Cca, "labels captions"),
+    "dcca": Recipe(DeepCca, "labels captions"),
+    "label-codes": Recipe(LabelCodes, "labels", auto=True),
+    "qdcmh": Recipe(Qdcmh, "labels", auto=True),
+    "triplet": Recipe(Triplet, "labels"),
+    "dcmh": Recipe(Dcmh, "labels", auto=True),
+    "itq": Recipe(Itq, "labels captions", auto=True),
+    "residual": Recipe(Residual, "captions", auto=True),
+    "adapter": Recipe(Adapter, "clicks", auto=True),
+    "attentive": Recipe(Attentive, "clicks", auto=True),
+    "amc": Recipe(Amc, "clicks captions"),
+    "amc-image": Recipe(Amc, "clicks captions", fixed={"pixels": "plain", "words": "off"}),
+    "amc-image-attention": Recipe(Amc, "clicks captions", fixed={"words": "off"}),
+    "amc-keywords": Recipe(Amc, "clicks captions", fixed={"pixels": "off", "words": "plain"}),
+    "amc-keywords-attention": Recipe(Amc, "clicks captions", fixed={"pixels": "off"}),
+    "late-fusion": Recipe(Amc, "clicks captions", fixed={"fusion": "late"}),
+    "bilinear": Recipe(Amc, "clicks captions", fixed={"pixels": "plain", "words": "plain", "fusion": "bilinear"}),
+    "rcca": Recipe(Rcca, "clicks"),
+}
+_WORDS = {
+    "pixels": ("attend", "plain", "off"),
+    "words": ("attend", "plain", "off"),
+    "fusion": ("attend", "late", "bilinear"),
+}
+_MAY_BE_ZERO = ("epochs",)
+
+
+def recipe(name: str) -> Recipe:
+    """Look a method up."""
+    if name not in METHODS:
+        raise ModelError(f"There is no method {name!r}. Choose from auto, {', '.join(METHODS)}.")
+    return METHODS[name]
+
+
+def _checked(name: str, value: Any, defaults: dict[str, Any]) -> Any:
+    if name not in defaults:
+        raise ModelError(f"This method has no setting {name!r}. Choose from {', '.join(defaults)}.")
+    kind = type(defaults[name])
+    try:
+        typed = _SWITCHES[str(value).lower()] if kind is bool else kind(value)
+        least = 1 if kind is int and name not in _MAY_BE_ZERO else 0
+        if typed in _WORDS[name] if kind is str else least <= typed < (1 if name in ("dropout", "momentum") else 1e9):
+            return typed
+    except (KeyError, ValueError, TypeError):
+        pass
+    raise ModelError(f"The setting {name} cannot be {value!r}. Give a value like its default, {defaults[name]!r}.")

@@ -1,4 +1,102 @@
-"""Ours: the zero-shot vector with class evidence appended, so that labels sharpen search without replacing it.
+"""Ours: the zero-shot vector with label evidence appended, so that labels sharpen search without replacing it.
 
-score(image, text) = cos(image, text) + α · √p(image) · √p(text)
+    score(image, text) = cos(image, text) + α · e(image) · e(text)
+
+e(x) is a kernel ridge estimate of x's labels less their mean, shortened to at most length one. A query that
+resembles no label has a short e, and is ranked as before. The text side learns from mean captions, single
+captions and the labels' own names. With `prior`, both sides learn only what the names' zero-shot guess misses,
+which matters when a class has few examples. α is the best on validation data that leaves free-text search intact.
 """
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from crosslens.training.kernel_ridge import KernelRidge
+from crosslens.training.method import Judge, Method, Schedule
+from crosslens.training.pairs import Pairs, unit
+
+_STRENGTHS = (0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.6, 1.0)
+_DOUBT = 0.25  # evidence much shorter than this is mostly noise, and is not stretched to full length
+
+
+class Evidence(nn.Module):
+    """e(x) for one side."""
+
+    names: Tensor
+    base_rates: Tensor
+
+    def __init__(self, x: Tensor, labels: Tensor, names: Tensor, settings: "Blend.Settings") -> None:
+        super().__init__()
+        self.register_buffer("base_rates", labels.mean(dim=0))
+        self.register_buffer("names", names / (x @ names.T).std(dim=1).mean().clamp(min=1e-6))
+        self._prior = settings.prior
+        misses = labels - self.base_rates - self._guess(x)
+        self.correction = KernelRidge(x, misses, sharpness=settings.sharpness, ridge=settings.ridge)
+
+    def _guess(self, x: Tensor) -> Tensor:
+        return self._prior * ((2 * x @ self.names.T).softmax(dim=1) - 1 / len(self.names))
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Return e(x)."""
+        scores: Tensor = self._guess(x) + self.correction(x)
+        return scores * (scores.square().sum(dim=1, keepdim=True) + _DOUBT**2).rsqrt()
+
+
+class Blend(Method):
+    """Needs labels; captions help. Without a shared space to start from, the score is the evidence alone."""
+
+    @dataclass(frozen=True, kw_only=True)
+    class Settings(Schedule):
+        """`strength` is α; left at 0, it is chosen."""
+
+        epochs: int = 0
+        sharpness: float = 1.5
+        ridge: float = 0.3
+        prior: float = 0.0
+        strength: float = 0.0
+
+    choices: ClassVar = {"prior": (0.0, 0.5), "ridge": (0.1, 0.5)}
+    strength: Tensor
+
+    def __init__(self, data: Pairs, settings: Settings) -> None:
+        super().__init__(data, settings)
+        source, labels = data.source, data.labels
+        self._aligned = source.aligned
+        texts, text_labels = [data.texts], [labels]
+        if len(data.captions) > len(data):
+            texts, text_labels = [*texts, data.captions], [labels, labels[torch.tensor(source.owners)]]
+        names = labels.new_zeros(labels.shape[1], data.texts.shape[1])
+        if source.label_texts is not None:
+            names = labels.new_tensor(source.label_texts)
+            texts, text_labels = [*texts, names], [*text_labels, torch.eye(len(names), device=names.device)]
+        for_images = names if source.aligned else names.new_zeros(len(names), data.images.shape[1])
+        self.image_evidence = Evidence(data.images[:], labels, for_images, settings)
+        self.text_evidence = Evidence(torch.cat(texts), torch.cat(text_labels), names, settings)
+        self.register_buffer("strength", torch.tensor(settings.strength or 1.0))
+
+    def image(self, x: Tensor) -> Tensor:
+        """Project images."""
+        return self._append(x, self.image_evidence(x))
+
+    def text(self, x: Tensor) -> Tensor:
+        """Project texts."""
+        return self._append(x, self.text_evidence(x))
+
+    def _append(self, x: Tensor, evidence: Tensor) -> Tensor:
+        return torch.cat([unit(x), self.strength.sqrt() * evidence], dim=1) if self._aligned else evidence
+
+    def refine(self, judge: Judge) -> None:
+        """Raise α until free-text search suffers, and keep the best."""
+        if self.settings.strength or not self._aligned:
+            return
+        scores: dict[float, float] = {}
+        for strength in _STRENGTHS:
+            self.strength.fill_(strength)
+            if scores and judge.spoils(self.pipeline()):
+                break
+            scores[strength] = judge.score(self.pipeline())
+        self.notes["strength"] = max(scores, key=scores.__getitem__)
+        self.strength.fill_(self.notes["strength"])

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from crosslens.training.method import Losses, Method, Schedule
-from crosslens.training.pairs import Pairs, distance, similar, tower, unit
+from crosslens.training.pairs import Pairs, distance, quieten, similar, tower, unit
 
 
 class Dscmr(Method):
@@ -44,7 +44,7 @@ class Dscmr(Method):
         self.image_tower = tower(data.images, settings.hidden, last=nn.ReLU())
         self.text_tower = tower(data.texts, settings.hidden, last=nn.ReLU())
         self.shared = nn.Sequential(
-            nn.Linear(settings.hidden, settings.width), nn.ReLU() if settings.shared_relu else nn.Identity()
+            quieten(nn.Linear(settings.hidden, settings.width)), nn.ReLU() if settings.shared_relu else nn.Identity()
         )
         self.classifier = nn.Linear(settings.width, data.labels.shape[1])
 

@@ -32,18 +32,16 @@ class Relation(Method):
         half_precision: bool = True
         label_weight: float = 1.0
         invariance_weight: float = 0.1
-        relation_weight: float = 10.0
+        relation_weight: float = 1.0
         frobenius: bool = True
         shared_classifier: bool = False
         extra_layer: bool = False
         rank_by_cosine: bool = False
-        dropout: float = 0.0
 
     def __init__(self, data: Pairs, settings: Settings) -> None:
         super().__init__(data, settings)
         self.image_tower, self.text_tower = (
-            tower(side, 1024, 1024, _EMBEDDING, last=nn.ReLU(), dropout=settings.dropout)
-            for side in (data.images, data.texts)
+            tower(side, 1024, 1024, _EMBEDDING, last=nn.ReLU()) for side in (data.images, data.texts)
         )
         self.image_classifier = nn.Linear(_EMBEDDING, data.labels.shape[1])
         self.text_classifier = (

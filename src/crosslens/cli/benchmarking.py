@@ -1,0 +1,75 @@
+"""The `benchmark` command."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from crosslens.cli.shared import name_value_pairs, progress_bar, say, settings_option, show, show_json, with_collection
+
+if TYPE_CHECKING:
+    from crosslens.collection import Collection
+
+
+@click.command()
+@click.argument("source")
+@click.option("--methods", metavar="A,B", help="The first is the one that the others are compared with.")
+@click.option("--seeds", type=click.IntRange(1), default=3, show_default=True)
+@click.option("--report", type=Path, metavar="FILE.html", help="Write tables and plots to one page.")
+@click.option("--latex", is_flag=True, help="Print the table as LaTeX.")
+@click.option(
+    "--measure", metavar="NAME", help="The table's measure. By default map, hit@1 for pairs, ndcg@10 for clicks."
+)
+@click.option("--resplit", is_flag=True, help="Draw a new 80/10/10 split for each seed.")
+@click.option("--test-size", type=click.IntRange(1), help="Draw this many test items, as hashing papers do.")
+@click.option("--train-size", type=click.IntRange(1), help="With --test-size: train on this many of the rest.")
+@click.option("--relevance", type=click.Choice(["label", "pair"]), help="By default, label if there are labels.")
+@click.option("--gallery", type=click.Choice(["split", "rest"]), help="By default, rest for hashing methods.")
+@click.option("--bits", type=int, help="The length of codes.")
+@settings_option
+@click.option(
+    "--sweep", metavar="NAME=A,B", multiple=True, callback=name_value_pairs, help="Try each value of one setting."
+)
+@click.option("--clicks", type=Path, metavar="FILE", help="Learn from this log, and score against --qrels.")
+@click.option("--queries", type=Path, metavar="FILE", help="Lines of id, tab, text.")
+@click.option("--qrels", type=Path, metavar="FILE", help="Judgements, in TREC's or Clickture's layout.")
+@click.option("--judged-only", is_flag=True, help="Rank only each query's judged items, as Clickture does.")
+@click.option("--images", metavar="DIR", help="The folder that the source's image paths start from.")
+@click.option("--encoder", metavar="NAME", help="As for `index`.")
+@with_collection
+def benchmark(collection: "Collection", as_json: bool, latex: bool, report: Path | None, **options: Any) -> None:
+    """Split, train, evaluate and compare methods on any source, or on .mat or .npz features."""
+    from crosslens.benchmark import Benchmark
+    from crosslens.files import replacing
+    from crosslens.store.database import storage_errors
+
+    if report and report.suffix.lower() not in (".html", ".htm"):
+        raise click.UsageError("End the report's name with .html.")
+    if len(sweeps := options.pop("sweep")) > 1:
+        raise click.UsageError("Sweep one setting at a time.")
+    if (bits := options.pop("bits")) is not None:
+        options["settings"]["bits"] = bits
+    methods = [name.strip() for name in (options.pop("methods") or "").split(",") if name.strip()]
+    index_options = {name: value for name in ("images", "encoder") if (value := options.pop(name))}
+    sweep = (sweeps[0][0], sweeps[0][1].split(",")) if sweeps else None
+    with storage_errors(collection.path):
+        workspace = collection.path / "benchmarks"
+        results = Benchmark(
+            methods=methods or ["auto"],
+            workspace=workspace,
+            sweep=sweep,
+            index_options=index_options,
+            progress=progress_bar,
+            **options,
+        ).run()
+        if as_json:
+            show_json(results.as_json())
+        else:
+            for line in (results.as_latex() if latex else results.as_text()).split("\n"):
+                show(line)
+        if report:
+            from crosslens.evaluation.report import report_page
+
+            with replacing(report) as draft:
+                draft.write_text(report_page(results), "utf-8", "replace")
+            say(f"Wrote {report}")

@@ -1,0 +1,107 @@
+"""Commands that train, measure and switch models."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from crosslens.cli.shared import say, settings_option, show, show_json, with_collection
+
+if TYPE_CHECKING:
+    from crosslens.collection import Collection
+
+
+@click.command()
+@click.option("--method", default="auto", show_default=True, help="Such as dscmr, relation, qdcmh or amc.")
+@click.option("--clicks", metavar="FILE", multiple=True, help="Import a click log, and learn from all stored clicks.")
+@click.option(
+    "--from",
+    "learn_from",
+    type=click.Choice(["clicks", "labels", "captions"]),
+    help="By default, the first that there is.",
+)
+@click.option("--bits", type=int, help="Learn binary codes of this length.")
+@click.option("--name", help="What to call the model.")
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True)
+@settings_option
+@with_collection
+def train(collection: "Collection", as_json: bool, clicks: tuple[str, ...], **options: Any) -> None:
+    """Fit a model, and use it if it wins on held-out data."""
+    for log in clicks[:-1]:
+        say(collection.import_clicks(log))
+    report = collection.train(clicks=clicks[-1] if clicks else None, **options)
+    if as_json:
+        return show_json(report)
+    if len(report.candidates) > 1:
+        for tried in report.candidates:
+            harm = f"  ({tried['spoils']})" if tried["spoils"] else ""
+            show(f"Tried {tried['method']:12} validation {report.measure} {tried['validation']:.3f}{harm}")
+    show(f"Trained {report.name} on {report.learned_from}")
+    show(f"Validation {report.measure}, {report.against} → {report.name}: {report.validation}")
+    if report.test:
+        show(f"Test {report.measure}, zero-shot → {report.name}: {report.test}")
+    if report.activated:
+        return show(f"Now active, because {report.reason}. `crosslens models use previous` goes back.")
+    return show(f"Saved but not active, because {report.reason}. `--model {report.name}` uses it anyway.")
+
+
+@click.command()
+@click.option("--model", metavar="NAME", help="A saved model, instead of the active one.")
+@click.option("--split", type=click.Choice(["train", "val", "test", "all"]), default="test", show_default=True)
+@click.option("--relevance", type=click.Choice(["label", "pair"]), help="By default, label if there are labels.")
+@click.option("--gallery", type=click.Choice(["split", "rest"]), default="split", help="What the split's queries rank.")
+@click.option("--queries", metavar="FILE", help="Lines of id, tab, text.")
+@click.option("--qrels", metavar="FILE", help="Judgements, in TREC's or Clickture's layout.")
+@click.option("--judged-only", is_flag=True, help="Rank only each query's judged items, as Clickture does.")
+@click.option("--mode", type=click.Choice(["hybrid", "visual", "keyword"]), help="How judged queries are searched.")
+@click.option("--measure", "measures", metavar="NAME", multiple=True, help="Such as map_min@100 or precision@500.")
+@with_collection
+def evaluate(collection: "Collection", as_json: bool, **options: Any) -> None:
+    """Score a model on held-out items or judged queries."""
+    from crosslens.evaluation.significance import Comparison
+
+    result = collection.evaluate(**options)
+    if as_json:
+        return show_json(result)
+    columns = {name.replace("_", " "): result[name] for name in ("image_to_text", "text_to_image") if name in result}
+    last = result["text_to_image"]
+    show(f"{result['model']:26}" + "".join(f"{name:>15}" for name in columns))
+    for name in (name for name, value in last.items() if not isinstance(value, dict)):
+        kept = last.get("queries_kept", {}).get(name)
+        cells = "".join(f"{_cell(column[name]):>15}" for column in columns.values())
+        show(f"{name:26}{cells}" + ("" if kept is None else f"  ({kept} queries kept)"))
+    if gain := result.get("against_zero_shot"):
+        show(f"{gain.pop('measure')}, zero-shot → {result['model']}: {Comparison(**gain)}")
+    return None
+
+
+def _cell(value: float | None) -> str:
+    return "-" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.3f}"
+
+
+@click.command()
+@click.argument("action", type=click.Choice(["use", "remove"]), required=False)
+@click.argument("name", required=False)
+@with_collection
+def models(collection: "Collection", as_json: bool, action: str | None, name: str | None) -> None:
+    """List the models, switch to one, or remove one. `use previous` rolls back."""
+    from crosslens.store.database import storage_errors
+
+    if action and not name:
+        raise click.UsageError(f"Name the model to {action}.")
+    with storage_errors(collection.path):
+        saved = collection.models
+        if action and name:
+            (saved.use if action == "use" else saved.remove)(name)
+        active, manifests = saved.active, saved.manifests()
+    if as_json:
+        return show_json({"active": active, "models": manifests})
+    for model in manifests:
+        about = "the encoder and the items' words, untrained"
+        if results := model.results:
+            score = f"validation {results['measure']} {results['validation']['after']:.3f}"
+            about = f"{model.method} on {model.learned_from}, {score}, {model.created}"
+        show(f"{'*' if model.name == active else ' '} {model.name:20} {about}")
+    return None
+
+
+COMMANDS = (train, evaluate, models)

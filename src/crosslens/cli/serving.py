@@ -1,0 +1,69 @@
+"""The `serve` command."""
+
+import os
+import secrets
+import socket
+import sys
+import threading
+import webbrowser
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode
+
+import click
+
+from crosslens.cli.shared import say, show_json, with_collection
+from crosslens.errors import CrosslensError, SourceError
+
+if TYPE_CHECKING:
+    from crosslens.collection import Collection
+
+
+@click.command()
+@click.argument("source", required=False)
+@click.option("--host", default="127.0.0.1", show_default=True, help="Any address but loopback gets a token.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8765, show_default=True, help="0 picks a free one.")
+@click.option("--token", envvar="CROSSLENS_TOKEN", help="Else $CROSSLENS_TOKEN, else one is made when needed.")
+@click.option("--allow-host", "other_hosts", metavar="NAME", multiple=True, help="A name that the server answers to.")
+@click.option("--public", is_flag=True, help="Offer only search and previews, to anyone.")
+@click.option(
+    "--show",
+    "shown",
+    metavar="NAME",
+    multiple=True,
+    help="With --public: show captions, keywords, labels, id or a field.",
+)
+@click.option("--public-clicks", is_flag=True, help="With --public: log visitors' clicks.")
+@click.option("--open/--no-open", "opens", default=None, help="Open a browser. By default, when run in a terminal.")
+@with_collection
+def serve(
+    collection: "Collection", as_json: bool, source: str | None, port: int, opens: bool | None, **options: Any
+) -> None:
+    """Serve the web page and the HTTP API, indexing SOURCE behind them."""
+    import uvicorn
+
+    from crosslens.server.app import create_app
+    from crosslens.server.policy import Policy, is_loopback
+    from crosslens.store.database import storage_errors
+
+    if source and not os.path.exists(source):
+        raise SourceError(f"There is no file or folder {source}. Check the path, and that it is mounted.")
+    host = options["host"]
+    if (options["other_hosts"] or not is_loopback(host)) and not options["public"]:
+        options["token"] = options["token"] or secrets.token_urlsafe(24)
+    with storage_errors(collection.path):
+        app = create_app(collection, Policy(**options))
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    except OSError as error:
+        raise CrosslensError(f"Cannot listen on {host}:{port}: {error.strerror}. Change --host or --port.") from error
+    if source:
+        app.state.site.jobs.start("index", ["--", source])
+    name = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    url = f"http://{name}:{listener.getsockname()[1]}/" + (
+        f"?{urlencode({'token': options['token']})}" if options["token"] else ""
+    )
+    show_json({"url": url}) if as_json else say(f"Serving {collection.path} at {url} (Ctrl+C stops)")
+    if sys.stderr.isatty() and not os.environ.get("SSH_CONNECTION") if opens is None else opens:
+        threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+    uvicorn.Server(uvicorn.Config(app, log_level="warning", server_header=False, ws="none")).run([listener])

@@ -1,0 +1,24 @@
+"""Small JPEG copies with no metadata, so that they carry no GPS position."""
+
+import io
+from contextlib import suppress
+from pathlib import Path
+
+from crosslens.files import replacing
+from crosslens.images.decode import decode
+
+SIZES = {"small": 400, "large": 1400}
+
+
+def thumbnail(source: str, size: str, cached: Path) -> bytes:
+    """Return a JPEG no taller than the named size, keeping it at `cached` if there is room."""
+    with suppress(OSError):
+        if (content := cached.read_bytes()).startswith(b"\xff\xd8") and content.endswith(b"\xff\xd9"):
+            return content
+    image = decode(source, at_least=SIZES[size] * 2 // 3).image
+    image.thumbnail((3 * SIZES[size], SIZES[size]))
+    image.info.clear()
+    image.save(buffer := io.BytesIO(), "JPEG", quality=85)
+    with suppress(OSError), replacing(cached) as draft:
+        draft.write_bytes(buffer.getvalue())
+    return buffer.getvalue()

@@ -1,0 +1,86 @@
+"""`Collection.evaluate`: a saved model's measures, beside zero-shot search."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from crosslens.errors import QueryError
+from crosslens.evaluation.formulas import Table
+from crosslens.evaluation.metrics import STANDARD
+from crosslens.evaluation.significance import compare
+from crosslens.models.pipeline import ZERO_SHOT, Pipeline
+from crosslens.protocols.from_collection import dataset_of
+from crosslens.protocols.judged import MEASURES, JudgedTask, judged_task
+from crosslens.protocols.retrieval import Relevance, task
+from crosslens.protocols.splits import SPLITS
+from crosslens.search.query import Mode
+from crosslens.search.searchers import Searchers
+
+log = logging.getLogger(__name__)
+
+HONEST_COLUMNS = ("text", "fields")
+"""Labels, folder names and file names would give answers away, so evaluation does not search them."""
+
+
+def on_split(
+    searchers: Searchers,
+    model: str | None,
+    *,
+    split: str,
+    relevance: Relevance | None,
+    gallery: str,
+    measures: Sequence[str] | None,
+) -> dict[str, Any]:
+    """Let a split's images and texts rank each other."""
+    if split not in (*SPLITS, "all") or gallery not in ("split", "rest") or relevance not in (None, "label", "pair"):
+        raise QueryError(
+            "The split is train, val, test or all; the relevance is label or pair; the gallery is split or rest."
+        )
+    searcher = searchers.get(model)
+    data, saved = dataset_of(searcher.snapshot, searcher.encoder.load), searcher.model
+    leaked = np.isin(data.keys, saved.seen) & (data.splits == split) & (split != "train")
+    if leaked.any():
+        log.warning("%d items of this split were in the model's training data, and are left out.", leaked.sum())
+        data = data.where(~leaked)
+    relevance = relevance or ("label" if data.labelled.any() else "pair")
+    chosen = task(data, split, relevance, gallery=gallery)
+    result: dict[str, Any] = {"model": saved.manifest.name, "split": split, "relevance": relevance}
+    result |= {
+        direction: scores.summary() for direction, scores in chosen.run(saved.pipeline, measures or STANDARD).items()
+    }
+    untrained = searchers.get(ZERO_SHOT).snapshot
+    if saved.manifest.name != ZERO_SHOT and data.aligned and untrained is searcher.snapshot:
+        name = "map" if relevance == "label" else "hit@1"
+        result |= _beside_zero_shot(name, chosen.per_item(Pipeline(), name), chosen.per_item(saved.pipeline, name))
+    return result
+
+
+def on_judgements(
+    searchers: Searchers,
+    model: str | None,
+    *,
+    queries: Path | None,
+    qrels: Path,
+    judged_only: bool,
+    mode: Mode | None,
+    measures: Sequence[str] | None,
+) -> dict[str, Any]:
+    """Search for judged queries."""
+    searcher = searchers.get(model, HONEST_COLUMNS)
+    chosen: JudgedTask = judged_task(searcher.snapshot.database, queries, qrels, judged_only=judged_only, mode=mode)
+    names = list(measures or MEASURES)
+    scores, name = chosen.run(searcher, names), "ndcg@10" if "ndcg@10" in names else names[0]
+    result = {"model": searcher.model.manifest.name, "mode": chosen.mode, "text_to_image": scores.summary()}
+    if searcher.model.manifest.name != ZERO_SHOT and searchers.spec().aligned:
+        before = chosen.run(searchers.get(ZERO_SHOT, HONEST_COLUMNS), [name])
+        result |= _beside_zero_shot(name, before.per_query[name], scores.per_query[name])
+    return result
+
+
+def _beside_zero_shot(name: str, before: Table, after: Table) -> dict[str, Any]:
+    kept = ~np.isnan(before + after)
+    return {"against_zero_shot": {"measure": name, **asdict(compare(before[kept], after[kept]))}} if kept.any() else {}

@@ -1,0 +1,66 @@
+"""Feature files as a data set. Any raw images and captions in them are encoded first."""
+
+from collections.abc import Callable
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from crosslens.encoders.base import Encoder
+from crosslens.errors import ImageError, SourceError
+from crosslens.images.decode import decode
+from crosslens.ingest.streaming import in_commits
+from crosslens.progress import Progress
+from crosslens.protocols.dataset import Dataset
+from crosslens.records import Floats
+from crosslens.sources.features import read_features
+
+
+def dataset_from_features(
+    path: Path, images: Path | None, encoder: Callable[[], Encoder], progress: Progress
+) -> Dataset:
+    """Rows whose split is not given get an empty one."""
+    features = read_features(path)
+    count, has_captions = len(features.labels), isinstance(features.texts, list)
+    has_pictures = isinstance(features.images, list) or features.images.ndim > 2
+
+    def encode_images(rows: list[int]) -> Floats:
+        return encoder().encode_pixels(
+            [encoder().preprocess(_picture(features.images[row], images or path, encoder())) for row in rows]
+        )
+
+    captions = [text for own in features.texts for text in own] if has_captions else []
+    return Dataset(
+        keys=np.arange(count),
+        images=_in_batches(encode_images, range(count), "Encoding images", progress)
+        if has_pictures
+        else features.images,
+        labels=features.labels,
+        splits=np.array([split or "" for split in features.splits], "U8"),
+        captions=_in_batches(encoder().encode_texts, captions, "Encoding captions", progress)
+        if has_captions
+        else features.texts,
+        owners=np.repeat(np.arange(count), [len(own) for own in features.texts] if has_captions else 1),
+        label_names=[str(number + 1) for number in range(features.labels.shape[1])],
+        aligned=has_pictures and has_captions and encoder().spec.aligned,
+    )
+
+
+def _in_batches(encode: Callable[[Any], Floats], jobs: Any, stage: str, progress: Progress) -> Floats:
+    with progress(stage, len(jobs)) as advance:
+        return np.concatenate(list(in_commits(lambda batch: list(encode(batch)), jobs, 8, advance)))
+
+
+def _picture(stored: Any, folder: Path, encoder: Encoder) -> Image.Image:
+    if not isinstance(stored, list):
+        return Image.fromarray(np.ascontiguousarray(stored.T if len(stored) == 3 else stored, np.uint8))
+    # The paths are from the maker's computer, so look for their last parts under the folder.
+    parts = PureWindowsPath(stored[0]).parts
+    for path in (Path(stored[0]), *(folder.joinpath(*parts[-depth:]) for depth in (1, 2, 3))):
+        if path.is_file():
+            try:
+                return decode(path, at_least=encoder.resolution).image
+            except ImageError as error:
+                raise SourceError(f"{path}: {error}. Replace the file.") from error
+    raise SourceError(f"Cannot find {stored[0]}. Give the images' folder with --images.")

@@ -1,0 +1,100 @@
+"""Runs judged queries through the real search path."""
+
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from crosslens.errors import QueryError
+from crosslens.evaluation.metrics import Scores, measure
+from crosslens.search.query import Mode, Query
+from crosslens.search.searcher import Searcher
+from crosslens.sources.judgements import Judgements, read_judgements
+from crosslens.sources.queries import read_queries
+from crosslens.store.database import Database
+
+log = logging.getLogger(__name__)
+
+DEPTH = 1000
+_CUTS = (5, 10, 15, 20, 25)
+MEASURES = (
+    *(f"ndcg@{k}" for k in _CUTS),
+    *(f"dcg@{k}" for k in _CUTS),
+    *("map", "mrr", "auc", "precision@5", "precision@10", "hit@1", "hit@10"),
+    *(f"recall@{k}" for k in (1, *_CUTS[:-1])),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class JudgedTask:
+    """With `judged_only`, this is Clickture's protocol.
+
+    Each query then ranks just its judged items, a grade g gains 2^g − 1, and a measure at k leaves out
+    the queries with fewer than k of them.
+    """
+
+    queries: Mapping[str, str]
+    judgements: Judgements
+    judged_only: bool = False
+    mode: Mode = "hybrid"
+
+    def run(self, searcher: Searcher, names: Sequence[str] = MEASURES) -> Scores:
+        """Measure the first 1,000 hits of each judged query. `dcg@k` is given as a share of k top grades."""
+        asked = [name for name in self.judgements if name in self.queries]
+        if not asked:
+            raise QueryError(
+                "No query id appears in both the queries and the judgements. Check that they belong together."
+            )
+        ids = {id_ for name in asked for id_ in self.judgements[name]}
+        keys = {
+            id_: searcher.snapshot.database.value("SELECT key FROM items WHERE id = ? AND present", id_) for id_ in ids
+        }
+        if not any(keys.values()):
+            raise QueryError(
+                f"No judged id, such as {min(ids)!r}, is in the collection. Use the ids that search prints."
+            )
+        if unknown := sum(key is None for key in keys.values()):
+            log.warning("%d judged ids are not in the collection, and count as not found.", unknown)
+        width = max(len(self.judgements[name]) for name in asked) + (0 if self.judged_only else DEPTH)
+        scores, grades = np.full((len(asked), width), -np.inf, np.float32), np.zeros((len(asked), width), np.uint8)
+        for row, name in enumerate(asked):
+            graded = {keys[id_] or -place: grade for place, (id_, grade) in enumerate(self.judgements[name].items())}
+            among = np.array([key for key in graded if key > 0], np.int64) if self.judged_only else None
+            found, values = searcher.ranking(
+                Query(text=self.queries[name], mode=self.mode, k=width if self.judged_only else DEPTH), among
+            )
+            scores[row, : len(found)] = values
+            line = [graded.pop(key, 0) for key in found.tolist()] + list(graded.values())
+            grades[row, : len(line)] = line
+        result = measure(scores.shape, scores.__getitem__, grades.__getitem__, names, exponential_gain=self.judged_only)
+        return self._by_protocol(result, int(grades.max()))
+
+    def _by_protocol(self, result: Scores, top_grade: int) -> Scores:
+        values = dict(result.per_query)
+        for name in values:
+            kind, _, k = name.partition("@")
+            if kind == "dcg":
+                top_gain = max(2**top_grade - 1 if self.judged_only else top_grade, 1)
+                values[name] = values[name] / (top_gain * np.sum(1 / np.log2(np.arange(int(k or DEPTH)) + 2)))
+            if self.judged_only and k and kind in ("dcg", "ndcg", "precision"):
+                values[name] = np.where(result.ranked >= int(k), values[name], np.nan)
+        return replace(result, per_query=values)
+
+
+def judged_task(
+    database: Database, queries: Path | None, qrels: Path, *, judged_only: bool, mode: Mode | None
+) -> JudgedTask:
+    """Read the files. Queries that are the collection's own captions are compared with pixels only."""
+    judgements = read_judgements(qrels)
+    if not queries and not any(" " in name or name.isalpha() for name in judgements):
+        raise QueryError("TREC qrels name their queries by id. Give the texts with --queries.")
+    texts = read_queries(queries) if queries else {name: name for name in judgements}
+    asked = {" ".join(texts[name].split()) for name in judgements if name in texts}
+    sql = "SELECT count(DISTINCT text) FROM captions WHERE text IN (SELECT value FROM json_each(?))"
+    if database.value(sql, json.dumps(list(asked))) > len(asked) / 2:
+        log.info("The queries are the items' own captions, so the items' words are not searched.")
+        mode = "visual"
+    return JudgedTask(queries=texts, judgements=judgements, judged_only=judged_only, mode=mode or "hybrid")

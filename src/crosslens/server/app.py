@@ -1,0 +1,135 @@
+"""Puts the application together. A public one simply lacks the private routes."""
+
+import importlib.metadata
+import logging
+import sqlite3
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import anyio.to_thread
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from starlette.responses import FileResponse, PlainTextResponse, Response
+from starlette.staticfiles import StaticFiles
+
+from crosslens.collection import Collection
+from crosslens.errors import (
+    BusyError,
+    CrosslensError,
+    EncoderError,
+    QueryError,
+    StoreError,
+    UnknownFieldError,
+    UnknownItemError,
+)
+from crosslens.server import clip_retrieval, items, learning, searching
+from crosslens.server.context import Json, Site
+from crosslens.server.guard import Guard
+from crosslens.server.jobs import Jobs
+from crosslens.server.metrics import Metrics
+from crosslens.server.policy import Policy
+
+log = logging.getLogger(__name__)
+
+_STATIC = Path(__file__).with_name("static")
+_THREADS = 16
+_STATUSES = {
+    UnknownItemError: 404,
+    BusyError: 409,
+    StoreError: 503,
+    EncoderError: 503,
+    sqlite3.Error: 503,
+    OSError: 503,
+    CrosslensError: 400,
+}
+
+
+def create_app(collection: Collection, policy: Policy | None = None) -> FastAPI:
+    """Serve a collection, which is created if need be. `app.state.site.jobs` starts jobs behind it."""
+    collection.database(create=True)
+    site = Site(collection, policy or Policy(), Jobs(collection.path))
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        anyio.to_thread.current_default_thread_limiter().total_tokens = _THREADS
+        threading.Thread(target=_warm_up, args=(collection,)).start()
+        yield
+        site.jobs.stop()
+
+    # FastAPI's own documentation pages would load scripts from a CDN.
+    app = FastAPI(
+        title="crosslens",
+        version=importlib.metadata.version("crosslens"),
+        docs_url=None,
+        redoc_url=None,
+        lifespan=lifespan,
+    )
+    app.state.site = site
+    routers = [searching.searches, items.previews, clip_retrieval.router]
+    routers += [searching.clicks] * site.policy.takes_clicks + [items.private, learning.router] * (
+        not site.policy.public
+    )
+    for router in routers:
+        app.include_router(router)
+    _add_page(app, site.policy)
+    _add_errors(app, site.policy)
+    if not site.policy.public:
+        registry = CollectorRegistry()
+        app.add_middleware(Metrics, registry=registry)
+        app.get("/metrics", response_class=PlainTextResponse)(
+            lambda: Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+        )
+    app.add_middleware(Guard, policy=site.policy)
+    return app
+
+
+def _warm_up(collection: Collection) -> None:
+    with suppress(CrosslensError):
+        collection.search("warm up")
+
+
+def _add_page(app: FastAPI, policy: Policy) -> None:
+    app.mount("/static", StaticFiles(directory=_STATIC))
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> FileResponse:
+        return FileResponse(_STATIC / "index.html", headers={"cache-control": "no-cache"})
+
+    @app.get("/healthz")
+    async def health() -> dict[str, str]:
+        """Answer without a token."""
+        return {"status": "ok"}
+
+    @app.get("/api/about")
+    async def about() -> dict[str, bool]:
+        """Say what this server offers."""
+        return {
+            "public": policy.public,
+            "clicks": policy.takes_clicks,
+            "captions": not policy.public or "captions" in policy.visible,
+        }
+
+
+def _add_errors(app: FastAPI, policy: Policy) -> None:
+    async def known(request: Request, error: Any) -> Response:
+        status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+        if status == 503:
+            log.warning("%s", error)
+        # Other messages can name the server's folders, models and hidden fields.
+        is_safe = not policy.public or (isinstance(error, QueryError) and not isinstance(error, UnknownFieldError))
+        return Json({"detail": str(error) if is_safe else "The server cannot answer this now."}, status)
+
+    async def invalid(request: Request, error: Any) -> Response:
+        """Leave out the input, which may be large or not even text."""
+        return Json(
+            {"detail": [{name: problem[name] for name in ("loc", "msg", "type")} for problem in error.errors()[:10]]},
+            422,
+        )
+
+    for kind in _STATUSES:
+        app.add_exception_handler(kind, known)
+    app.add_exception_handler(RequestValidationError, invalid)

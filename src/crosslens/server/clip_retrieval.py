@@ -1,0 +1,63 @@
+"""The three routes that clip-retrieval's clients call."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Request
+from pydantic import BaseModel, Field
+
+from crosslens.errors import QueryError
+from crosslens.records import Item
+from crosslens.server.context import Json, Site, Text, TheSite
+from crosslens.server.policy import MAX_K
+from crosslens.server.searching import Search, find
+from crosslens.store.items import read_items
+
+router = APIRouter(tags=["clip-retrieval"])
+
+
+class Neighbours(BaseModel):
+    """Its other options, such as the aesthetic and safety filters, are accepted and ignored."""
+
+    text: Text | None = None
+    image: str | None = None
+    image_url: str | None = None
+    embedding_input: Annotated[list[float], Field(max_length=8192)] | None = None
+    modality: Literal["image", "text"] = "image"
+    num_images: int = Field(40, ge=1, le=MAX_K)
+
+
+class Keys(BaseModel):
+    """The `id`s of an earlier answer."""
+
+    ids: Annotated[list[Annotated[int, Field(ge=0, le=2**53)]], Field(max_length=MAX_K)]
+
+
+def _metadata(site: Site, item: Item, request: Request) -> dict[str, Any]:
+    shown = site.policy.show(item)
+    caption = shown.get("text") or next(iter(shown["captions"]), "")
+    return {"caption": caption, "url": f"{request.base_url}api/items/{item.key}/thumbnail?size=large"}
+
+
+@router.post("/knn-service", response_model=list[dict[str, Any]])
+def knn_service(site: TheSite, asked: Neighbours, request: Request) -> Json:
+    """Search. `id` is the item's key, and `similarity` a cosine, as those clients expect."""
+    if asked.image_url:
+        raise QueryError("This server fetches nothing. Send the image itself, in Base64.")
+    search = Search(
+        q=asked.text, k=asked.num_images, mode="visual", target="texts" if asked.modality == "text" else "images"
+    )
+    hits = find(site, search, asked.image or None, asked.embedding_input)
+    return Json([{"id": hit.key, "similarity": hit.score, **_metadata(site, hit, request)} for hit in hits])
+
+
+@router.get("/indices-list")
+def indices_list() -> list[str]:
+    """Name the one index."""
+    return ["crosslens"]
+
+
+@router.post("/metadata", response_model=list[dict[str, Any]])
+def metadata(site: TheSite, asked: Keys, request: Request) -> Json:
+    """Describe items."""
+    items = read_items(site.collection.database(), asked.ids)
+    return Json([{"id": key, "metadata": _metadata(site, items[key], request)} for key in asked.ids if key in items])

@@ -1,0 +1,90 @@
+"""What the routes share."""
+
+import json
+import threading
+from collections import OrderedDict
+from dataclasses import asdict, dataclass, field
+from typing import Annotated, Any
+
+from fastapi import Depends, Path, Request
+from pydantic import BaseModel, ConfigDict, Field
+from starlette.responses import JSONResponse
+
+from crosslens.collection import Collection
+from crosslens.errors import UnknownItemError
+from crosslens.records import Item
+from crosslens.server.jobs import Jobs
+from crosslens.server.policy import MAX_TEXT, Policy
+from crosslens.store.items import read_items
+
+_REMEMBERED_SEARCHES = 10_000
+Text = Annotated[str, Field(max_length=MAX_TEXT)]
+Texts = Annotated[list[Text], Field(max_length=200)]
+Key = Annotated[int, Path(ge=0, le=2**53)]
+
+
+class Body(BaseModel):
+    """A request's JSON, in which a misspelt name is an error."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Json(JSONResponse):
+    """Escapes everything but ASCII, since a file's name need not be valid text."""
+
+    def render(self, content: Any) -> bytes:
+        """Serialise."""
+        return json.dumps(content, default=asdict).encode()
+
+
+class RecentSearches:
+    """What recent searches showed. It is stored only once a click refers to it."""
+
+    def __init__(self) -> None:
+        self._searches: OrderedDict[str, tuple[str, list[int]]] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def remember(self, query_id: str, text: str, offset: int, keys: list[int]) -> None:
+        """Note a page of results, after any earlier pages of the same search."""
+        with self._lock:
+            earlier_text, earlier = self._searches.get(query_id, (text, []))
+            if earlier_text == text:
+                self._searches[query_id] = (
+                    text,
+                    (earlier + [0] * offset)[:offset] + keys if offset < 1000 else earlier,
+                )
+            if len(self._searches) > _REMEMBERED_SEARCHES:
+                self._searches.popitem(last=False)
+
+    def get(self, query_id: str) -> tuple[str, list[int]] | None:
+        """Return a search's text and the keys that it showed, in order."""
+        return self._searches.get(query_id)
+
+
+@dataclass
+class Site:
+    """One served collection."""
+
+    collection: Collection
+    policy: Policy
+    jobs: Jobs
+    recent: RecentSearches = field(default_factory=RecentSearches)
+
+    def item(self, key: int) -> Item:
+        """Return a present item."""
+        if not (found := read_items(self.collection.database(), [key])):
+            raise UnknownItemError(f"There is no item {key}.")
+        return found[key]
+
+    def own_id(self, shown_id: str) -> str:
+        """Undo `Policy.show`'s hiding of ids."""
+        if not self.policy.public or "id" in self.policy.visible:
+            return shown_id
+        return self.item(int(shown_id) if shown_id.isdecimal() and len(shown_id) < 16 else 0).id
+
+
+async def _site(request: Request) -> Site:
+    return request.app.state.site  # type: ignore[no-any-return]
+
+
+TheSite = Annotated[Site, Depends(_site)]

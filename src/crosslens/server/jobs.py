@@ -1,0 +1,87 @@
+"""Indexing and training run as low-priority commands, so that searches stay quick and memory is given back."""
+
+import itertools
+import json
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from crosslens.errors import BusyError
+
+COMMAND = [sys.executable, "-P", "-m", "crosslens"]
+_KEPT = 20
+
+
+@dataclass
+class Job:
+    """`state` is running, done or failed. `done` and `total` count the steps of the present `stage`."""
+
+    id: int
+    kind: str
+    state: str = "running"
+    stage: str = "Starting"
+    done: int = 0
+    total: int | None = None
+    result: Any = None
+    error: str | None = None
+
+
+class Jobs:
+    """At most one job of each kind runs at a time."""
+
+    def __init__(self, collection: Path) -> None:
+        self._collection, self._numbers, self._lock = collection, itertools.count(1), threading.Lock()
+        self._processes: dict[int, subprocess.Popen[str]] = {}
+        self.recent: list[Job] = []
+
+    def start(self, kind: str, arguments: Sequence[str]) -> Job:
+        """Run `crosslens KIND ARGUMENTS`."""
+        with self._lock:
+            if any(job.kind == kind and job.state == "running" for job in self.recent):
+                raise BusyError(f"A {kind} job is running already. Wait for it to end.")
+            job = Job(next(self._numbers), kind)
+            process = self._processes[job.id] = subprocess.Popen(
+                [*COMMAND, kind, "--json", f"--collection={self._collection}", *arguments],
+                env=os.environ | {"CROSSLENS_PROGRESS": "json"},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+                errors="replace",
+            )
+            self.recent = [old for old in self.recent if old.state == "running" or old.id > job.id - _KEPT] + [job]
+        with suppress(psutil.Error):
+            psutil.Process(process.pid).nice(getattr(psutil, "IDLE_PRIORITY_CLASS", 19))
+        threading.Thread(target=self._follow, args=(job, process), daemon=True).start()
+        return job
+
+    def _follow(self, job: Job, process: subprocess.Popen[str]) -> None:
+        message = ""
+        with process:
+            for line in process.stdout or ():
+                try:
+                    update = dict(json.loads(line))
+                except (ValueError, TypeError):
+                    message = line.strip().removeprefix("Error: ") or message
+                    continue
+                if "stage" in update:
+                    job.stage, job.done, job.total = update["stage"], update["done"], update["total"]
+                else:
+                    job.result = update
+        del self._processes[job.id]
+        job.error = None if process.returncode == 0 else message if process.returncode > 0 else "It was stopped."
+        job.state = "done" if process.returncode == 0 else "failed"
+
+    def stop(self, job_id: int | None = None) -> None:
+        """End one job, or all. What they committed stays."""
+        for number, process in list(self._processes.items()):
+            if job_id in (None, number):
+                process.terminate()

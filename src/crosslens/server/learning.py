@@ -1,0 +1,83 @@
+"""Routes for the collection's state, its models and its jobs."""
+
+import importlib.util
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter
+from pydantic import Field
+
+from crosslens.errors import MissingExtraError
+from crosslens.server.context import Body, Json, Key, Text, TheSite
+from crosslens.server.jobs import Job
+from crosslens.store.status import Status
+
+router = APIRouter(prefix="/api", tags=["learning"])
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$")]
+
+
+class Training(Body):
+    """As in `crosslens train`."""
+
+    method: Name = "auto"
+    learn_from: Literal["clicks", "labels", "captions"] | None = None
+    bits: Annotated[int, Field(ge=8, le=1024)] | None = None
+    name: Name | None = None
+    seed: int = Field(0, ge=0, lt=2**32)
+
+
+class Choice(Body):
+    """A model's name, or `previous` to roll back."""
+
+    name: Name
+
+
+def _missing_extra() -> MissingExtraError | None:
+    return None if all(map(importlib.util.find_spec, ("torch", "onnxscript"))) else MissingExtraError("train")
+
+
+@router.get("/status", response_model=Status)
+def read_status(site: TheSite) -> Json:
+    """Return what `crosslens status --json` prints."""
+    return Json(site.collection.status())
+
+
+@router.get("/models", response_model=dict[str, Any])
+def list_models(site: TheSite) -> Json:
+    """List the models. `cannot_train` gives the install command if the `train` extra is missing."""
+    models, missing = site.collection.models, _missing_extra()
+    return Json({"active": models.active, "models": models.manifests(), "cannot_train": missing and str(missing)})
+
+
+@router.put("/models/active", status_code=204)
+def use_model(site: TheSite, choice: Choice) -> None:
+    """Switch models."""
+    site.collection.models.use(choice.name)
+
+
+@router.delete("/models/{name}", status_code=204)
+def remove_model(site: TheSite, name: Text) -> None:
+    """Delete a model."""
+    site.collection.models.remove(name)
+
+
+@router.get("/jobs", response_model=list[Job])
+def list_jobs(site: TheSite) -> Json:
+    """List the recent indexing and training jobs."""
+    return Json(site.jobs.recent)
+
+
+@router.post("/jobs/train", status_code=202, response_model=Job)
+def start_training(site: TheSite, training: Training) -> Json:
+    """Train in the background."""
+    if missing := _missing_extra():
+        raise missing
+    options = training.model_dump(exclude_none=True)
+    return Json(
+        site.jobs.start("train", [f"--{name.removeprefix('learn_')}={value}" for name, value in options.items()]), 202
+    )
+
+
+@router.delete("/jobs/{key}", status_code=204)
+def stop_job(site: TheSite, key: Key) -> None:
+    """Stop a job."""
+    site.jobs.stop(key)

@@ -1,0 +1,94 @@
+"""Who may ask what, and how much of an item they see."""
+
+import ipaddress
+import socket
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from crosslens.errors import QueryError
+from crosslens.records import Item
+from crosslens.sources.table import column_name
+from crosslens.store.filters import field_of
+from crosslens.store.keywords import COLUMNS
+
+MAX_BODY_BYTES = 48_000_000
+MAX_K, MAX_OFFSET, MAX_TEXT = 500, 10_000, 2000
+MAX_IN_FLIGHT = 256
+_LISTS = ("captions", "keywords", "labels")
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host.strip("[]"))
+    except ValueError:
+        return None
+
+
+def is_loopback(host: str) -> bool:
+    """Say whether only this machine can reach an address."""
+    return host == "localhost" or bool((address := _address(host)) and address.is_loopback)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    """A `public` server offers search and previews only, and shows only the `shown` parts of an item."""
+
+    host: str = "127.0.0.1"
+    token: str | None = None
+    other_hosts: Sequence[str] = ()
+    public: bool = False
+    shown: Sequence[str] = ()
+    public_clicks: bool = False
+
+    def __post_init__(self) -> None:
+        if self.exposed and not (self.token or self.public):
+            raise QueryError("Serving other machines needs a token, or --public.")
+
+    @property
+    def exposed(self) -> bool:
+        """Whether other machines are meant to reach the server, directly or through a proxy."""
+        return not is_loopback(self.host) or bool(self.other_hosts)
+
+    @cached_property
+    def _names(self) -> set[str]:
+        own = [self.host, socket.gethostname(), f"{socket.gethostname()}.local"] if self.exposed else []
+        return {name.lower() for name in (*own, *self.other_hosts)}
+
+    def accepts_host(self, host: str) -> bool:
+        """Refuse other names, which another site could point at this server. An address cannot be repointed."""
+        return is_loopback(host) or host in self._names or (self.exposed and _address(host) is not None)
+
+    @cached_property
+    def visible(self) -> set[str]:
+        """The parts and fields that a public server shows."""
+        return set(map(column_name, self.shown))
+
+    @property
+    def columns(self) -> Sequence[str]:
+        """The words that may be searched. Matching a hidden word would give it away."""
+        return COLUMNS if not self.public else ("text",) if {"captions", "keywords"} <= self.visible else ()
+
+    @property
+    def takes_clicks(self) -> bool:
+        """Whether clicks are logged."""
+        return not self.public or self.public_clicks
+
+    def check_filters(self, where: Sequence[str]) -> None:
+        """Refuse filters on what is hidden."""
+        for name in map(field_of, where if self.public else ()):
+            if name not in self.visible - set(_LISTS) and not (
+                name in ("label", "keyword") and f"{name}s" in self.visible
+            ):
+                raise QueryError(f"There is no filter {name!r} here.")
+
+    def show(self, item: Item) -> dict[str, Any]:
+        """Return an item or hit for a response. An id can be a path, so a public one is the key unless `id` is listed."""
+        whole = vars(item)
+        if not self.public:
+            return whole
+        hidden: dict[str, Any] = {name: [] for name in _LISTS if name not in self.visible}
+        hidden |= {"path": None, "suggested_keywords": [], "id": item.id if "id" in self.visible else str(item.key)}
+        hidden["fields"] = {name: value for name, value in item.fields.items() if name in self.visible}
+        return whole | hidden | ({"explanation": None} if "explanation" in whole else {})

@@ -1,0 +1,113 @@
+"""A click log and its items as tensors, with the signals that the search will compute for them."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from crosslens.models.item_inputs import ItemInputs
+from crosslens.models.pipeline import Weights, Wiring
+from crosslens.protocols.clicks import ClickLog
+from crosslens.search.plan import caption_trust, fuse
+from crosslens.search.searcher import Searcher
+from crosslens.training.pairs import ItemTensors, tensor
+
+_UNSEEN_ITEMS = 2048
+_CAPTIONS_PER_ITEM = 5
+
+
+class ClickData:
+    """Row q is a query. Items are numbered by their place in `keys`: those in the log, and some that are not.
+
+    `base` is the search that the new model builds on.
+    """
+
+    def __init__(self, log: ClickLog, base: Searcher) -> None:
+        self.log, self.base = log, base
+        snapshot = base.snapshot
+        self.keys = np.union1d(log.items, snapshot.images.spread_keys(_UNSEEN_ITEMS))
+        texts = snapshot.vectors.of_words(log.queries, base.encoder.load().encode_texts)
+        self.texts, self.projected_texts = tensor(texts), tensor(base.view.pipeline.project("text", texts))
+        self._edges = np.searchsorted(log.rows, np.arange(len(log.queries) + 1))
+        self._columns = np.searchsorted(self.keys, log.items)
+        self.trust = caption_trust(snapshot)
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def items(self, wiring: Wiring) -> ItemTensors:
+        """Return the items' regions and keywords."""
+        return ItemTensors(ItemInputs(self.base.snapshot, self.base.encoder.load, wiring, self.keys), self.keys)
+
+    def logged(self, queries: Tensor, strangers: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Return the items logged for some queries, with random others, and (query, item) matrices over them.
+
+        The matrices are clicks, exposure and appeal, as `ClickLog` has them.
+        """
+        spans = [np.arange(self._edges[query], self._edges[query + 1]) for query in queries.tolist()]
+        lines, rows = np.concatenate(spans), np.repeat(np.arange(len(spans)), [len(span) for span in spans])
+        items = np.union1d(self._columns[lines], torch.randint(len(self.keys), (strangers,)).numpy())
+        matrices = np.zeros((3, len(spans), len(items)), np.float32)
+        matrices[:, rows, np.searchsorted(items, self._columns[lines])] = [
+            values[lines] for values in (self.log.clicks, self.log.exposure, self.log.appeal)
+        ]
+        clicks, exposure, appeal = tensor(matrices)
+        return tensor(items), clicks, exposure, appeal
+
+    def fused(self, rows: Tensor, items: Tensor, queries: Sequence[Tensor], weights: Tensor) -> Tensor:
+        """Return the first stage's scores, with gradients for the two queries and for the `Weights`."""
+        (vectors, sample), (places, captions, caption_sample) = self.pixels, self.captions
+        pixels = _z_scores(queries[0], vectors[items], sample)
+        own = places[items]
+        each = _z_scores(queries[1], captions[own.flatten()], caption_sample).unflatten(1, own.shape)
+        closest, trust = each.masked_fill(own < 0, -1e4).amax(dim=2), self.trust * (own[:, 0] >= 0)
+        terms = fuse(
+            Weights(**dict(zip(asdict(Weights()), weights, strict=True))),
+            pixels,
+            closest,
+            self._bm25(rows, items),
+            trust,
+        )
+        return torch.stack(list(terms.values())).sum(dim=0)
+
+    def _bm25(self, queries: Tensor, items: Tensor) -> Tensor:
+        keys = self.keys[items.cpu().numpy()]
+        return tensor(
+            np.stack([self.base.words.match(self.log.queries[query]).scores[keys] for query in queries.tolist()])
+        )
+
+    @cached_property
+    def images(self) -> Tensor:
+        """The items' untrained vectors."""
+        return tensor(self.base.snapshot.images.rows(self.keys))
+
+    @cached_property
+    def pixels(self) -> tuple[Tensor, Tensor]:
+        """The items as the base model projects them, and the sample that z-scores are taken over."""
+        index = self.base.view.images
+        return tensor(index.rows(self.keys)), tensor(index.sample)
+
+    @cached_property
+    def captions(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The items' first captions as places in a table, where −1 is none; the table; and the z-scores' sample."""
+        snapshot = self.base.snapshot
+        theirs = np.flatnonzero(snapshot.mask(self.keys)[snapshot.caption_items])
+        theirs = theirs[np.argsort(snapshot.caption_items[theirs], kind="stable")]
+        owners = np.searchsorted(self.keys, snapshot.caption_items[theirs])
+        order = np.arange(len(owners)) - np.searchsorted(owners, owners)
+        kept = order < _CAPTIONS_PER_ITEM
+        places = np.full((len(self.keys), min(order.max(initial=0) + 1, _CAPTIONS_PER_ITEM)), -1)
+        places[owners[kept], order[kept]] = np.arange(kept.sum())
+        if not kept.any():
+            return tensor(places), self.texts[:1], self.texts
+        return tensor(places), tensor(snapshot.captions.rows(theirs[kept])), tensor(snapshot.captions.sample)
+
+
+def _z_scores(queries: Tensor, vectors: Tensor, sample: Tensor) -> Tensor:
+    typical = queries @ sample.T
+    return (queries @ vectors.T - typical.mean(dim=1, keepdim=True)) / (
+        typical.var(dim=1, keepdim=True, correction=0) + 1e-6
+    ).sqrt()

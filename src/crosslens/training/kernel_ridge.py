@@ -1,0 +1,35 @@
+"""Kernel ridge regression, which learns label scores from few examples in closed form."""
+
+import torch
+from torch import Tensor, nn
+
+from crosslens.training.pairs import unit
+
+_LANDMARKS, _BLOCK = 2048, 4096
+
+
+class KernelRidge(nn.Module):
+    """Predicts targets from Gaussian similarities to at most 2,048 training rows (the Nyström method)."""
+
+    centre: Tensor
+    landmarks: Tensor
+    weights: Tensor
+
+    def __init__(self, x: Tensor, targets: Tensor, *, sharpness: float, ridge: float) -> None:
+        super().__init__()
+        self._sharpness = sharpness
+        self.register_buffer("centre", x.mean(dim=0))
+        self.register_buffer("landmarks", unit(x[torch.randperm(len(x))[:_LANDMARKS]] - self.centre))
+        gram = ridge * self._kernel(self.landmarks).double() + 1e-5 * torch.eye(len(self.landmarks), device=x.device)
+        moments = gram.new_zeros(len(gram), targets.shape[1])
+        for rows, wanted in zip(x.split(_BLOCK), targets.split(_BLOCK), strict=True):
+            features = self._kernel(unit(rows - self.centre)).double()
+            gram, moments = gram + features.T @ features, moments + features.T @ wanted.double()
+        self.register_buffer("weights", torch.linalg.solve(gram, moments).float())
+
+    def _kernel(self, directions: Tensor) -> Tensor:
+        return torch.exp(self._sharpness * (directions @ self.landmarks.T - 1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Predict."""
+        return self._kernel(unit(x - self.centre)) @ self.weights

@@ -1,0 +1,80 @@
+"""What there is to learn from: its training rows, its judge and its test."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from crosslens.errors import ModelError
+from crosslens.evaluation.formulas import Table
+from crosslens.models.pipeline import Pipeline
+from crosslens.models.saved import Model
+from crosslens.protocols import clicks
+from crosslens.protocols.dataset import Dataset
+from crosslens.protocols.retrieval import Relevance, Task, task
+from crosslens.records import Integers
+from crosslens.search.searcher import Searcher
+from crosslens.training.click_data import ClickData
+from crosslens.training.method import Judge
+from crosslens.training.pairs import Pairs
+
+_JUDGED_ITEMS = 1000
+_FEWEST = 5
+Check = Callable[[Pipeline], str | None]
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """`rows` makes the training rows, given the first stage for methods that only rerank. `test` chooses nothing."""
+
+    source: str
+    measure: str
+    rows: Callable[[Pipeline | None], Any]
+    judge: Judge
+    test: Callable[[Pipeline], Table] | None
+    seen: Integers
+
+
+def from_pairs(data: Dataset, source: str, spoils: Check, *, gallery: str = "split") -> Lesson:
+    """Learn from `labels` or from `captions`."""
+    relevance: Relevance = "label" if source == "labels" else "pair"
+    measure = "map" if source == "labels" else "mrr"
+    usable = data.with_labels() if source == "labels" else data.with_captions()
+    training = usable.part("train")
+    if len(training) < _FEWEST or not len(usable.part("val")):
+        raise ModelError(f"Only {len(usable)} items have {source}, too few to train on and hold some out. Add more.")
+    pairs = Pairs(training)
+
+    def held_out(chosen: Task) -> Callable[[Pipeline], Table]:
+        return lambda pipeline: chosen.per_item(pipeline, measure)
+
+    judge = Judge(held_out(task(data, "val", relevance, gallery=gallery, at_most=_JUDGED_ITEMS)), spoils)
+    test = (
+        held_out(task(data, "test", relevance, gallery=gallery, at_most=5 * _JUDGED_ITEMS))
+        if len(usable.part("test"))
+        else None
+    )
+    return Lesson(source, measure, lambda _: pairs, judge, test, training.keys)
+
+
+def from_clicks(base: Searcher, spoils: Check) -> Lesson:
+    """Learn from the stored clicks, on top of `base`."""
+    log = clicks.read_log(base.snapshot)
+    training, validation, test = map(log.part, ("train", "val", "test"))
+
+    def searcher(pipeline: Pipeline | None) -> Searcher:
+        return (
+            Searcher(base.snapshot, base.encoder, Model(base.model.manifest, pipeline, base.model.seen))
+            if pipeline
+            else base
+        )
+
+    return Lesson(
+        "clicks",
+        clicks.MEASURE,
+        lambda first_stage: ClickData(training, searcher(first_stage)),
+        Judge(lambda pipeline: validation.per_query(searcher(pipeline)), spoils),
+        (lambda pipeline: test.per_query(searcher(pipeline))) if test.queries else None,
+        np.asarray(base.model.seen if base.view.pipeline.projects else [], np.int64),
+    )

@@ -1,0 +1,105 @@
+"""Ours, for hashing: estimate the labels in closed form, then learn the codes that rank best by Hamming distance.
+
+One small network turns either side's label estimate into a code. Its loss is mAP itself, made differentiable by
+sharing each distance between its two neighbouring radii (after He et al. 2018). Training queries use estimates
+made without their own fold, so the codes learn to cope with the errors that new items will have.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from crosslens.models.pipeline import Wiring
+from crosslens.training.hashing import check_bits
+from crosslens.training.kernel_ridge import KernelRidge
+from crosslens.training.method import Losses, Method, Schedule
+from crosslens.training.pairs import Pairs, similar
+
+_FOLDS, _GALLERY, _GAIN = 5, 4096, 4.0
+
+
+def soft_average_precision(queries: Tensor, gallery: Tensor, relevant: Tensor) -> Tensor:
+    """Return each query's AP, with each radius's items taken to lie at its middle rank."""
+    bits = queries.shape[1]
+    distances = (bits - queries @ gallery.T) / 2
+    below = distances.detach().floor().clamp(0, bits - 1)
+    beyond = distances - below
+
+    def by_radius(weights: Tensor | float) -> Tensor:
+        counts = queries.new_zeros(len(queries), bits + 1)
+        return counts.scatter_add(1, below.long(), weights * (1 - beyond)).scatter_add(
+            1, below.long() + 1, weights * beyond
+        )
+
+    hits, items = by_radius(relevant), by_radius(1.0)
+    precision = (hits.cumsum(dim=1) - hits / 2 + 0.5) / (items.cumsum(dim=1) - items / 2 + 0.5)
+    return (hits * precision).sum(dim=1) / relevant.sum(dim=1).clamp(min=1)
+
+
+class LabelCodes(Method):
+    """Needs labelled pairs. Codes come from an item's features alone, as with every method."""
+
+    @dataclass(frozen=True, kw_only=True)
+    class Settings(Schedule):
+        """`quantisation` pushes the outputs towards ±1."""
+
+        bits: int = 64
+        patience: int = 30
+        batch_size: int = 256
+        learning_rate: float = 3e-3
+        hidden: int = 512
+        ridge: float = 0.1
+        quantisation: float = 0.05
+
+    def __init__(self, data: Pairs, settings: Settings) -> None:
+        super().__init__(data, settings)
+        check_bits(settings.bits)
+        targets, folds = data.labels - data.labels.mean(dim=0), torch.randperm(len(data)) % _FOLDS
+
+        def estimator(x: Tensor, rows: Tensor | slice) -> KernelRidge:
+            return KernelRidge(x[rows], targets[rows], sharpness=1.5, ridge=settings.ridge)
+
+        sides = (data.images[:], data.texts[:])
+        self.estimators = nn.ModuleList(estimator(x, slice(None)) for x in sides)
+        self._fitted = [estimate(x) for estimate, x in zip(self.estimators, sides, strict=True)]
+        self._held_out = [torch.zeros_like(targets) for _ in sides]
+        for x, held_out in zip(sides, self._held_out, strict=True):
+            for fold in range(_FOLDS):
+                held_out[folds == fold] = estimator(x, folds != fold)(x[folds == fold])
+        self.coder = nn.Sequential(
+            nn.Linear(targets.shape[1], settings.hidden),
+            nn.ReLU(),
+            nn.Linear(settings.hidden, settings.bits),
+            nn.Tanh(),
+        )
+
+    def _code(self, estimates: Tensor) -> Tensor:
+        return self.coder(_GAIN * estimates)  # type: ignore[no-any-return]
+
+    def image(self, x: Tensor) -> Tensor:
+        """Code images."""
+        return self._code(self.estimators[0](x))
+
+    def text(self, x: Tensor) -> Tensor:
+        """Code texts."""
+        return self._code(self.estimators[1](x))
+
+    def wiring(self) -> Wiring:
+        """Say that the outputs are codes."""
+        return Wiring(bits=self.settings.bits)
+
+    def losses(self, rows: Tensor) -> Losses:
+        """Return 1 − mAP in each direction, and the quantisation term."""
+        others = torch.randperm(len(self.data))[:_GALLERY]
+        relevant = similar(self.data.labels[rows], self.data.labels[others])
+        queries, gallery = (
+            [self._code(side[rows]) for side in self._held_out],
+            [self._code(side[others]) for side in self._fitted],
+        )
+        slack = torch.stack([(1 - codes.abs()).square().mean() for codes in (*queries, *gallery)]).sum()
+        return {
+            "image_to_text": 1 - soft_average_precision(queries[0], gallery[1], relevant).mean(),
+            "text_to_image": 1 - soft_average_precision(queries[1], gallery[0], relevant).mean(),
+            "quantisation": self.settings.quantisation * slack,
+        }

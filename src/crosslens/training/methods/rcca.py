@@ -1,0 +1,71 @@
+"""RCCA (Yao, Mei and Ngo 2015), AMC's image-only baseline, as its description is recalled.
+
+CCA on clicked pairs gives W_q and W_v. The score (q W_q) W (v W_v)ᵀ is then trained by the margin loss, with
+W starting as the identity, and a penalty that keeps W_q and W_v near their CCA values.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from crosslens.models.pipeline import ADAPTER, PROJECTOR, Wiring
+from crosslens.training.click_data import ClickData
+from crosslens.training.method import Losses, Method
+from crosslens.training.methods.amc import Amc, click_margin_loss
+from crosslens.training.methods.cca import Directions
+from crosslens.training.pairs import tensor
+
+
+class Rcca(Method):
+    """Needs clicks. Like AMC, it reorders a shortlist."""
+
+    @dataclass(frozen=True, kw_only=True)
+    class Settings(Amc.Settings):
+        """`anchor` weighs the penalty."""
+
+        ridge: float = 1e-3
+        anchor: float = 1e-2
+
+    def __init__(self, data: ClickData, settings: Settings) -> None:
+        super().__init__(data, settings)
+        snapshot, clicked = data.base.snapshot, data.log.clicks > 0
+        pairs = data.texts[tensor(data.log.rows[clicked])], tensor(snapshot.images.rows(data.log.items[clicked]))
+        self.directions = Directions(*pairs, ridge=settings.ridge, components=settings.size).requires_grad_()
+        self._start = [parameter.detach().clone() for parameter in self.directions.parameters()]
+        self.similarity = nn.Parameter(torch.eye(len(self._start[0])))
+
+    def wiring(self) -> Wiring:
+        """Keep the first stage's weights."""
+        return Wiring(weights=self.data.base.view.pipeline.wiring.weights)
+
+    def inherited(self) -> dict[str, Any]:
+        """Return the first stage."""
+        return dict(self.data.base.view.pipeline.only(*PROJECTOR, *ADAPTER))
+
+    def query_state(self, texts: Tensor) -> Any:
+        """Return q W_q W."""
+        return self.directions.sides[0](texts) @ self.similarity
+
+    def item_state(self, images: Tensor) -> Any:
+        """Return v W_v."""
+        return self.directions.sides[1](images)
+
+    def pair(self, queries: Tensor, items: Tensor) -> Tensor:
+        """Return the scores."""
+        return queries @ items.T
+
+    def losses(self, rows: Tensor) -> Losses:
+        """Return the margin loss and the penalty."""
+
+        def score(texts: Tensor, items: Tensor) -> Tensor:
+            return self.pair(self.query_state(texts), self.item_state(self.data.images[items]))
+
+        drift = torch.stack(
+            [(now - then).square().sum() for now, then in zip(self.directions.parameters(), self._start, strict=True)]
+        )
+        return {
+            "margin": click_margin_loss(self.data, rows, score, self.settings),
+            "anchor": self.settings.anchor * drift.sum(),
+        }

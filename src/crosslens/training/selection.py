@@ -1,0 +1,100 @@
+"""Tries settings and methods, and lets validation data choose among them."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+from crosslens.errors import ModelError
+from crosslens.models.pipeline import Pipeline
+from crosslens.progress import Progress
+from crosslens.training.export import exported
+from crosslens.training.lessons import Lesson
+from crosslens.training.loop import Fit, fit
+from crosslens.training.methods import METHODS, recipe
+
+_FIRST_STAGE = "adapter"
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A fitted method, and how it spoils free-text search, if it does."""
+
+    name: str
+    fit: Fit
+    spoils: str | None
+
+
+@dataclass
+class Contest:
+    """Fits methods to one lesson. `store_regions` is called before a method that needs them."""
+
+    lesson: Lesson
+    seed: int
+    progress: Progress
+    store_regions: Callable[[], object] = int
+    _fits: dict[str, Candidate] = field(default_factory=dict)
+
+    def winner(self, name: str, settings: dict[str, Any]) -> tuple[Candidate, list[Candidate]]:
+        """Return the best candidate, preferring any that leaves free-text search intact, and all that were tried."""
+        if name != "auto":
+            return (only := self.candidate(name, settings)), [only]
+        names = [
+            name
+            for name, entry in METHODS.items()
+            if entry.auto and self.lesson.source in entry.learns_from and entry.hashes == ("bits" in settings)
+        ]
+        if not names:
+            raise ModelError("Codes are learned from labels or captions, not from clicks. Add --from labels.")
+        if unknown := set(settings) - {setting for name in names for setting in METHODS[name].defaults}:
+            raise ModelError(
+                f"None of {', '.join(names)} has the setting {min(unknown)!r}. Name a method with --method."
+            )
+        tried, refusals = [], []
+        for name in names:
+            try:
+                tried.append(
+                    self.candidate(
+                        name, {key: value for key, value in settings.items() if key in METHODS[name].defaults}
+                    )
+                )
+            except ModelError as error:  # such as quadruplets on two classes
+                refusals.append(error)
+        if not tried:
+            raise refusals[0]
+        return max(tried, key=lambda candidate: (not candidate.spoils, candidate.fit.score)), tried
+
+    def candidate(self, name: str, given: dict[str, Any]) -> Candidate:
+        """Fit one method with each of its `choices` that the user has not fixed, and keep the best."""
+        entry, lesson = recipe(name), self.lesson
+        if lesson.source not in entry.learns_from:
+            raise ModelError(
+                f"{name} learns from {entry.learns_from.replace(' ', ' or ')}, not {lesson.source}. Change --from."
+            )
+        if (key := repr((name, given))) in self._fits:
+            return self._fits[key]
+        if entry.method.needs_regions(entry.settings(given)):
+            self.store_regions()
+        reranks_clicks = lesson.source == "clicks" and name != _FIRST_STAGE
+        rows = lesson.rows(self._first_stage if reranks_clicks else None)
+        open_choices = {setting: values for setting, values in entry.method.choices.items() if setting not in given}
+        grid = [dict(zip(open_choices, values, strict=True)) for values in itertools.product(*open_choices.values())]
+        fits = (
+            fit(
+                partial(entry.method, rows, entry.settings(given | point)),
+                lesson.judge,
+                seed=self.seed,
+                progress=self.progress,
+                title=f"Training {name}",
+            )
+            for point in grid
+        )
+        best = max(fits, key=lambda one: one.score)
+        self._fits[key] = Candidate(name, best, lesson.judge.spoils(best.method.pipeline()))
+        return self._fits[key]
+
+    @cached_property
+    def _first_stage(self) -> Pipeline:
+        """Every click model's shortlist comes from a first stage that has learned from the same clicks."""
+        return exported(self.candidate(_FIRST_STAGE, {}).fit.method)
