@@ -3,7 +3,19 @@
 import importlib
 import sys
 
-NAMES = ("indexing", "accuracy", "queries", "tables", "fusion", "weak")
+NAMES = (
+    "indexing",
+    "accuracy",
+    "queries",
+    "tables",
+    "fusion",
+    "weak",
+    "learning",
+    "hashing",
+    "scale",
+    "clicks",
+    "serving",
+)
 
 for name in sys.argv[1:] or NAMES:
     if name not in NAMES:

@@ -74,7 +74,7 @@ def main():
         encoder = load_encoder(*name_encoder(None), preset)
         checkpoint, size = encoder.checkpoint, encoder.resolution
         statistics = measure(
-            lambda layers: vision_tower(checkpoint, layers, resolution=size),  # noqa: B023
+            lambda layers: vision_tower(checkpoint, layers, resolution=size),
             map(encoder.preprocess, photos),
             skip=FRAGILE,
         )

@@ -22,7 +22,7 @@ def side_by_side(contenders, inputs, rounds=3):
     for turn in range(rounds):
         for name, work in contenders.items():
             work(inputs[-1])
-            times[name] += [seconds(lambda: work(one)) for one in inputs[turn:-1:rounds] or inputs]  # noqa: B023
+            times[name] += [seconds(lambda: work(one)) for one in inputs[turn:-1:rounds] or inputs]
     return {name: statistics.median(values) for name, values in times.items()}
 
 

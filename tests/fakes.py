@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import sys
 import time
 
 import numpy as np
@@ -87,4 +88,8 @@ if __name__ == "__main__":
     from crosslens.ingest import streaming
 
     encoders.load_encoder, streaming.COMMIT_SECONDS = load_fake, 0.02
+    if "serve" in sys.argv:
+        from crosslens.server import jobs
+
+        jobs.COMMAND = [sys.executable, "-m", "tests.fakes"]
     main(prog_name="crosslens")

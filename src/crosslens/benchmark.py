@@ -123,7 +123,7 @@ class Benchmark:
 
     def _split(self, seed: int) -> Dataset:
         data = self._data
-        labels = [[data.label_names[column] for column in np.flatnonzero(row)] for row in data.labels]
+        labels = [[data.label_names[column] for column in np.flatnonzero(row).tolist()] for row in data.labels]
         if self.test_size:
             names = splits.by_counts(len(data), self.test_size, self.train_size, seed)
         elif self.resplit or not {"train", "test"} <= set(data.splits):
@@ -131,6 +131,10 @@ class Benchmark:
         else:
             names = [name or "train" for name in data.splits.tolist()]
         return replace(data, splits=np.array(splits.with_validation(labels, names, seed)))
+
+    def _store_regions(self) -> None:
+        if self._data.item_inputs:
+            store_regions(self._collection.searchers(), self.progress)
 
     def _on_pairs(self, variants: list[tuple[str, dict[str, Any], dict[str, Any]]], seed: int) -> list[Run]:
         data, relevance = self._split(seed), self._relevance
@@ -145,7 +149,7 @@ class Benchmark:
             lesson,
             seed,
             self.progress,
-            lambda: data.item_inputs and store_regions(self._collection.searchers(), self.progress),
+            self._store_regions,
         )
         test, runs = task(data, "test", relevance, gallery=gallery), []
         for name, given, point in variants:

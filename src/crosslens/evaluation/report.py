@@ -19,6 +19,9 @@ body { font: 15px/1.5 system-ui, sans-serif; max-width: 1100px; margin: 2em auto
 table { border-collapse: collapse; font-variant-numeric: tabular-nums } div { overflow-x: auto }
 td, th { padding: .3em .8em; border-bottom: 1px solid #dde; text-align: left; white-space: nowrap }
 img { max-width: 100% } h2 { margin-top: 2em }"""
+_PAGE = """<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title><style>{style}</style>
+<h1>{title}</h1><p>Test data; mean ± standard deviation over {seeds} seeds.
+Validation data chose all settings and epochs.</p>{sections}</html>"""
 _PLOTS = {"axes.spines.top": False, "axes.spines.right": False, "font.size": 9, "text.parse_math": False}
 _MOST_CLASSES = 40
 Groups = dict[str, list[Run]]
@@ -46,8 +49,7 @@ def report_page(results: Results) -> str:
                 for title, figure in draw(groups, results.measure)
             ]
     title = html.escape(f"crosslens benchmark: {results.source}")
-    note = f"Test data; mean ± standard deviation over {summary['seeds']} seeds. Validation data chose all settings and epochs."
-    return f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title><style>{_STYLE}</style><h1>{title}</h1><p>{note}</p>{"".join(sections)}</html>'
+    return _PAGE.format(title=title, style=_STYLE, seeds=summary["seeds"], sections="".join(sections))
 
 
 def _table(rows: Sequence[Sequence[str]]) -> str:
@@ -60,7 +62,8 @@ def _table(rows: Sequence[Sequence[str]]) -> str:
 
 def _image(figure: Figure, description: str) -> str:
     figure.savefig(buffer := io.BytesIO(), format="svg")
-    return f'<img alt="{html.escape(description)}" src="data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}">'
+    content = base64.b64encode(buffer.getvalue()).decode()
+    return f'<img alt="{html.escape(description)}" src="data:image/svg+xml;base64,{content}">'
 
 
 def _panels(count: int, columns: int = 3, height: float = 3.0) -> tuple[Figure, list[Any]]:

@@ -17,10 +17,10 @@ _ROWS, _PAIRS = 2048, 16_384
 
 @dataclass(frozen=True, kw_only=True)
 class Weights:
-    """How much each signal counts beside the pixels' z-score. `benchmarks/fusion.py` chose the defaults."""
+    """How much each signal counts beside the pixels' z-score. docs/results.md says where the defaults come from."""
 
     captions: float = 0.5
-    keywords: float = 2.0
+    keywords: float = 4.0
     wordless: float = 0.5
     """An item with no caption gets this much more of its pixel score, in place of what words would add."""
 
@@ -75,13 +75,13 @@ class Pipeline:
         projected = self.run(side, vectors)
         return unit(np.where(projected >= 0, 1, -1).astype(np.float32)) if self.wiring.bits else projected
 
-    def queries(self, texts: Floats) -> tuple[Floats, Floats]:
+    def adapt(self, texts: Floats, projected: Floats) -> tuple[Floats, ...]:
         """Return what to compare with the projected images, and what to compare with the captions."""
-        projected = self.project("text", texts)
-        if "adapt" not in self.graphs:
-            return projected, texts
-        for_pixels, for_captions = self.graphs["adapt"](texts, projected)
-        return for_pixels, for_captions
+        return self.graphs["adapt"](texts, projected) if "adapt" in self.graphs else (projected, texts)
+
+    def queries(self, texts: Floats) -> Floats:
+        """Return texts as they meet the projected images."""
+        return self.adapt(texts, self.project("text", texts))[0]
 
     def score_pairs(self, query_states: Floats, item_states: Floats) -> Floats:
         """Score every query against every item, a block at a time."""

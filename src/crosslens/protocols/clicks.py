@@ -17,13 +17,13 @@ from crosslens.search.searcher import Searcher
 from crosslens.store.clicks import UNKNOWN_POSITION, tallies
 from crosslens.store.terms import terms
 
-MAX_QUERIES = 20_000
+MAX_QUERIES = 10_000
 MIN_QUERIES = 30
 MEASURE = "ndcg@10"
 _LAST_POSITION = 100
-_JUDGED_QUERIES = 300
+_JUDGED_QUERIES = 400
 _STRANGERS = 100
-_GRADES = 20
+_GRADES, _MOST_APPEAL = 20, 10  # one click far down a list must not outweigh everything else
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,8 @@ class ClickLog:
         most = np.zeros(len(self.queries), np.float32)
         np.maximum.at(most, self.rows, self.clicks)
         by_count = np.log1p(self.clicks) / np.log1p(most[self.rows]).clip(1e-6)
-        return np.where(self.exposure > 0, self.clicks / (self.exposure + 0.3), by_count).clip(0, 1)
+        by_looks = np.minimum(self.clicks / self.exposure.clip(1e-6), _MOST_APPEAL)
+        return np.asarray(np.where(self.exposure > 0, by_looks, by_count), np.float32)
 
     def keep(self, chosen: Mask) -> "ClickLog":
         """Keep some queries."""

@@ -52,7 +52,7 @@ class FreeTextCheck:
                 return f"captions find their own image {after:.0%} of the time, down from {before:.0%}"
         elif self._data.aligned and self._searcher:
             queries, images, acceptable = self._everyday
-            first = (pipeline.queries(queries)[0] @ pipeline.project("image", images).T).argmax(axis=1)
+            first = (pipeline.queries(queries) @ pipeline.project("image", images).T).argmax(axis=1)
             if (misses := 1 - acceptable[np.arange(len(first)), first].mean()) > _ALLOWED_MISSES:
                 return f"{misses:.0%} of everyday words no longer find their subject first"
         return None

@@ -99,7 +99,7 @@ class Task:
         return lambda rows: np.equal(asked.keys[rows, None], held.keys)
 
     def _scores(self, pipeline: Pipeline, pictures: Dataset, texts: Floats, from_image: bool) -> Callable[[slice], Any]:
-        images, queries = pipeline.project("image", pictures.images), pipeline.queries(texts)[0]
+        images, queries = pipeline.project("image", pictures.images), pipeline.queries(texts)
         asked, held = (images, queries) if from_image else (queries, images)
         if pipeline.wiring.bits:
             codes, tiles = pack(asked > 0)[:, None], to_tiles(pack(held > 0))

@@ -13,13 +13,14 @@ from crosslens.store import keywords
 from crosslens.store.terms import codes, content_words, phrase
 
 K1, B = 1.2, 0.75
+_SHORT_QUERY = 3  # a longer one describes a scene, which another writer would put in other words
 
 
 class WordMatch(NamedTuple):
     """How each item's words meet a query, indexed by item key."""
 
     scores: Floats
-    """BM25 over the query's total IDF: about 1 for an item with every word, and small for one stray word."""
+    """BM25 over the query's total IDF: about 1 for all of a short query's words, and small for one stray word."""
     complete: Mask
     exact: Mask
     """The query is one of the item's keywords, or contains its id or product code."""
@@ -53,6 +54,7 @@ class KeywordIndex:
             scores[keys] += idf * saturation
             found[keys] += 1
             total += idf
+        total *= max(1, len(stems) / _SHORT_QUERY)
         phrases = [spelling for spelling in (phrase(text), *codes(text)) if spelling]
         exact = snapshot.mask(keywords.exact_matches(snapshot.database, phrases, self._columns))
         return WordMatch(scores / np.float32(total), found == max(len(stems), 1), exact)

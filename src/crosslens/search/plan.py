@@ -62,10 +62,12 @@ def plan_for_images(
             allowed & ((words.scores > 0) | words.exact),
         )
     texts = [part for part in parts if part.kind == "text"]
-    queries = [[vector[0] for vector in view.pipeline.queries(part.vector[None])] for part in texts]
-    for_pixels, for_captions = (
-        [replace(part, vector=both[which]) for part, both in zip(texts, queries, strict=True)] for which in (0, 1)
-    )
+    for_pixels, for_captions = [], []
+    for part in texts:
+        projected = view.pipeline.project("text", part.vector[None])
+        adapted = view.pipeline.adapt(part.vector[None], projected)
+        for_pixels.append(replace(part, vector=adapted[0][0], untaught=projected[0]))
+        for_captions.append(replace(part, vector=adapted[1][0], untaught=part.vector))
     aimed = [(view.images, part) for part in for_pixels] + [
         (snapshot.images, part) for part in parts if part.kind != "text"
     ]

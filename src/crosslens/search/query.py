@@ -63,6 +63,8 @@ class Part:
     kind: Literal["text", "image", "vector"]
     vector: Floats
     weight: float = 1.0
+    untaught: Floats | None = None
+    """For an adapted query: what it was before, which sets its scale."""
     match_threshold: float = 0.106
     """As `Encoder.match_threshold`. The default serves a user's own vector, which needs no encoder."""
 

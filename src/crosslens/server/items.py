@@ -85,6 +85,12 @@ def read_thumbnail(site: TheSite, key: Key, size: Literal["small", "large"] = "s
     return Response(content, media_type="image/jpeg", headers={"cache-control": "private, max-age=300"})
 
 
+@previews.get("/thumbnail", response_class=Response, responses=_BINARY)
+def read_thumbnail_by_id(site: TheSite, id: Annotated[Text, Query()]) -> Response:
+    """Return the small preview of the item with this id."""
+    return read_thumbnail(site, site.collection.item(site.own_id(id)).key)
+
+
 @private.get("/items/{key}/original", response_class=Response, responses=_BINARY)
 def read_original(site: TheSite, key: Key) -> Response:
     """Return the file as it is."""

@@ -84,7 +84,7 @@ class Policy:
                 raise QueryError(f"There is no filter {name!r} here.")
 
     def show(self, item: Item) -> dict[str, Any]:
-        """Return an item or hit for a response. An id can be a path, so a public one is the key unless `id` is listed."""
+        """Return an item or hit for a response. An id can be a path, so the public get the key unless it is listed."""
         whole = vars(item)
         if not self.public:
             return whole

@@ -30,8 +30,8 @@ class Search(Body):
     where: Annotated[list[Text], Field(max_length=16)] = []
     mode: Mode = "hybrid"
     target: Target = "images"
-    k: int = Field(10, ge=1, le=MAX_K)
-    offset: int = Field(0, ge=0, le=MAX_OFFSET)
+    k: int = Field(default=10, ge=1, le=MAX_K)
+    offset: int = Field(default=0, ge=0, le=MAX_OFFSET)
     model: Text | None = None
     explain: bool = False
     rescore: bool = False

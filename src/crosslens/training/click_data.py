@@ -57,23 +57,24 @@ class ClickData:
         clicks, exposure, appeal = tensor(matrices)
         return tensor(items), clicks, exposure, appeal
 
-    def fused(self, rows: Tensor, items: Tensor, queries: Sequence[Tensor], weights: Tensor) -> Tensor:
+    def fused(self, rows: Tensor, items: Tensor, queries: Sequence[Tensor], weights: Tensor, bm25: Tensor) -> Tensor:
         """Return the first stage's scores, with gradients for the two queries and for the `Weights`."""
         (vectors, sample), (places, captions, caption_sample) = self.pixels, self.captions
-        pixels = _z_scores(queries[0], vectors[items], sample)
+        pixels = _z_scores(queries[0], self.projected_texts[rows], vectors[items], sample)
         own = places[items]
-        each = _z_scores(queries[1], captions[own.flatten()], caption_sample).unflatten(1, own.shape)
+        each = _z_scores(queries[1], self.texts[rows], captions[own.flatten()], caption_sample).unflatten(1, own.shape)
         closest, trust = each.masked_fill(own < 0, -1e4).amax(dim=2), self.trust * (own[:, 0] >= 0)
         terms = fuse(
             Weights(**dict(zip(asdict(Weights()), weights, strict=True))),
             pixels,
             closest,
-            self._bm25(rows, items),
+            bm25,
             trust,
         )
         return torch.stack(list(terms.values())).sum(dim=0)
 
-    def _bm25(self, queries: Tensor, items: Tensor) -> Tensor:
+    def bm25(self, queries: Tensor, items: Tensor) -> Tensor:
+        """Return the keyword signal for each query and item."""
         keys = self.keys[items.cpu().numpy()]
         return tensor(
             np.stack([self.base.words.match(self.log.queries[query]).scores[keys] for query in queries.tolist()])
@@ -106,8 +107,8 @@ class ClickData:
         return tensor(places), tensor(snapshot.captions.rows(theirs[kept])), tensor(snapshot.captions.sample)
 
 
-def _z_scores(queries: Tensor, vectors: Tensor, sample: Tensor) -> Tensor:
-    typical = queries @ sample.T
+def _z_scores(queries: Tensor, untaught: Tensor, vectors: Tensor, sample: Tensor) -> Tensor:
+    typical = untaught @ sample.T
     return (queries @ vectors.T - typical.mean(dim=1, keepdim=True)) / (
         typical.var(dim=1, keepdim=True, correction=0) + 1e-6
     ).sqrt()

@@ -56,7 +56,7 @@ class Hashing(Method):
         batch_size: int = 128
         learning_rate: float = 1e-3
         half_precision: bool = True
-        hidden: int = 1024
+        hidden: int = 512
         dropout: float = 0.3
         sgd: bool = False
 

@@ -1,14 +1,14 @@
 """Ours, for clicks: start from the default search, and learn only what the log shows to be wrong with it.
 
-    score = z(pixels · (q + A q̃)) + w_c z(caption · (q + B q̃)) + w_k BM25  [+ AMC's attention]
+    score = z(pixels · (q + A q)) + w_c z(caption · (q + B q)) + w_k BM25  [+ AMC's attention]
 
-q̃ is the standardised query, and A and B start at zero. A linear map of the items equals one of the query, so
-no item is projected again. The loss is a softmax over each query's results, weighted by how much each was
-looked at, and random items. Its targets are the clicks, so position bias cancels.
+A and B start at zero, and act between the principal directions of the queries and of the items. A linear map of
+the items equals one of the query, so no item is projected again. The loss is a softmax over each query's results,
+weighted by how much each was looked at, and other items. Its targets are the clicks, so position bias cancels.
 """
 
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -17,9 +17,8 @@ from crosslens.models.pipeline import PROJECTOR, Weights, Wiring
 from crosslens.training.click_data import ClickData
 from crosslens.training.method import Losses, Method, Schedule
 from crosslens.training.methods.amc import Amc
-from crosslens.training.pairs import Standardise
 
-_STRANGERS = 256
+_STRANGERS, _DIRECTIONS = 2048, 160
 
 
 def click_softmax_loss(logits: Tensor, clicks: Tensor, exposure: Tensor, unseen: float) -> Tensor:
@@ -31,31 +30,52 @@ def click_softmax_loss(logits: Tensor, clicks: Tensor, exposure: Tensor, unseen:
     return (-(clicks * chances).sum(dim=1) / total.sqrt()).sum() / total.sqrt().sum()
 
 
+def principal(x: Tensor) -> Tensor:
+    """Return the leading directions as columns, partly whitened, and scaled to give coordinates of length one."""
+    centred = x - x.mean(dim=0)
+    _, spreads, directions = torch.linalg.svd(centred, full_matrices=False)
+    basis = directions[:_DIRECTIONS].T * (spreads[:_DIRECTIONS] + 1e-3 * spreads[0] + 1e-9) ** -0.3
+    return torch.as_tensor(basis / (centred @ basis).norm(dim=1).mean().clamp(min=1e-6 * basis.abs().max().item()))
+
+
 class Adapter(Method):
-    """Needs clicks. It changes the first stage, and costs nothing at search time but one small matrix product."""
+    """Needs clicks. The loss is nearly convex, so L-BFGS solves it outright and no epoch has to be chosen."""
 
     @dataclass(frozen=True, kw_only=True)
     class Settings(Schedule):
-        """`unseen` is how surely an item that was never shown counts as unwanted."""
+        """`decay` pulls A and B to zero. `unseen` is how surely an item that was never shown counts as unwanted."""
 
-        epochs: int = 60
-        patience: int = 6
-        batch_size: int = 64
-        learning_rate: float = 1e-2
-        step: float = 3e-4
-        decay: float = 1e-3
-        unseen: float = 0.3
+        epochs: int = 0
+        batch_size: int = 256
+        iterations: int = 20
+        decay: float = 5.0
+        unseen: float = 1.0
+
+    choices: ClassVar = {"decay": (2.0, 8.0)}
+    centre: Tensor
+    query_basis: Tensor
+    pixel_basis: Tensor
+    caption_basis: Tensor
 
     def __init__(self, data: ClickData, settings: Settings) -> None:
         super().__init__(data, settings)
-        self.standardise = Standardise(data.texts)
-        self.for_pixels, self.for_captions = (
-            nn.Linear(data.texts.shape[1], side.shape[1], bias=False) for side in (data.projected_texts, data.texts)
+        self.register_buffer("centre", data.texts.mean(dim=0))
+        self.register_buffer("query_basis", principal(data.texts))
+        # Items' scores are divided by their spread, which this undoes, so that one decay suits both maps.
+        for name, queries, sample in (
+            ("pixel", data.projected_texts, data.pixels[1]),
+            ("caption", data.texts, data.captions[2]),
+        ):
+            self.register_buffer(
+                f"{name}_basis", 10 * principal(sample) * (queries[:256] @ sample.T).std(dim=1, correction=0).mean()
+            )
+        self.a, self.b = (
+            nn.Parameter(data.texts.new_zeros(self.query_basis.shape[1], basis.shape[1]))
+            for basis in (self.pixel_basis, self.caption_basis)
         )
-        for parameter in self.parameters():
-            nn.init.zeros_(parameter)
-        self.log_weights = nn.Parameter(torch.tensor(list(asdict(Weights()).values())).log())
-        self.sharpness = nn.Parameter(torch.zeros(()))
+        self.log_weights = nn.Parameter(data.texts.new_tensor(list(asdict(Weights()).values())).log())
+        self.sharpness = nn.Parameter(data.texts.new_zeros(()))
+        self._solve()
 
     def wiring(self) -> Wiring:
         """Give the learned fusion weights."""
@@ -67,19 +87,41 @@ class Adapter(Method):
 
     def adapt(self, texts: Tensor, projected: Tensor) -> tuple[Tensor, Tensor]:
         """Return the queries for pixels and for captions."""
-        standard = self.settings.step * self.standardise(texts)
-        return projected + self.for_pixels(standard), texts + self.for_captions(standard)
+        coordinates = (texts - self.centre) @ self.query_basis
+        return (
+            projected + coordinates @ self.a @ self.pixel_basis.T,
+            texts + coordinates @ self.b @ self.caption_basis.T / Weights.captions,
+        )
 
-    def losses(self, rows: Tensor) -> Losses:
-        """Return the click loss, and the pull back to the default search."""
-        items, clicks, exposure, _ = self.data.logged(rows, _STRANGERS)
-        queries = self.adapt(self.data.texts[rows], self.data.projected_texts[rows])
-        logits = self.sharpness.exp() * self.data.fused(rows, items, queries, self.log_weights.exp())
-        size = self.for_pixels.weight.square().mean() + self.for_captions.weight.square().mean()
-        return {
-            "clicks": click_softmax_loss(logits, clicks, exposure, self.settings.unseen),
-            "size": self.settings.decay * size,
-        }
+    def _solve(self) -> None:
+        data, settings = self.data, self.settings
+        blocks = []
+        for rows in self.batches():
+            items, clicks, exposure, _ = data.logged(rows, _STRANGERS)
+            blocks.append((rows, items, clicks.to_sparse(), exposure.to_sparse(), data.bm25(rows, items)))
+        start = self.log_weights.detach().clone()
+        optimiser = torch.optim.LBFGS(self.parameters(), max_iter=settings.iterations, line_search_fn="strong_wolfe")
+
+        def loss() -> Tensor:
+            optimiser.zero_grad()
+            total = (
+                settings.decay
+                * (self.a.square().sum() + self.b.square().sum() + (self.log_weights - start).square().sum())
+                / len(data)
+            )
+            total.backward()
+            for rows, items, clicks, exposure, bm25 in blocks:
+                fused = data.fused(
+                    rows, items, self.adapt(data.texts[rows], data.projected_texts[rows]), self.log_weights.exp(), bm25
+                )
+                part = click_softmax_loss(
+                    self.sharpness.exp() * fused, clicks.to_dense(), exposure.to_dense(), settings.unseen
+                ) / len(blocks)
+                part.backward()
+                total = total + part.detach()
+            return torch.as_tensor(total)
+
+        optimiser.step(loss)
 
 
 class Attentive(Amc):
@@ -89,10 +131,10 @@ class Attentive(Amc):
     class Settings(Amc.Settings):
         """Regions are used only if they are stored already."""
 
-        patience: int = 4
-        batch_size: int = 64
+        epochs: int = 3
+        batch_size: int = 32
         size: int = 48
-        unseen: float = 0.3
+        unseen: float = 1.0
 
     def __init__(self, data: ClickData, settings: Settings) -> None:
         super().__init__(
@@ -118,7 +160,16 @@ class Attentive(Amc):
         """Return the click loss."""
         data, first = self.data, self.data.base.view.pipeline
         items, clicks, exposure, _ = data.logged(rows, 0)
-        queries = [data.texts.new_tensor(query) for query in first.queries(data.texts[rows].cpu().numpy())]
-        base = data.fused(rows, items, queries, data.texts.new_tensor(list(asdict(first.wiring.weights).values())))
+        queries = [
+            data.texts.new_tensor(query)
+            for query in first.adapt(*(side[rows].cpu().numpy() for side in (data.texts, data.projected_texts)))
+        ]
+        base = data.fused(
+            rows,
+            items,
+            queries,
+            data.texts.new_tensor(list(asdict(first.wiring.weights).values())),
+            data.bm25(rows, items),
+        )
         logits = (10 * self.sharpness).exp() * (base + self.scores(data.texts[rows], items))
         return {"clicks": click_softmax_loss(logits, clicks, exposure, self.settings.unseen)}

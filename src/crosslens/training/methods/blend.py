@@ -19,7 +19,7 @@ from crosslens.training.method import Judge, Method, Schedule
 from crosslens.training.pairs import Pairs, unit
 
 _STRENGTHS = (0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.6, 1.0)
-_DOUBT = 0.25  # evidence much shorter than this is mostly noise, and is not stretched to full length
+_DOUBT = 0.1  # evidence much shorter than this is mostly noise, and is not stretched to full length
 
 
 class Evidence(nn.Module):
@@ -55,10 +55,10 @@ class Blend(Method):
         epochs: int = 0
         sharpness: float = 1.5
         ridge: float = 0.3
-        prior: float = 0.0
+        prior: float = 0.3
         strength: float = 0.0
 
-    choices: ClassVar = {"prior": (0.0, 0.5), "ridge": (0.1, 0.5)}
+    choices: ClassVar = {"prior": (0.0, 0.3), "ridge": (0.2, 1.0)}
     strength: Tensor
 
     def __init__(self, data: Pairs, settings: Settings) -> None:

@@ -1,9 +1,9 @@
 """DCMH's pairwise loss: Jiang and Li, Deep Cross-Modal Hashing, CVPR 2017.
 
-    J = Σ_ij [softplus(θ_ij) − S_ij θ_ij] + γ ‖B − F‖² + η ‖Fᵀ1‖²,   θ_ij = ½ F_i · G_j
+    J = Σ_ij [softplus(θ_ij) − S_ij θ_ij] + γ (‖B − F‖² + ‖B − G‖²) + η (‖Fᵀ1‖² + ‖Gᵀ1‖²),   θ_ij = ½ F_i · G_j
 
-with the same terms for G. Each batch is compared with the other side's whole table, and J is divided by
-the number of those pairs.
+with B = sign(F + G), divided by the number of pairs. Unlike the paper, both networks train together, on the
+pairs within a batch, and η is small: at 1 it overwhelms the likelihood when few pairs are similar.
 """
 
 from dataclasses import dataclass
@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.nn import functional
 
-from crosslens.training.hashing import Alternating, Hashing
+from crosslens.training.hashing import Hashing, sign
 from crosslens.training.method import Losses
 from crosslens.training.pairs import similar
 
 
-class Dcmh(Alternating):
+class Dcmh(Hashing):
     """Needs labelled pairs."""
 
     @dataclass(frozen=True, kw_only=True)
@@ -24,17 +24,14 @@ class Dcmh(Alternating):
         """The weights of the quantisation and bit-balance terms."""
 
         gamma: float = 1.0
-        eta: float = 1.0
+        eta: float = 1e-3
 
     def losses(self, rows: Tensor) -> Losses:
-        """Return the three terms for the side in training."""
-        side = self.training_side
-        own = self.outputs(side, rows)
-        theta = own @ self.tables["text" if side == "image" else "image"].T / 2
-        likelihood = functional.softplus(theta) - similar(self.data.labels[rows], self.data.labels) * theta
-        column_sums = self.tables[side].sum(dim=0) + (own - own.detach()).sum(dim=0)
+        """Return the three terms."""
+        f, g = self.image(self.data.images[rows]).float(), self.text(self.data.texts[rows]).float()
+        theta, codes, labels = (f @ g.T).float() / 2, sign(f + g), self.data.labels[rows]
         return {
-            "pairs": likelihood.mean(),
-            "quantisation": self.settings.gamma * (self.codes[rows] - own).square().sum() / theta.numel(),
-            "balance": self.settings.eta * column_sums.square().sum() / theta.numel(),
+            "pairs": (functional.softplus(theta) - similar(labels, labels) * theta).mean(),
+            "quantisation": self.settings.gamma * ((codes - f).square() + (codes - g).square()).sum() / theta.numel(),
+            "balance": self.settings.eta * (f.sum(dim=0).square() + g.sum(dim=0).square()).sum() / theta.numel(),
         }

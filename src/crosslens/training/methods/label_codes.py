@@ -45,10 +45,11 @@ class LabelCodes(Method):
         """`quantisation` pushes the outputs towards ±1."""
 
         bits: int = 64
-        patience: int = 30
-        batch_size: int = 256
-        learning_rate: float = 3e-3
-        hidden: int = 512
+        patience: int = 20
+        batch_size: int = 128
+        learning_rate: float = 1e-2
+        hidden: int = 1024
+        dropout: float = 0.1
         ridge: float = 0.1
         quantisation: float = 0.05
 
@@ -68,6 +69,7 @@ class LabelCodes(Method):
             for fold in range(_FOLDS):
                 held_out[folds == fold] = estimator(x, folds != fold)(x[folds == fold])
         self.coder = nn.Sequential(
+            nn.Dropout(settings.dropout),
             nn.Linear(targets.shape[1], settings.hidden),
             nn.ReLU(),
             nn.Linear(settings.hidden, settings.bits),

@@ -30,14 +30,14 @@ class Qdcmh(Alternating):
     class Settings(Hashing.Settings):
         """α1 is `margin` × bits, and α2 is `second_margin` × α1."""
 
-        margin: float = 1.0
+        margin: float = 0.75
         second_margin: float = 0.5
         second_hinge: bool = True
         beta: float = 1.0
-        gamma: float = 0.2
+        gamma: float = 2.0
         redraw: bool = True
 
-    choices: ClassVar = {"margin": (0.5, 1.0), "second_margin": (0.0, 0.5)}
+    choices: ClassVar = {"margin": (0.6, 0.9), "second_margin": (0.0, 0.25)}
 
     def __init__(self, data: Pairs, settings: Settings) -> None:
         super().__init__(data, settings)
@@ -85,4 +85,4 @@ class Triplet(Qdcmh):
 
         second_hinge: bool = False
 
-    choices: ClassVar = {"margin": (0.5, 1.0)}
+    choices: ClassVar = {"margin": (0.6, 0.9)}

@@ -1,0 +1,113 @@
+"""Learning from the shop's simulated clicks, and AMC's other two experiments on Flickr8k."""
+
+import sys
+from collections import defaultdict
+
+import numpy as np
+
+from benchmarks.data import DATA, WORK, collection, default_encoder, fresh, rows
+from benchmarks.learning import show
+from benchmarks.measure import CROSSLENS, run, side_by_side, table
+from crosslens.sources.queries import read_queries
+
+SHOP = DATA / "shop"
+VARIANTS = "amc-image amc-image-attention amc-keywords amc-keywords-attention late-fusion bilinear rcca amc"
+IMPORT = "import sys, crosslens; crosslens.Collection(sys.argv[1]).import_clicks(sys.argv[2])"
+
+
+def shop():
+    shop, queries = collection("shop"), read_queries(SHOP / "queries.tsv")
+    shop.models.use("zero-shot")
+    took, memory, *_ = run(*CROSSLENS, "train", "--clicks", SHOP / "clicks.tsv", "-c", shop.path)
+    (WORK / "new.tsv").write_text(
+        "".join(f"{name}\t{text}\n" for name, text in queries.items() if name.startswith("new"))
+    )
+
+    def ndcg(model):
+        files = (SHOP / "queries.tsv", WORK / "new.tsv")
+        return [
+            shop.evaluate(model, queries=file, qrels=SHOP / "qrels.txt", measures=["ndcg@10"])["text_to_image"][
+                "ndcg@10"
+            ]
+            for file in files
+        ]
+
+    lines = [
+        ["zero-shot", *ndcg("zero-shot"), ""],
+        [f"`train --clicks`, active: {shop.models.active}", *ndcg(None), f"{took:.0f} s, {memory:.0f} MB"],
+    ]
+    table("Shop, nDCG@10 (simulated shoppers)", ["Model", "All queries", "Not in the log", "Whole command"], lines)
+    shop.models.use("zero-shot")
+    show(
+        "Shop, AMC's variants (simulated shoppers)",
+        "shop",
+        f"zero-shot adapter {VARIANTS}",
+        clicks=SHOP / "clicks.tsv",
+        queries=SHOP / "queries.tsv",
+        qrels=SHOP / "qrels.txt",
+    )
+    view = shop.searchers().get(shop.train("amc", settings={"epochs": 1}).name).view
+    shop.models.use("zero-shot")
+    vector, keys = default_encoder().encode_texts(["shoes"])[0], np.arange(1, 2000, 10)
+    times = side_by_side(
+        {
+            "Encoding": lambda text: default_encoder().encode_texts([text]),
+            "Reranking 200": lambda _: view.score_items(vector, keys),
+        },
+        list(queries.values())[:91],
+    )
+    table("Reranking by AMC", list(times), [[f"{1000 * took:.2f} ms" for took in times.values()]])
+
+
+def importing():
+    header, *lines = (SHOP / "clicks.tsv").read_text().splitlines()
+    for copies in (8, 84):
+        folder = fresh("import")
+        collection("shop").database().execute("VACUUM INTO ?", str(folder / "collection.sqlite"))
+        with (folder / "log.tsv").open("w") as file:
+            file.writelines([f"{header}\n", *(f"{copy}-{line}\n" for copy in range(copies) for line in lines)])
+        took, memory, *_ = run(sys.executable, "-c", IMPORT, folder, folder / "log.tsv")
+        yield f"{copies * len(lines):,}", f"{took:.0f} s", f"{memory:.0f} MB"
+
+
+def human_judgements():
+    """Each judged caption is a query, and ranks the images that it was judged against."""
+    captions = {f"{row['path'].name}#{n}": text for row in rows("flickr8k") for n, text in enumerate(row["captions"])}
+    gradings = {
+        "ExpertAnnotations.txt": (lambda cells: round(np.mean(list(map(int, cells)))) - 1, (5,)),
+        "CrowdFlowerAnnotations.txt": (lambda cells: int(float(cells[0]) > 0.5), (5, 10, 15, 20, 25)),
+    }
+    for name, (grade, cuts) in gradings.items():
+        judged = defaultdict(list)
+        for image, caption, *cells in map(str.split, (DATA / "flickr8k" / name).read_text().splitlines()):
+            judged[caption].append(f"{caption} 0 images/{image} {grade(cells)}\n")
+        (WORK / "qrels").write_text("".join(line for own in judged.values() for line in own))
+        (WORK / "queries").write_text("".join(f"{caption}\t{captions[caption]}\n" for caption in judged))
+        found = collection("flickr8k").evaluate(
+            "zero-shot", queries=WORK / "queries", qrels=WORK / "qrels", judged_only=True
+        )["text_to_image"]
+        for k in cuts:
+            kept = found.get("queries_kept", {}).get(f"ndcg@{k}", found["queries"])
+            yield (
+                name.removesuffix("Annotations.txt"),
+                k,
+                found[f"ndcg@{k}"],
+                found[f"dcg@{k}"],
+                f"{kept} of {found['queries']}",
+            )
+
+
+def main():
+    shop()
+    table(
+        "Flickr8k's human judgements, zero-shot",
+        ["Judges", "k", "nDCG", "Clickture's normaliser", "Queries kept"],
+        human_judgements(),
+    )
+    show(
+        "Flickr8k test, R@1, with suggested keywords",
+        "flickr8k",
+        "zero-shot amc auto",
+        settings={"margin": 0.2, "pixels": "plain"},
+    )
+    table("Importing copies of the shop's log", ["Rows", "Time", "Memory"], importing())

@@ -1,0 +1,73 @@
+"""Training from labels, on real data."""
+
+import torch
+
+from benchmarks.data import DATA, WORK, collection
+from benchmarks.measure import seconds, table
+from crosslens.benchmark import Benchmark
+from crosslens.progress import silent
+from crosslens.protocols.from_collection import dataset_of
+from crosslens.protocols.retrieval import task
+from crosslens.training import lessons
+from crosslens.training.loop import fit
+from crosslens.training.methods.dscmr import Dscmr
+
+
+class Indexed(Benchmark):
+    """Reuses the collection that other benchmarks have encoded."""
+
+    @property
+    def _collection(self):
+        return collection(self.source.name)
+
+
+def show(title, dataset, methods, kind=Indexed, **options):
+    heading, *rows = (
+        kind(source=DATA / dataset, methods=methods.split(), workspace=WORK, **{"seeds": 1} | options).run().table()
+    )
+    table(title, heading, [row for row in rows if not row[0].startswith("queries")])
+
+
+class AuthorsDscmr(Dscmr):
+    """PyTorch's own initial weights and plain Adam, as in the authors' code."""
+
+    def __init__(self, data, settings):
+        super().__init__(data, settings)
+        for layer in self.modules():
+            if isinstance(layer, torch.nn.Linear):
+                layer.reset_parameters()
+
+    def optimiser(self):
+        return torch.optim.Adam(self.parameters(), 1e-4, betas=(0.5, 0.999))
+
+
+def against_the_authors_recipe():
+    searchers = collection("pascal").searchers()
+    data = dataset_of(searchers.snapshot(), searchers.encoder)
+    lesson, fits = lessons.from_pairs(data, "labels", lambda pipeline: None), []
+    recipes = {
+        "crosslens": (Dscmr, {}),
+        "500 epochs in float32": (AuthorsDscmr, {"patience": 500, "half_precision": False}),
+    }
+    for name, (method, settings) in recipes.items():
+        build = lambda: method(lesson.rows(None), Dscmr.Settings(**settings))  # noqa: E731
+        took = seconds(lambda: fits.append(fit(build, lesson.judge, seed=0, progress=silent, title=name)))
+        yield (
+            name,
+            f"{took:.1f} s",
+            fits[-1].best_epoch,
+            float(task(data, "test", "label").per_item(fits[-1].method.pipeline()).mean()),
+        )
+
+
+def main():
+    show("Pascal Sentence", "pascal", "zero-shot cca dcca dscmr dscmr1 dscmr2 dscmr3 dscmr4 relation auto")
+    show("Pascal Sentence, 5 random 800/100/100 splits", "pascal", "zero-shot dscmr blend", seeds=5, resplit=True)
+    pascal, rows = collection("pascal"), []
+    for name in ("zero-shot", pascal.train("blend").name):
+        rows.append([name, pascal.evaluate(name, relevance="pair")["text_to_image"]["hit@1"]])
+    table("Pascal Sentence test, caption to own image", ["Model", "R@1"], rows)
+    show("Wikipedia features", "features/wikipedia", "cca dcca dscmr relation blend", Benchmark)
+    table(
+        "DSCMR on cached Pascal features", ["Recipe", "Time", "Chosen epoch", "Test mAP"], against_the_authors_recipe()
+    )

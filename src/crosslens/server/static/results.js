@@ -1,0 +1,94 @@
+// Fetches the search in the address, a page at a time as the reader scrolls.
+import { tile } from "./grid.js";
+import { $, about, address, api, changeAddress, element } from "./shared.js";
+
+const PAGE = 60;
+const LAST_OFFSET = 10000;
+const list = $("#results");
+let current;
+
+export function showResults(image) {
+  current?.stop.abort();
+  const asked = address();
+  const request = {
+    q: asked.get("q")?.trim() || null,
+    like: asked.get("like"),
+    image,
+    exclude: asked.getAll("not"),
+    where: asked.getAll("where"),
+    target: asked.get("target") ?? "images",
+    explain: !about.public,
+  };
+  current = { request, searching: Boolean(request.q || request.like || image), offset: 0, stop: new AbortController() };
+  list.ariaBusy = "true";
+  if (!list.children.length) notice(null, "Loading…");
+  loadPage(current);
+}
+
+async function fetchPage(search) {
+  const { request, offset, stop: { signal } } = search;
+  if (!search.searching) {
+    const parameters = new URLSearchParams([["k", PAGE], ["offset", offset], ...request.where.map((one) => ["where", one])]);
+    return api(`items?${parameters}`, null, { signal });
+  }
+  const answer = await api("search", { ...request, k: PAGE, offset, query_id: search.id }, { signal });
+  search.id = answer.query_id;
+  return answer.hits;
+}
+
+async function loadPage(search) {
+  search.loading = true;
+  try {
+    const items = await fetchPage(search);
+    if (search !== current) return;
+    if (!search.offset) start(search, items);
+    list.append(...items.map((item) => tile(item, () => logClick(search, item))));
+    search.offset += PAGE;
+    search.loading = items.length < PAGE || (search.searching && search.offset > LAST_OFFSET);
+    // Observing afresh reports the marker again if this page did not push it out of sight.
+    nearEnd.disconnect();
+    nearEnd.observe($("#more"));
+  } catch (error) {
+    if (search !== current) return;
+    if (!search.offset) list.replaceChildren();
+    notice("That did not work", error.message, "Try again", () => (notice(), loadPage(search)));
+  }
+  list.ariaBusy = "false";
+}
+
+function start({ request, searching }, items) {
+  list.replaceChildren();
+  list.classList.toggle("captions", searching && request.target === "texts");
+  list.hidden = searching && items.length > 0 && items.every((item) => item.weak);
+  scrollTo(0, 0);
+  if (list.hidden) {
+    notice("No good match", "Try other words, or look at what came closest.", "Show the nearest", () => (notice(), (list.hidden = false)));
+  } else if (items.length) {
+    notice();
+  } else if (request.where.length) {
+    notice("Nothing passes these filters", null, "Remove the filters", () => changeAddress({ where: null }));
+  } else if (searching && request.target === "texts") {
+    notice("There are no captions", null, "Search the images", () => changeAddress({ target: null }));
+  } else {
+    notice("No photos yet", "They appear here as they are indexed. To add a folder, run: crosslens index FOLDER");
+  }
+}
+
+function notice(title, text, action, onclick) {
+  const parts = [title && element("h2", {}, title), text && element("p", {}, text), action && element("button", { onclick }, action)];
+  $("#notice").replaceChildren(...parts.filter(Boolean));
+}
+
+function logClick({ id, request }, item) {
+  if (!about.clicks || !request.q || request.image || request.like || request.target !== "images") return;
+  const event = { action_name: "click", query_id: id, user_query: request.q, event_attributes: { object: { object_id: item.id } } };
+  api("events", event).catch((error) => console.warn("The click was not logged:", error.message));
+}
+
+const nearEnd = new IntersectionObserver(
+  ([marker]) => marker.isIntersecting && !current.loading && !list.hidden && loadPage(current),
+  { rootMargin: "1200px" },
+);
+
+// While indexing, a nearly empty first screen fills up by itself.
+export const isSparse = () => current?.searching === false && list.children.length < PAGE;

@@ -1,0 +1,135 @@
+"""Codes, two-stage search and ready vectors."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks.generate import write_shard
+from crosslens import Collection, encoders
+from crosslens.encoders.base import unit
+from crosslens.errors import EncoderError, SourceError
+from crosslens.index import hamming, two_stage
+from crosslens.index.codes import nearest_in_numpy
+from crosslens.index.tiles import UNSCALED, pack, to_tiles
+from crosslens.store.vectors import Vectors
+from tests.conftest import ROOT, ids
+
+
+@given(
+    st.integers(1, 900),
+    st.sampled_from([8, 64, 72, 1024]),
+    st.integers(1, 2),
+    st.booleans(),
+    st.integers(1, 40),
+    st.floats(0, 1),
+)
+def test_the_kernels_equal_brute_force(size, bits, planes, scaled, count, share):
+    random = np.random.default_rng(size)
+    codes, queries, allowed = (
+        random.random((size, bits)) < 0.5,
+        random.random((3, planes, bits)) < 0.5,
+        random.random(size) < share,
+    )
+    tiles, packed = to_tiles(pack(codes)), pack(queries)
+    distances = ((queries[:, :, None] != codes).sum(axis=3) << np.arange(planes)[:, None]).sum(axis=1)
+    assert np.array_equal(hamming.all_distances(tiles, packed, size), distances)
+    scales = random.integers(2000, size=tiles[:, 0].size, dtype=np.uint16) if scaled else UNSCALED
+    if scaled:
+        distances = (distances - 32 * tiles.shape[1] * (2**planes - 1)) * scales[:size]
+    expected = [np.flatnonzero(allowed)[np.argsort(row[allowed], kind="stable")][:count].tolist() for row in distances]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(hamming, "_WORDS_FOR_A_THREAD", 100)
+        assert hamming.nearest(tiles, packed, count, allowed, scales)[0].tolist() == expected
+    assert nearest_in_numpy(tiles, packed[0], count, allowed, scales).tolist() == expected[0]
+
+
+def write(folder, number, first, count):
+    vectors = unit(np.random.default_rng(first).standard_normal((count, 64), np.float32))
+    rows = [
+        {"image_path": f"{n}.jpg", "caption": f"word{n % 7} red", "part": n % 2} for n in range(first, first + count)
+    ]
+    write_shard(folder, number, rows, vectors, vectors[::-1])
+    return vectors
+
+
+@pytest.fixture
+def large(collection, tmp_path, monkeypatch):
+    monkeypatch.setattr(two_stage, "TWO_STAGES_FROM", 1000)
+    vectors = write(tmp_path / "ready", 0, 0, 9000)
+    collection.index(tmp_path / "ready", encoder="colours")
+    assert isinstance(collection.searchers().snapshot().images, two_stage.TwoStageIndex)
+    return vectors
+
+
+def test_two_stages_keep_their_recall_under_filters_and_page_stably(collection, large):
+    recalls = []
+    for query in np.random.default_rng(1).standard_normal((20, 64)):
+        for where, step in (((), 1), ("part=0", 2)):
+            expected = {f"{row * step}.jpg" for row in np.argsort(-large[::step] @ query)[:10]}
+            recalls.append(len(expected & set(ids(collection.search(vector=query, where=where)))) / 10)
+    assert np.mean(recalls) > 0.95
+    whole = ids(collection.search("red word3", where="part=1", k=4500))
+    assert len(set(whole)) == 4500
+    assert [
+        id_
+        for start in range(0, 450, 150)
+        for id_ in ids(collection.search("red word3", where="part=1", k=150, offset=start))
+    ] == whole[:450]
+
+
+def test_additions_and_deletions_touch_only_their_own_rows(collection, large, tmp_path, monkeypatch):
+    read, of_items = [], Vectors.of_items
+    monkeypatch.setattr(Vectors, "of_items", lambda self, keys: read.extend(keys) or of_items(self, keys))
+    added = write(tmp_path / "ready", 1, 9000, 100)
+    assert collection.index(tmp_path / "ready", encoder="colours").added == 100
+    collection.delete("5.jpg")
+    assert collection.search(vector=added[7])[0].id == "9007.jpg"
+    assert "5.jpg" not in ids(collection.search(vector=large[5]))
+    assert len(read) < 120
+
+
+def test_a_damaged_first_stage_is_rebuilt(collection, large):
+    for path in list((collection.path / "cache").glob("*/items/signs/**/*")):
+        if path.is_file():
+            path.write_bytes(b"PK\x03\x04 broken")
+            assert Collection().search(vector=large[77])[0].id == "77.jpg"
+
+
+def test_ready_vectors_must_name_their_encoder(collection, photos, tmp_path):
+    write(tmp_path / "ready", 0, 0, 5)
+    with pytest.raises(SourceError, match="--encoder NAME"):
+        collection.index(tmp_path / "ready")
+    collection.index(photos, encoder="colours")
+    with pytest.raises(EncoderError, match="cannot be mixed"):
+        collection.index(tmp_path / "ready", encoder="other")
+    np.save(tmp_path / "ready/img_emb/img_emb_000.npy", np.ones((4, 64), np.float32))
+    (tmp_path / "ready/text_emb/text_emb_000.npy").unlink()
+    with pytest.raises(SourceError, match="4 rows"):
+        collection.index(tmp_path / "ready", encoder="colours")
+    np.save(tmp_path / "ready/img_emb/img_emb_000.npy", np.ones((5, 32), np.float32))
+    with pytest.raises(SourceError, match="32 numbers"):
+        collection.index(tmp_path / "ready", encoder="colours")
+
+
+def test_without_its_encoder_a_collection_answers_vector_queries(tmp_path, monkeypatch, caplog):
+    def fail(*arguments):
+        raise EncoderError("Could not download it.")
+
+    monkeypatch.setattr(encoders, "load_encoder", fail)
+    vectors, collection = write(tmp_path / "ready", 0, 0, 5), Collection()
+    collection.index(tmp_path / "ready", encoder="unknown/model")
+    assert collection.search(vector=vectors[3])[0].id == "3.jpg"
+    with pytest.raises(EncoderError, match="vector queries only"):
+        collection.search("red")
+
+
+def test_a_small_collection_never_loads_numba(collection, photos):
+    collection.index(photos)
+    command = [sys.executable, "-X", "importtime", "-m", "tests.fakes", "search", "red"]
+    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
+    assert "numpy" in run.stderr
+    assert "numba" not in run.stderr
