@@ -51,7 +51,11 @@ def cli(fake_encoder):
     def run(*arguments, ok=True):
         result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
         assert (result.exit_code == 0) == ok, result.output
-        return json.loads(result.stdout) if ok and "--json" in arguments and "--queries" not in arguments else result
+        return (
+            json.loads(result.stdout)
+            if ok and "--json" in arguments and not (arguments[0] == "search" and "--queries" in arguments)
+            else result
+        )
 
     return run
 

@@ -126,7 +126,7 @@ def test_clicks_teach_words_for_queries_that_are_not_in_the_log(shop):
         return sum(hit.captions[0].startswith("green") for hit in shop.search("lime please", k=20))
 
     before, report = limes(), shop.train()
-    assert (report.learned_from, report.activated) == ("clicks", True)
+    assert (report.learned_from, report.activated) == ("clicks", True), report
     assert before < 12 < 18 < limes()
 
 

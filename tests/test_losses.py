@@ -167,7 +167,7 @@ def test_two_classes_have_no_quadruplet():
 
 
 def test_dcmh():
-    method = build("dcmh", bits=8, eta=1)
+    method = build("dcmh", bits=16, eta=1, gamma=1)
     f, g = method.image(method.data.images), method.text(method.data.texts)
     b = torch.where(f + g >= 0, 1, -1)
     assert_losses(

@@ -1,17 +1,22 @@
 import base64
 import io
+import itertools
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pytest
 import schemathesis
 from fastapi.testclient import TestClient
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, given, settings
+from hypothesis.errors import Unsatisfiable
 from PIL import Image
 from PIL.ExifTags import IFD
+from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
+from schemathesis.core.control import SkipTest
 from schemathesis.specs.openapi.checks import response_schema_conformance
 
 from crosslens import Collection
@@ -222,19 +227,27 @@ def test_concurrent_queries_share_passes_through_the_encoder():
     assert len(sizes) < 32
 
 
-schema = schemathesis.pytest.from_fixture("api_schema").exclude(path="/api/jobs/train")
-
-
-@pytest.fixture
-def api_schema(served):
-    return schemathesis.openapi.from_asgi(
-        "/openapi.json", served(token="t", other_hosts=["testserver"]).app, headers={"authorization": "Bearer t"}
+def test_no_input_gives_a_server_error(served):
+    headers = {"authorization": "Bearer t"}
+    schema = schemathesis.openapi.from_asgi(
+        "/openapi.json", served(token="t", other_hosts=["testserver"]).app, headers=headers
     )
+    operations = [found.ok() for found in schema.exclude(path="/api/jobs/train").get_all_operations()]
+    assert len(operations) > 20
+    statuses = []
+    for operation, mode in itertools.product(
+        sorted(operations, key=lambda one: one.method == "delete"), GenerationMode
+    ):
+        statuses.clear()
 
+        @given(operation.as_strategy(generation_mode=mode))
+        @settings(max_examples=15, suppress_health_check=list(HealthCheck))
+        def fuzz(case):
+            response = case.call(headers=headers)
+            statuses.append(response.status_code)
+            case.validate_response(response, checks=[not_a_server_error, response_schema_conformance])
 
-@schema.parametrize()
-@settings(max_examples=25, suppress_health_check=list(HealthCheck))
-def test_no_input_gives_a_server_error(case):
-    response = case.call(headers={"authorization": "Bearer t"})
-    assert response.status_code not in (401, 421)
-    case.validate_response(response, checks=[not_a_server_error, response_schema_conformance])
+        with suppress(Unsatisfiable, SkipTest):  # an operation with no input has no invalid one
+            fuzz()
+        assert statuses or mode is GenerationMode.NEGATIVE
+        assert not {401, 421} & set(statuses)

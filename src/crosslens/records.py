@@ -14,7 +14,6 @@ Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Value = str | int | float
 """A field's value. Dates are ISO 8601 text."""
-UNALIGNED_MARK = "+"
 
 
 @dataclass(frozen=True)
@@ -24,11 +23,6 @@ class EncoderSpec:
     name: str
     revision: str
     preset: str = "default"
-
-    @property
-    def aligned(self) -> bool:
-        """Whether images and texts share a space before any training. Unrelated models are named `IMAGE+TEXT`."""
-        return UNALIGNED_MARK not in self.revision
 
     def __str__(self) -> str:
         return f"{self.name}@{self.revision}:{self.preset}"

@@ -78,7 +78,9 @@ class TwoStageIndex(FlatIndex):
     def shortlist(self, query: Floats, count: int, allowed: Mask) -> Integers:
         """Return the best allowed keys. A narrow filter is simply scored in full."""
         size = int(np.count_nonzero(allowed))
-        depth = max(3 * count, round(1.5 * math.sqrt(size)))
+        depth = round(
+            max(3 * count, 1.5 * math.sqrt(size)) * max(1, 12 / self._tiles.shape[1]) ** 0.5
+        )  # short codes err more
         if size <= 4 * depth:
             return super().shortlist(query, count, allowed)
         decoded = np.vecdot(self._fit["decoder"], query)

@@ -52,8 +52,7 @@ def on_split(
     result |= {
         direction: scores.summary() for direction, scores in chosen.run(saved.pipeline, measures or STANDARD).items()
     }
-    untrained = searchers.get(ZERO_SHOT).snapshot
-    if saved.manifest.name != ZERO_SHOT and data.aligned and untrained is searcher.snapshot:
+    if saved.manifest.name != ZERO_SHOT:
         name = "map" if relevance == "label" else "hit@1"
         result |= _beside_zero_shot(name, chosen.per_item(Pipeline(), name), chosen.per_item(saved.pipeline, name))
     return result
@@ -75,7 +74,7 @@ def on_judgements(
     names = list(measures or MEASURES)
     scores, name = chosen.run(searcher, names), "ndcg@10" if "ndcg@10" in names else names[0]
     result = {"model": searcher.model.manifest.name, "mode": chosen.mode, "text_to_image": scores.summary()}
-    if searcher.model.manifest.name != ZERO_SHOT and searchers.spec().aligned:
+    if searcher.model.manifest.name != ZERO_SHOT:
         before = chosen.run(searchers.get(ZERO_SHOT, HONEST_COLUMNS), [name])
         result |= _beside_zero_shot(name, before.per_query[name], scores.per_query[name])
     return result

@@ -14,6 +14,7 @@ from crosslens.search.searcher import Searcher
 ALLOWED_DROP = 0.02
 _ALLOWED_MISSES = 0.15
 _ENOUGH_CAPTIONS = 30
+_CHANCE_FLIPS = 3.5  # among a few dozen captions, any change at all moves this many
 
 
 class FreeTextCheck:
@@ -41,16 +42,16 @@ class FreeTextCheck:
         cosines = queries @ images.T
         best = cosines.max(axis=1)
         acceptable = cosines >= (best - cosines.std(axis=1))[:, None]
-        asked = best >= min(encoder.match_threshold, np.quantile(best, 0.8))
+        asked = best >= encoder.match_threshold
         return queries[asked], images, acceptable[asked]
 
     def __call__(self, pipeline: Pipeline) -> str | None:
         """Say how the pipeline spoils free-text search, if it does."""
         if self._task:
             before, after = self._untrained_recall, self._recall(pipeline)
-            if after < before - ALLOWED_DROP:
+            if after < before - max(ALLOWED_DROP, _CHANCE_FLIPS / len(self._task.queries.owners)):
                 return f"captions find their own image {after:.0%} of the time, down from {before:.0%}"
-        elif self._data.aligned and self._searcher:
+        elif self._data.aligned and self._searcher and len(self._everyday[0]):
             queries, images, acceptable = self._everyday
             first = (pipeline.queries(queries) @ pipeline.project("image", images).T).argmax(axis=1)
             if (misses := 1 - acceptable[np.arange(len(first)), first].mean()) > _ALLOWED_MISSES:

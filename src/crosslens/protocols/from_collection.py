@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from crosslens.encoders.base import Encoder
+from crosslens.encoders.base import Encoder, unit
 from crosslens.index.snapshot import Snapshot
 from crosslens.models.item_inputs import ItemInputs
 from crosslens.protocols.dataset import Dataset, multi_hot
@@ -14,11 +14,7 @@ from crosslens.store.items import item_pages
 
 MAX_UNLABELLED = 50_000
 """Every labelled item is used, and at most this many of the others."""
-
-
-def label_prompt(label: str) -> str:
-    """Say a label as the encoder's training captions would."""
-    return f"a photo of {label.replace('_', ' ')}."
+_LABEL_FORMS = ("{}", "a photo of {}.")  # as a user types it, and as the encoder's training captions say it
 
 
 def dataset_of(snapshot: Snapshot, encoder: Callable[[], Encoder], *, seed: int = 0, deal: bool = True) -> Dataset:
@@ -35,7 +31,12 @@ def dataset_of(snapshot: Snapshot, encoder: Callable[[], Encoder], *, seed: int 
     chosen = np.array(keys, np.int64)
     theirs = np.flatnonzero(snapshot.mask(chosen)[snapshot.caption_items])
     theirs = theirs[np.argsort(snapshot.caption_items[theirs], kind="stable")]
-    prompts = snapshot.vectors.of_words(list(map(label_prompt, names)), lambda texts: encoder().encode_texts(texts))
+    spellings = ([form.format(name.replace("_", " ")) for name in names] for form in _LABEL_FORMS)
+    prompts = unit(
+        np.sum(
+            [snapshot.vectors.of_words(texts, lambda new: encoder().encode_texts(new)) for texts in spellings], axis=0
+        )
+    )
     splits = [str(split) if split in SPLITS else "" for split in given]
     if deal and keys:
         splits = lasting_splits(snapshot.database, keys, labels, given, seed)
@@ -48,6 +49,6 @@ def dataset_of(snapshot: Snapshot, encoder: Callable[[], Encoder], *, seed: int 
         owners=np.searchsorted(chosen, snapshot.caption_items[theirs]),
         label_names=names,
         label_texts=prompts,
-        aligned=snapshot.vectors.spec.aligned,
+        aligned=True,
         item_inputs=functools.partial(ItemInputs, snapshot, encoder),
     )

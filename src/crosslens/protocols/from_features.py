@@ -43,7 +43,7 @@ def dataset_from_features(
         else features.texts,
         owners=np.repeat(np.arange(count), [len(own) for own in features.texts] if has_captions else 1),
         label_names=[str(number + 1) for number in range(features.labels.shape[1])],
-        aligned=has_pictures and has_captions and encoder().spec.aligned,
+        aligned=has_pictures and has_captions,
     )
 
 

@@ -123,11 +123,6 @@ class Searcher:
             raise QueryError("Rescoring is for hashing models. Name one with --model, or leave out --rescore.")
         if query.mode == "keyword" and query.target == "images":
             return []
-        crosses = query.target == "texts" if not query.text else query.target == "images"
-        if crosses and query.vector is None and not (self.snapshot.vectors.spec.aligned or self.view.pipeline.projects):
-            raise QueryError(
-                "This encoder's images and texts share no space yet. Run `crosslens train`, or use --mode keyword."
-            )
         parts = [self.encoder.text(query.text)] if query.text else []
         if query.image is not None:
             parts.append(self.encoder.image(query.image))

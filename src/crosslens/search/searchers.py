@@ -25,7 +25,7 @@ class Searchers:
         self._database, self._slot, self.models = database, slot, Models(database)
         self._queries = functools.lru_cache(maxsize=4)(lambda spec: QueryEncoder(functools.partial(self.encoder, spec)))
         self._model = functools.lru_cache(maxsize=4)(lambda name, uid: self.models.load(name))
-        self._snapshots: dict[EncoderSpec, Snapshot] = {}
+        self._snapshot: Snapshot | None = None
         self._searchers: dict[tuple[str, tuple[str, ...]], Searcher] = {}
         self._lock = threading.RLock()
 
@@ -46,32 +46,27 @@ class Searchers:
         """Return a searcher for a saved model, by default the active one."""
         name = self.models.resolve(name or self.models.active)
         with self._lock:
-            model = self._model(name, self.models.uid(name))
+            model, snapshot = self._model(name, self.models.uid(name)), self.snapshot()
             key = (model.manifest.uid, tuple(columns))
-            snapshot = self.snapshot(self._spec_of(model))
-            if key not in self._searchers or self._searchers[key].snapshot is not snapshot:
-                self._searchers = {key: other for key, other in self._searchers.items() if other.snapshot is snapshot}
-                self._searchers[key] = self.over(model, columns)
+            if key not in self._searchers:
+                self._searchers[key] = self.over(model, columns, snapshot)
             return self._searchers[key]
 
-    def over(self, model: Model, columns: Sequence[str] = keywords.COLUMNS) -> Searcher:
+    def over(
+        self, model: Model, columns: Sequence[str] = keywords.COLUMNS, snapshot: Snapshot | None = None
+    ) -> Searcher:
         """Return a new searcher for any model."""
-        spec = self._spec_of(model)
-        return Searcher(self.snapshot(spec), self._queries(spec), model, columns)
-
-    def snapshot(self, spec: EncoderSpec | None = None) -> Snapshot:
-        """Return the latest snapshot of an encoder's vectors, by default the collection's."""
-        spec = spec or self.spec()
-        with self._lock:
-            if spec not in self._snapshots or self._snapshots[spec].revision != latest_revision(self._database):
-                self._snapshots[spec] = Snapshot(self._database, Vectors(self._database, spec))
-            return self._snapshots[spec]
-
-    def _spec_of(self, model: Model) -> EncoderSpec:
-        spec = self.spec()
-        if model.manifest.encoder not in (None, str(spec)):
+        snapshot = snapshot or self.snapshot()
+        if model.manifest.encoder not in (None, str(spec := snapshot.vectors.spec)):
             raise ModelError(
                 f"{model.manifest.name} was trained on the vectors of {model.manifest.encoder}, not of {spec}. "
                 "Train again, or run `crosslens models use zero-shot`."
             )
-        return spec
+        return Searcher(snapshot, self._queries(spec), model, columns)
+
+    def snapshot(self) -> Snapshot:
+        """Return the latest snapshot."""
+        with self._lock:
+            if not self._snapshot or self._snapshot.revision != latest_revision(self._database):
+                self._snapshot, self._searchers = Snapshot(self._database, Vectors(self._database, self.spec())), {}
+            return self._snapshot

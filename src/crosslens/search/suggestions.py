@@ -25,10 +25,8 @@ def suggest(
         if len(voters) > NEIGHBOURS:
             return voters.suggest(keys, vectors, count)
     words = list(dict.fromkeys(EVERYDAY if vocabulary is None else vocabulary))
-    if not words or not snapshot.vectors.spec.aligned:
-        raise QueryError(
-            "Zero-shot keywords need a vocabulary with words in it, and an encoder that aligns both sides."
-        )
+    if not words:
+        raise QueryError("The vocabulary is empty. Put one word or phrase on each line.")
     table = snapshot.vectors.of_words(words, searcher.encoder.load().encode_texts)
     return [
         [(words[place], float(row[place])) for place in best(row, count)]

@@ -25,7 +25,5 @@ def weak_hits(
     within = {("image", "images"): SIMILAR_IMAGES, ("text", "texts"): SIMILAR_TEXTS}
     for part in parts:
         if part.weight > 0 and len(keys):
-            if not snapshot.vectors.spec.aligned and (part.kind, target) not in within:
-                return np.zeros(len(keys), bool)  # the untrained vectors cannot tell
             strong |= index.scores(part.vector, keys) >= within.get((part.kind, target), part.match_threshold)
     return ~strong

@@ -5,12 +5,9 @@ import uuid
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from crosslens.errors import ModelError
-from crosslens.evaluation.formulas import Table
 from crosslens.evaluation.significance import Comparison, compare
-from crosslens.ingest.backfill import backfill
+from crosslens.ingest.regions import fill_in_regions
 from crosslens.models.pipeline import PROJECTOR, ZERO_SHOT, Pipeline
 from crosslens.models.saved import Manifest, Model
 from crosslens.progress import Progress
@@ -59,10 +56,6 @@ def contest_for(
     if source == "clicks":
         # Clicks build on what labels taught, and replace what earlier clicks did.
         kept = {} if active.view.pipeline.wiring.bits else active.view.pipeline.only(*PROJECTOR)
-        if not kept and not data.aligned:
-            raise ModelError(
-                "Clicks refine a search, and this encoder has none until trained. Use --from labels first."
-            )
         lesson = lessons.from_clicks(searchers.over(replace(active.model, pipeline=Pipeline(kept))), spoils)
     else:
         lesson = lessons.from_pairs(data, source, spoils, gallery="rest" if hashing and source == "labels" else "split")
@@ -72,7 +65,7 @@ def contest_for(
 def store_regions(searchers: Searchers, progress: Progress) -> None:
     """Give every item its regions. From then on, indexing stores them too."""
     snapshot = searchers.snapshot()
-    backfill(snapshot.database, snapshot.vectors, searchers.encoder(), "regions", progress)
+    fill_in_regions(snapshot.database, snapshot.vectors, searchers.encoder(), progress)
 
 
 def _default_source(searcher: Searcher, data: Dataset, method: str, hashing: bool) -> str:
@@ -117,8 +110,8 @@ def train(
     lesson, (winner, tried) = contest.lesson, contest.winner(method, settings)
     with progress("Exporting and checking", None):
         pipeline, active = exported(winner.fit.method), searchers.get().model
-        validation = _compared(lesson.judge.per_query, active.pipeline, pipeline, searchers)
-        test = lesson.test and _compared(lesson.test, Pipeline(), pipeline, searchers)
+        validation = compare(lesson.judge.per_query(active.pipeline), lesson.judge.per_query(pipeline))
+        test = compare(lesson.test(Pipeline()), lesson.test(pipeline)) if lesson.test else None
         objection = _objection(searchers, lesson, active, pipeline, validation)
     report = TrainingReport(
         name=models.free_name(name, winner.name),
@@ -149,12 +142,6 @@ def train(
             searchers.get(report.name).view.prepare()
         models.use(report.name)
     return report
-
-
-def _compared(per_query: Any, before: Pipeline, after: Pipeline, searchers: Searchers) -> Comparison:
-    """An encoder whose sides share no space finds nothing before it is trained."""
-    new: Table = per_query(after)
-    return compare(per_query(before) if before.graphs or searchers.spec().aligned else np.zeros_like(new), new)
 
 
 def _objection(

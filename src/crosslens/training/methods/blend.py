@@ -98,5 +98,5 @@ class Blend(Method):
             if scores and judge.spoils(self.pipeline()):
                 break
             scores[strength] = judge.score(self.pipeline())
-        self.notes["strength"] = max(scores, key=scores.__getitem__)
+        self.notes["strength"] = max(reversed(scores), key=scores.__getitem__)
         self.strength.fill_(self.notes["strength"])

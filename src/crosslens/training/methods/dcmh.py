@@ -1,9 +1,10 @@
 """DCMH's pairwise loss: Jiang and Li, Deep Cross-Modal Hashing, CVPR 2017.
 
-    J = Σ_ij [softplus(θ_ij) − S_ij θ_ij] + γ (‖B − F‖² + ‖B − G‖²) + η (‖Fᵀ1‖² + ‖Gᵀ1‖²),   θ_ij = ½ F_i · G_j
+    J = Σ_ij [softplus(θ_ij) − S_ij θ_ij] + γ (‖B − F‖² + ‖B − G‖²) + η (‖Fᵀ1‖² + ‖Gᵀ1‖²),   θ_ij = 8 F_i · G_j / k
 
 with B = sign(F + G), divided by the number of pairs. Unlike the paper, both networks train together, on the
-pairs within a batch, and η is small: at 1 it overwhelms the likelihood when few pairs are similar.
+pairs within a batch, and γ and η are small: at 1 they overwhelm the likelihood of a batch's few pairs.
+θ is the paper's ½ F · G at 16 bits; left unscaled, longer codes saturate it and collapse.
 """
 
 from dataclasses import dataclass
@@ -23,13 +24,13 @@ class Dcmh(Hashing):
     class Settings(Hashing.Settings):
         """The weights of the quantisation and bit-balance terms."""
 
-        gamma: float = 1.0
+        gamma: float = 0.02
         eta: float = 1e-3
 
     def losses(self, rows: Tensor) -> Losses:
         """Return the three terms."""
         f, g = self.image(self.data.images[rows]).float(), self.text(self.data.texts[rows]).float()
-        theta, codes, labels = (f @ g.T).float() / 2, sign(f + g), self.data.labels[rows]
+        theta, codes, labels = (f @ g.T).float() * 8 / self.settings.bits, sign(f + g), self.data.labels[rows]
         return {
             "pairs": (functional.softplus(theta) - similar(labels, labels) * theta).mean(),
             "quantisation": self.settings.gamma * ((codes - f).square() + (codes - g).square()).sum() / theta.numel(),
