@@ -66,6 +66,7 @@ def main():
     pascal, rows = collection("pascal"), []
     for name in ("zero-shot", pascal.train("blend").name):
         rows.append([name, pascal.evaluate(name, relevance="pair")["text_to_image"]["hit@1"]])
+    pascal.models.use("zero-shot")
     table("Pascal Sentence test, caption to own image", ["Model", "R@1"], rows)
     show("Wikipedia features", "features/wikipedia", "cca dcca dscmr relation blend", Benchmark)
     table(

@@ -20,7 +20,7 @@ table { border-collapse: collapse; font-variant-numeric: tabular-nums } div { ov
 td, th { padding: .3em .8em; border-bottom: 1px solid #dde; text-align: left; white-space: nowrap }
 img { max-width: 100% } h2 { margin-top: 2em }"""
 _PAGE = """<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title><style>{style}</style>
-<h1>{title}</h1><p>Test data; mean ± standard deviation over {seeds} seeds.
+<h1>{title}</h1><p>Test data; mean ± standard deviation over the seeds ({seeds}).
 Validation data chose all settings and epochs.</p>{sections}</html>"""
 _PLOTS = {"axes.spines.top": False, "axes.spines.right": False, "font.size": 9, "text.parse_math": False}
 _MOST_CLASSES = 40
@@ -111,6 +111,7 @@ def _curves(groups: Groups, measure: str) -> Iterator[tuple[str, Figure]]:
                 ylim=(0, 1.02),
                 xscale="log" if x_label == "N" else "linear",
             )
+            axes.xaxis.set_major_formatter("{x:g}")
         panels[-1].legend()
         yield title, figure
 

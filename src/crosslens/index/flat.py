@@ -55,11 +55,19 @@ class FlatIndex:
         """The vectors that statistics are taken from."""
         return self.rows(self.spread_keys(_SAMPLE))
 
-    def statistics(self, query: Floats) -> tuple[float, float]:
-        """Estimate the mean and spread of a query's scores over the collection, whatever the filter."""
+    @cached_property
+    def _centre(self) -> Floats:
+        return np.asarray(self.sample.mean(axis=0))
+
+    def mean(self, query: Floats) -> float:
+        """Estimate the mean of a query's scores over the collection, whatever the filter."""
+        return float(np.vecdot(self._centre, query)) if len(self.sample) else 0.0
+
+    def spread(self, query: Floats) -> float:
+        """Estimate their standard deviation."""
         if not len(self.sample):
-            return 0.0, 1.0
-        scores = np.vecdot(self.sample, query)
+            return 1.0
         # The prior keeps a collection of one or two items from having no spread.
         prior = _PRIOR_COUNT * (_TYPICAL_SPREAD * np.linalg.norm(query)) ** 2 + 1e-12
-        return float(scores.mean()), float(np.sqrt((len(scores) * scores.var() + prior) / (len(scores) + _PRIOR_COUNT)))
+        squares = len(self.sample) * np.vecdot(self.sample, query).var()
+        return float(np.sqrt((squares + prior) / (len(self.sample) + _PRIOR_COUNT)))

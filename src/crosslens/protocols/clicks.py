@@ -21,7 +21,7 @@ MAX_QUERIES = 10_000
 MIN_QUERIES = 30
 MEASURE = "ndcg@10"
 _LAST_POSITION = 100
-_JUDGED_QUERIES = 400
+_JUDGED_QUERIES = 500
 _STRANGERS = 100
 _GRADES, _MOST_APPEAL = 20, 10  # one click far down a list must not outweigh everything else
 
@@ -62,7 +62,7 @@ class ClickLog:
     def part(self, split: str) -> "ClickLog":
         """A query's words alone decide its split, so it stays held out as the log grows, in any word order."""
         draws = np.array([zlib.crc32(" ".join(sorted(terms(query))).encode()) % 100 for query in self.queries])
-        low, high = {"test": (0, 10), "val": (10, 25), "train": (25, 100), "all": (0, 100)}[split]
+        low, high = {"test": (0, 5), "val": (5, 25), "train": (25, 100), "all": (0, 100)}[split]
         return self.keep((low <= draws) & (draws < high))
 
     def per_query(self, searcher: Searcher) -> Table:

@@ -33,9 +33,14 @@ class VectorSignal:
     @classmethod
     def standardised(cls, index: FlatIndex, parts: Sequence[Part]) -> "VectorSignal":
         """Add up the parts' z-scores, so that an image does not drown a text. The sum is still one scan."""
-        scaled = [(part, *index.statistics(part.vector if part.untaught is None else part.untaught)) for part in parts]
-        query = np.sum([part.vector * (part.weight / spread) for part, _, spread in scaled], axis=0)
-        return cls(index, query, sum(mean * part.weight / spread for part, mean, spread in scaled))
+        query = np.sum(
+            [
+                part.vector * (part.weight / index.spread(part.vector if part.untaught is None else part.untaught))
+                for part in parts
+            ],
+            axis=0,
+        )
+        return cls(index, query, index.mean(query))
 
     def shortlist(self, count: int, allowed: Mask) -> Integers:
         """Return the best allowed keys."""

@@ -108,7 +108,5 @@ class ClickData:
 
 
 def _z_scores(queries: Tensor, untaught: Tensor, vectors: Tensor, sample: Tensor) -> Tensor:
-    typical = untaught @ sample.T
-    return (queries @ vectors.T - typical.mean(dim=1, keepdim=True)) / (
-        typical.var(dim=1, keepdim=True, correction=0) + 1e-6
-    ).sqrt()
+    spread = ((untaught @ sample.T).var(dim=1, keepdim=True, correction=0) + 1e-6).sqrt()
+    return queries @ (vectors - sample.mean(dim=0)).T / spread

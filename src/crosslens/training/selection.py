@@ -26,6 +26,10 @@ class Candidate:
     spoils: str | None
 
 
+def _merit(candidate: Candidate) -> tuple[bool, float]:
+    return not candidate.spoils, candidate.fit.score
+
+
 @dataclass
 class Contest:
     """Fits methods to one lesson. `store_regions` is called before a method that needs them."""
@@ -63,7 +67,7 @@ class Contest:
                 refusals.append(error)
         if not tried:
             raise refusals[0]
-        return max(tried, key=lambda candidate: (not candidate.spoils, candidate.fit.score)), tried
+        return max(tried, key=_merit), tried
 
     def candidate(self, name: str, given: dict[str, Any]) -> Candidate:
         """Fit one method with each of its `choices` that the user has not fixed, and keep the best."""
@@ -90,8 +94,9 @@ class Contest:
             )
             for point in grid
         )
-        best = max(fits, key=lambda one: one.score)
-        self._fits[key] = Candidate(name, best, lesson.judge.spoils(best.method.pipeline()))
+        self._fits[key] = max(
+            (Candidate(name, one, lesson.judge.spoils(one.method.pipeline())) for one in fits), key=_merit
+        )
         return self._fits[key]
 
     @cached_property

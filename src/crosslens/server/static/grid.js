@@ -27,7 +27,7 @@ export const grid = (items, label) => element("ul", { class: "grid", "aria-label
 
 function paint(one) {
   const { item } = one;
-  $(".marks", one).textContent = item.text ? "" : [item.weak && "weak match", ...item.labels].filter(Boolean).join(" · ");
+  $(".marks", one).textContent = item.text ? "" : [item.weak && "weak", ...item.labels].filter(Boolean).join(" · ");
   if (!about.public) $(".pick", one).checked = selected.has(item.id);
 }
 

@@ -48,10 +48,10 @@ class Adapter(Method):
         epochs: int = 0
         batch_size: int = 256
         iterations: int = 20
-        decay: float = 5.0
-        unseen: float = 1.0
+        decay: float = 16.0
+        unseen: float = 0.3
 
-    choices: ClassVar = {"decay": (2.0, 8.0)}
+    choices: ClassVar = {"decay": (10.0, 25.0)}
     centre: Tensor
     query_basis: Tensor
     pixel_basis: Tensor
@@ -87,11 +87,10 @@ class Adapter(Method):
 
     def adapt(self, texts: Tensor, projected: Tensor) -> tuple[Tensor, Tensor]:
         """Return the queries for pixels and for captions."""
-        coordinates = (texts - self.centre) @ self.query_basis
-        return (
-            projected + coordinates @ self.a @ self.pixel_basis.T,
-            texts + coordinates @ self.b @ self.caption_basis.T / Weights.captions,
-        )
+        # Dividing by the weights that will multiply them keeps those from undoing the decay on A and B.
+        coordinates = (texts - self.centre) @ self.query_basis / self.sharpness.exp()
+        for_captions = coordinates @ self.b @ self.caption_basis.T / self.log_weights[0].exp()
+        return projected + coordinates @ self.a @ self.pixel_basis.T, texts + for_captions
 
     def _solve(self) -> None:
         data, settings = self.data, self.settings
@@ -104,11 +103,8 @@ class Adapter(Method):
 
         def loss() -> Tensor:
             optimiser.zero_grad()
-            total = (
-                settings.decay
-                * (self.a.square().sum() + self.b.square().sum() + (self.log_weights - start).square().sum())
-                / len(data)
-            )
+            maps = self.a.square().sum() + self.b.square().sum()
+            total = settings.decay * (maps + (self.log_weights - start).square().sum()) / len(data)
             total.backward()
             for rows, items, clicks, exposure, bm25 in blocks:
                 fused = data.fused(
@@ -134,7 +130,7 @@ class Attentive(Amc):
         epochs: int = 3
         batch_size: int = 32
         size: int = 48
-        unseen: float = 1.0
+        unseen: float = 0.3
 
     def __init__(self, data: ClickData, settings: Settings) -> None:
         super().__init__(
