@@ -98,7 +98,7 @@ def soak():
             if passed > len(memory) * SOAK_SECONDS / 10:
                 client.put("/api/models/active", json={"name": next(names)}).raise_for_status()
                 memory.append(round((server.memory_info().rss - server.memory_info().shared) / 1e6))
-    return [[f"{SOAK_SECONDS} s", f"{acknowledged:,}", f"{collection.status().clicks:,}", json.dumps(memory)]]
+    yield f"{SOAK_SECONDS} s", f"{acknowledged:,}", f"{collection.status().clicks:,}", json.dumps(memory)
 
 
 def main():

@@ -7,6 +7,7 @@ import torch
 from crosslens.errors import ModelError, SourceError
 from crosslens.models.tagging import Voters
 from crosslens.protocols.clicks import position_bias, read_log
+from crosslens.store.clicks import tallies
 from crosslens.training.click_data import ClickData
 from crosslens.training.methods import METHODS
 from crosslens.training.methods.amc import click_margin_loss
@@ -31,6 +32,7 @@ LOGS = {
         "search_id\tquery\tid\tposition\tclicked\n1\tlime\tr.png\t1\t\n1\tlime\tg.png\t2\tTRUE\n1\tlime\tnobody\t3\tno\n",
         IMPRESSIONS,
     ),
+    "no-ids.csv": ("query,id,rank,clicked\nlime,r.png,1,0\nlime,g.png,2,1\nlime,nobody,3,0\n", IMPRESSIONS),
     "ubi.jsonl": ("\n".join(map(json.dumps, UBI)), IMPRESSIONS),
     "ubi.json": (json.dumps(UBI[::-1]), IMPRESSIONS),
 }
@@ -63,6 +65,7 @@ def test_each_layout_counts_once_and_reports_unknown_ids(pair, tmp_path, name):
         report = pair.import_clicks(tmp_path / name)
         assert (report.unknown_rows, report.unknown_examples) == (1, ["nobody"])
         assert stored(pair) == expected
+    assert [row[1] for row in tallies(pair.database(), 10)] == [row[1] for row in expected]
 
 
 def test_a_log_that_has_grown_adds_only_its_new_rows(pair, tmp_path):

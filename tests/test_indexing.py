@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 
 import pytest
 from PIL import PngImagePlugin
@@ -208,3 +209,46 @@ def test_images_are_searchable_before_their_captions_are_encoded(collection, pho
     assert (collection.status().captions_pending, collection.search("tomato")[0].id) == (1, "r.png")
     collection.index(photos)
     assert collection.status().captions_pending == 0
+
+
+def test_a_collection_that_was_emptied_can_be_filled_again(collection, photos):
+    collection.index(photos)
+    collection.remove(photos)
+    collection.index(photos)
+    assert collection.search("green")[0].id == "g.png"
+
+
+def test_items_follow_a_moved_source_but_not_a_copy_of_an_unplugged_one(collection, photos, tmp_path):
+    collection.index(photos)
+    before = keys(collection)
+    collection.index(moved := photos.rename(tmp_path / "moved"))
+    assert (collection.remove("photos"), keys(collection)) == (0, before)
+    time.sleep(0.02)  # past the file system's clock tick
+    shutil.copytree(moved, tmp_path / "backup")
+    moved.rename(tmp_path / "unplugged")
+    assert collection.index(tmp_path / "backup").added == 3
+
+
+def test_a_file_caught_half_saved_keeps_its_key(collection, photos):
+    collection.index(photos)
+    before = keys(collection)
+    (photos / "r.png").write_bytes(b"half")
+    collection.index(photos)
+    collection.index(paint(photos / "r.png", "red", seed=1).parent)
+    assert keys(collection) == before
+
+
+def test_a_link_does_not_keep_a_deleted_file_in_the_results(collection, photos):
+    paint(photos / "2023" / "y.png", "yellow")
+    (photos / "latest").symlink_to("2023")
+    (photos / "favourite.png").symlink_to("r.png")
+    collection.index(photos)
+    shutil.rmtree(photos / "2023")
+    (photos / "r.png").unlink()
+    assert collection.index(photos).removed == 2
+
+
+def test_a_folder_label_need_not_be_valid_text(collection, photos):
+    paint(photos / os.fsdecode(b"caf\xe9") / "y.png", "yellow")
+    collection.index(photos, folder_labels=True)
+    assert collection.search("yellow")[0].labels == ["caf\\xe9"]

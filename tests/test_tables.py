@@ -190,3 +190,30 @@ def test_codes_stay_text(text):
 @given(st.text("0123456789.,-/: +eETa€", max_size=24))
 def test_any_cell_is_read_or_called_ambiguous(text):
     assert len(readings(text)) <= 2
+
+
+def test_a_row_that_says_photo_is_not_the_header(collection, photos):
+    index_text(collection, photos, ",file_name,type\n0,r.png,Photo\n")
+    assert contents(collection) == {"r.png": ([], [], {"column_1": 0, "type": "Photo"})}
+
+
+def test_short_codes_are_exact_but_quantities_are_not(collection, photos):
+    index_text(collection, photos, "image,title,SKU\nr.png,500ml shampoo,4711\ng.png,water bottle,4712\n")
+    assert [collection.search(text)[0].id for text in ("4711", "4712", "500ml green water bottle")] == [
+        "r.png",
+        "g.png",
+        "g.png",
+    ]
+
+
+def test_a_new_product_does_not_inherit_from_one_with_the_same_picture(collection, photos):
+    index_text(collection, photos, "id,image\n17,r.png\n1,g.png\n")
+    collection.label("17", add=["sold out"])
+    (photos / "r.png").rename(photos / "99.png")
+    index_text(collection, photos, "id,image\n99,99.png\n1,g.png\n")
+    assert collection.item("99").labels == []
+
+
+def test_decomposed_accents_wide_digits_and_a_data_frames_ids(collection, photos):
+    index_text(collection, photos, "id,image,title,price\n17.0,r.png,Cafe\u0301,１２.５\n")
+    assert contents(collection) == {"17": (["Café"], [], {"price": 12.5})}

@@ -216,9 +216,20 @@ def test_labels_and_edits_outlast_indexing_renaming_and_a_missing_file(collectio
     collection.update("r.png", captions=["A pepper"], fields={"Stars": 5})
     collection.delete("b.png")
     (photos / "r.png").rename(tmp_path / "away.png")
-    collection.index(photos)
+    assert collection.index(photos).added == 0
     (tmp_path / "away.png").rename(photos / "back.png")
     collection.index(photos)
     assert {item.id: item.labels for item in collection.items()} == {"g.png": ["mine"], "back.png": ["mine"]}
     assert ids(collection.search("pepper", mode="keyword", where="stars>4")) == ["back.png"]
     assert (photos / "b.png").exists()
+
+
+def test_the_hold_out_from_a_tables_training_split_stays_put(labelled, tmp_path):
+    rows = [f"labelled/{number}.png,{'test' if number % 5 == 0 else 'train'}\n" for number in range(150)]
+    held, early = [], {item.key for item in labelled.items() if int(item.id[:-4]) < 147}
+    for count in (147, 150):
+        (tmp_path / "splits.csv").write_text("image,split\n" + "".join(rows[:count]))
+        labelled.index(tmp_path / "splits.csv")
+        held.append({key for key, split in splits(labelled).items() if split == "val" and key in early})
+    assert held[0] == held[1]
+    assert len(held[0]) > 5

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -74,11 +73,17 @@ class Benchmark:
         run_seed = self._on_clicks if self.clicks else self._on_pairs
         usual = "ndcg@10" if self.clicks else "map" if self._relevance == "label" else "hit@1"
         runs = [run for seed in range(self.seeds) for run in run_seed(variants, seed)]
-        return Results(Path(self.source).name, runs, self.measure or usual)
+        return Results(
+            Path(self.source).name, runs, self.measure or usual, resplit=not self.clicks and self._draws_splits
+        )
 
     @property
     def _relevance(self) -> Relevance:
         return self.relevance or ("label" if self._data.labelled.any() else "pair")
+
+    @property
+    def _draws_splits(self) -> bool:
+        return bool(self.test_size) or self.resplit or not {"train", "test"} <= set(self._data.splits)
 
     def _measures(self, usual: Sequence[str]) -> list[str]:
         return list(dict.fromkeys([*usual, *CURVES, self.measure or "map"]))
@@ -126,7 +131,7 @@ class Benchmark:
         labels = [[data.label_names[column] for column in np.flatnonzero(row).tolist()] for row in data.labels]
         if self.test_size:
             names = splits.by_counts(len(data), self.test_size, self.train_size, seed)
-        elif self.resplit or not {"train", "test"} <= set(data.splits):
+        elif self._draws_splits:
             names = splits.stratified(labels, [None] * len(data), (0.8, 0.1, 0.1), seed)
         else:
             names = [name or "train" for name in data.splits.tolist()]
@@ -184,12 +189,11 @@ def _trained(
     run = Run(method=name, swept=point, seed=contest.seed)
     if name == ZERO_SHOT:
         return Pipeline(), run
-    start = time.perf_counter()
-    winner, _ = contest.winner(name, given)
+    winner, tried = contest.winner(name, given)
     method = winner.fit.method
     run = replace(
         run,
-        seconds=time.perf_counter() - start,
+        seconds=sum(one.seconds for one in tried),
         history=dict(winner.fit.history),
         settings={"method": winner.name} | asdict(method.settings) | method.notes,
     )

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, cast
 
@@ -27,7 +27,7 @@ from crosslens.progress import Progress, silent
 from crosslens.records import Hit, Item
 from crosslens.search.query import Mode, Query, Target
 from crosslens.search.searchers import Searchers
-from crosslens.search.suggestions import store_suggestions, suggest
+from crosslens.search.suggestions import suggest, suggest_for_items
 from crosslens.sources.vectors import holds_vectors
 from crosslens.store.clicks import ClickReport, store_clicks
 from crosslens.store.database import FILE_NAME, Database, storage_errors
@@ -90,6 +90,10 @@ class Collection:
         location = os.path.realpath(os.path.expanduser(source))
         if not os.path.exists(location) or not os.fspath(source):
             raise SourceError(f"There is no file or folder {source}. Check the path, and that it is mounted.")
+        if location == str(self.path):
+            raise SourceError(
+                "A collection cannot be its own source. Give -c a folder of its own, which may be inside."
+            )
         if not encoder and holds_vectors(location):
             raise SourceError(
                 "Ready vectors do not say what made them, and equal width proves nothing. Pass --encoder NAME."
@@ -164,10 +168,12 @@ class Collection:
             if not found:
                 names = ", ".join(known.name for known in sources) or "none"
                 raise SourceError(f"{source} is not a source of this collection. Its sources: {names}.")
-            spec = stored_encoder(database)
+            vectors = Vectors(database, spec) if (spec := stored_encoder(database)) else None
             with database.transaction():
-                count = forget_source(database, Vectors(database, spec) if spec else None, found[0])
-            shutil.rmtree(self.thumbnails if self.has_images() else self.path / "cache", ignore_errors=True)
+                count = forget_source(database, vectors, found[0])
+            shutil.rmtree(self.thumbnails, ignore_errors=True)
+            if vectors and not self.has_images():
+                shutil.rmtree(self.path / "cache" / vectors.tag, ignore_errors=True)
             self._refresh()
             return count
 
@@ -180,9 +186,8 @@ class Collection:
         """Return a page of the items that pass the filters, newest first."""
         if not self.has_images():
             return []
-        keys = np.flatnonzero(self.searchers().get(ZERO_SHOT).allowed(_texts(where)))[::-1][
-            offset : offset + k
-        ].tolist()
+        allowed = self.searchers().get(ZERO_SHOT).allowed(_texts(where))
+        keys = np.flatnonzero(allowed)[::-1][offset : offset + k].tolist()
         items = read_items(self.database(), keys)
         return [items[key] for key in keys if key in items]
 
@@ -230,19 +235,11 @@ class Collection:
     ) -> dict[str, Suggestions]:
         """Suggest keywords, with scores, for some items, for all of them, or for an outside image."""
         searcher = self.searchers().get(ZERO_SHOT)
-        if image is not None:
-            return {
-                "image": suggest(searcher, np.array([-1]), searcher.encoder.image(image).vector[None], vocabulary, k)[0]
-            }
-        keys = (
-            np.array([find_key(self.database(), id_) for id_ in ids])
-            if ids
-            else np.flatnonzero(searcher.snapshot.present)
-        )
-        suggestions = suggest(searcher, keys, searcher.snapshot.images.rows(keys), vocabulary, k)
-        store_suggestions(searcher, keys, suggestions)
-        names = dict(self.database().execute("SELECT key, id FROM items WHERE present"))
-        return {names[key]: words for key, words in zip(keys.tolist(), suggestions, strict=True) if key in names}
+        if image is None:
+            return suggest_for_items(searcher, ids, vocabulary, k)
+        return {
+            "image": suggest(searcher, np.array([-1]), searcher.encoder.image(image).vector[None], vocabulary, k)[0]
+        }
 
     @_touches_disk
     def import_clicks(self, log: PathLike) -> ClickReport:
@@ -354,8 +351,8 @@ class Collection:
 
     def _editor(self, *, create: bool = False) -> Editor:
         stored = stored_encoder(database := self.database(create=create))
-        encoder = self._slot.load(choose_spec(stored, None, None))
-        return Editor(database, encoder, Vectors(database, stored or encoder.spec))
+        load = partial(self._slot.load, choose_spec(stored, None, None))
+        return Editor(database, load, Vectors(database, stored or load().spec))
 
     def _exists(self) -> bool:
         return (self.path / FILE_NAME).exists()

@@ -48,7 +48,7 @@ def _downloaded(name: str, revision: str | None) -> Path:
 
     if bookmark(revision).exists():
         folder = Path(os.fsdecode(bookmark(revision).read_bytes()))
-        if (folder / "config.json").exists():
+        if all(any(path.exists() for path in folder.glob(pattern)) for pattern in _FILES):
             return folder
     folder = hub.fetch(name, revision, _FILES)
     with replacing(bookmark(folder.name)) as draft:

@@ -50,6 +50,7 @@ class Results:
     source: str
     runs: list[Run]
     measure: str = "map"
+    resplit: bool = False
 
     def by_title(self) -> dict[str, list[Run]]:
         """Group the seeds."""
@@ -59,12 +60,12 @@ class Results:
         return dict(groups)
 
     def _per_query(self, runs: list[Run]) -> Any:
-        """Average over the seeds, which share their queries unless each drew its own split."""
-        each = [np.concatenate([scores.per_query[self.measure] for scores in run.scores.values()]) for run in runs]
-        first = runs[0].scores["text_to_image"].relevant
-        same = all(np.array_equal(run.scores["text_to_image"].relevant, first) for run in runs)
-        values = np.mean(each, axis=0) if same else np.concatenate(each)
-        return values[~np.isnan(values)]
+        """Average over an item's two directions, and over the seeds unless each drew its own split."""
+        each = []
+        for run in runs:
+            ways = [scores.per_query[self.measure] for scores in run.scores.values()]
+            each.append(np.mean(ways, axis=0) if len(ways[0]) == len(ways[-1]) else np.concatenate(ways))
+        return np.concatenate(each) if self.resplit else np.mean(each, axis=0)
 
     def as_json(self) -> dict[str, Any]:
         """Return each measure's mean and standard deviation over the seeds."""

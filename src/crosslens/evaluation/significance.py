@@ -27,6 +27,8 @@ class Comparison:
 
 def compare(before: Table, after: Table) -> Comparison:
     """Resample the queries, keeping each one's two values together. Too few say nothing, so give ±1."""
+    defined = ~np.isnan(before + after)
+    before, after = (before[defined], after[defined]) if defined.any() else np.zeros((2, 1))
     gains, random = after - before, np.random.default_rng(0)
     means = [gains[random.integers(len(gains), size=len(gains))].mean() for _ in range(_RESAMPLES)]
     low, high = np.quantile(means, [0.025, 0.975]).tolist() if len(gains) >= _FEWEST else (-1.0, 1.0)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from crosslens.encoders.base import Encoder
@@ -15,7 +15,7 @@ from crosslens.ingest.writing import Writer
 from crosslens.records import Description, printable
 from crosslens.sources.stamps import stamp_of
 from crosslens.sources.table import column_name
-from crosslens.sources.values import plain
+from crosslens.sources.values import plain, tidy_text
 from crosslens.store.database import Database
 from crosslens.store.items import find_key, publish, read_items
 from crosslens.store.sources import save_source, source_at
@@ -25,15 +25,13 @@ UPLOADS = "uploads"
 
 
 def _tidy(texts: Sequence[str]) -> list[str]:
-    return [
-        tidy for text in ([texts] if isinstance(texts, str) else texts) if (tidy := " ".join(printable(text).split()))
-    ]
+    return [tidy for text in ([texts] if isinstance(texts, str) else texts) if (tidy := tidy_text(text))]
 
 
 class Editor:
     """Edits items, given by their public ids."""
 
-    def __init__(self, database: Database, encoder: Encoder, vectors: Vectors) -> None:
+    def __init__(self, database: Database, encoder: Callable[[], Encoder], vectors: Vectors) -> None:
         self._database, self._encoder, self._vectors = database, encoder, vectors
 
     def label(self, ids: Sequence[str], add: Sequence[str], remove: Sequence[str]) -> None:
@@ -63,7 +61,7 @@ class Editor:
             os.fsync(file.fileno())
         try:
             change = Change(os.fsencode(path), name, stamp_of(path.stat()), public_id, None, None, None, None)
-            (reading,) = FileReader(database, self._vectors, self._encoder, encoding="utf-8")([change])
+            (reading,) = FileReader(database, self._vectors, self._encoder(), encoding="utf-8")([change])
             if reading.problems:
                 raise ImageError(f"Cannot add the image: {reading.problems[0].reason}.")
             with database.transaction():
@@ -105,7 +103,7 @@ class Editor:
             tidied["fields"] = {
                 name: [plain(cell) for cell in cells if cell is not None] for name, cells in lists.items() if name
             }
-        self._vectors.of_words(tidied.get("captions", []), self._encoder.encode_texts)
+        self._vectors.of_words(tidied.get("captions", []), lambda texts: self._encoder().encode_texts(texts))
         return tidied
 
     def _replace(self, key: int, parts: dict[str, Any]) -> None:

@@ -131,7 +131,9 @@ class Indexer:
         """Let files and ids change places: a.jpg may now hold b.jpg's picture, and row 1 may have row 2's id."""
         if renumbered := scan.renumbered():
             with self.database.transaction():
-                self.database.execute_many("UPDATE items SET id = char(10) || key WHERE key = ?", zip(renumbered))
+                # The blank stamp makes the next run finish this, even if the table has been changed back by then.
+                sql = "UPDATE items SET id = '#' || key || ' ' || id, stamp = '' WHERE key = ?"
+                self.database.execute_many(sql, zip(renumbered))
         if touched := scan.touched():
             with self.progress("Checking touched files", len(touched)) as advance:
                 for place, key, path, stored_hash in touched:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from crosslens.progress import Advance
 from crosslens.records import Entry, Skipped, Unreachable, printable
 from crosslens.store.database import Database
+from crosslens.store.items import DELETED_BY_HAND
 
 _PAGE = 1024
 
@@ -67,7 +68,7 @@ class Scan:
     def compare(self, source: int) -> int:
         """Find the changes, and return how many there are."""
         self._database.execute("DROP TABLE IF EXISTS temp.changed")
-        sql = """
+        sql = f"""
             CREATE TEMP TABLE changed AS
             SELECT now.path, now.name, now.stamp, now.ids, now.words, now.sidecars,
                 iif(present, items.stamp, NULL) AS stored_stamp, iif(present, file_hash, NULL) AS stored_hash,
@@ -80,6 +81,7 @@ class Scan:
             LEFT JOIN items USING (path) LEFT JOIN listings AS old ON item = key AND source = ?
             WHERE (1, 1, now.stamp, now.name, now.ids, now.words, now.sidecars)
                 IS NOT (present, listed, items.stamp, old.name, old.ids, old.words, old.sidecars)
+                AND (present OR NOT {DELETED_BY_HAND})
             ORDER BY place"""
         self._database.execute(sql, source)
         return int(self._database.value("SELECT count(*) FROM changed"))

@@ -7,11 +7,10 @@ from collections.abc import Iterable
 from crosslens.ingest.reading import Content, Reading
 from crosslens.ingest.scan import Change
 from crosslens.records import Skipped, Unreachable, printable
+from crosslens.sources.stamps import has_neighbours
 from crosslens.store.database import Database
-from crosslens.store.items import hide, publish
+from crosslens.store.items import DELETED_BY_HAND, hide, publish
 from crosslens.store.vectors import Vectors
-
-_DELETED_BY_HAND = "EXISTS (SELECT 1 FROM edits WHERE item = key AND json_extract(parts, '$.deleted'))"
 
 
 class Writer:
@@ -87,30 +86,46 @@ class Writer:
 
     def _identify(self, change: Change, content: Content) -> tuple[int | None, str]:
         """Find the file's item: by its picture first, so that labels follow a rename, then by its path or id."""
-        sql = "SELECT key, present, pixel_hash FROM items WHERE path = ?"
-        here, present, pixel_hash = self._database.execute(sql, change.path).fetchone() or (0, False, b"")
+        database = self._database
+        sql = "SELECT key, present, pixel_hash, embedded FROM items WHERE path = ?"
+        here, present, pixel_hash, embedded = database.execute(sql, change.path).fetchone() or (0, False, b"", "")
         if here in self._overwritten.get(pixel_hash, ()):
             self._overwritten[pixel_hash].remove(here)
         if pixel_hash == content.pixel_hash:
             return here, "updated" if present else "added"
-        moved = self._moved_here(content.pixel_hash)
-        if present and not moved:
-            return here, "updated"
+        moved = self._moved_here(change, content)
+        if here and not moved:
+            # A file that went and came back changed is the same photo only if something says so: cameras reuse names.
+            was_damaged = database.value("SELECT 1 FROM listings WHERE item = ? AND listed", here)
+            if present or was_damaged or embedded == content.embedded != "{}":
+                return here, "updated" if present else "added"
         if here:
-            hide(self._database, here)
-            self._database.execute("UPDATE items SET path = NULL WHERE key = ?", here)
-            self._database.execute("UPDATE listings SET listed = 0 WHERE item = ?", here)
+            self._detach(here)
         if moved:
             return moved, "renamed"
         sql = """
             SELECT item FROM listings INDEXED BY unlisted_by_id JOIN items ON key = item
             WHERE source = ? AND ids = ? AND NOT listed AND NOT present"""
-        return self._database.value(sql, self._source, change.ids) if change.ids else None, "added"
+        return database.value(sql, self._source, change.ids) if change.ids else None, "added"
 
-    def _moved_here(self, pixel_hash: bytes) -> int | None:
-        if waiting := self._overwritten.get(pixel_hash):
+    def _detach(self, key: int) -> None:
+        hide(self._database, key)
+        self._database.execute("UPDATE items SET path = NULL WHERE key = ?", key)
+        self._database.execute("UPDATE listings SET listed = 0 WHERE item = ?", key)
+
+    def _moved_here(self, change: Change, content: Content) -> int | None:
+        if waiting := self._overwritten.get(content.pixel_hash):
             return waiting.pop(0)
-        key: int | None = self._database.value(
-            f"SELECT key FROM items WHERE pixel_hash = ? AND present = 0 AND NOT {_DELETED_BY_HAND}", pixel_hash
-        )
-        return key
+        # Two products with one placeholder picture are still two products.
+        sql = f"""
+            SELECT key FROM items WHERE pixel_hash = ? AND present = 0 AND NOT {DELETED_BY_HAND}
+            AND NOT EXISTS (SELECT 1 FROM listings WHERE item = key AND source = ? AND ids != ?)"""
+        if key := self._database.value(sql, content.pixel_hash, self._source, change.ids):
+            return int(key)
+        sql = "SELECT key, path, stamp FROM items WHERE file_hash = ? AND present LIMIT 8"
+        for key, path, stamp in self._database.execute(sql, content.file_hash).fetchall():
+            # Moving a whole folder leaves its files' stamps alone; a copy of an unplugged drive has new ones.
+            if not os.path.lexists(path) and (stamp == change.stamp or has_neighbours(os.fsdecode(path))):
+                self._detach(key)
+                return int(key)
+        return None

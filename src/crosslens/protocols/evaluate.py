@@ -81,5 +81,4 @@ def on_judgements(
 
 
 def _beside_zero_shot(name: str, before: Table, after: Table) -> dict[str, Any]:
-    kept = ~np.isnan(before + after)
-    return {"against_zero_shot": {"measure": name, **asdict(compare(before[kept], after[kept]))}} if kept.any() else {}
+    return {"against_zero_shot": {"measure": name, **asdict(compare(before, after))}}

@@ -1,6 +1,7 @@
 """A collection's cached vectors as a data set."""
 
 import functools
+import unicodedata
 from collections.abc import Callable
 
 import numpy as np
@@ -25,7 +26,7 @@ def dataset_of(snapshot: Snapshot, encoder: Callable[[], Encoder], *, seed: int 
             unlabelled += bool(item.captions and not item.labels)
             if item.key < len(snapshot.present) and (item.labels or (item.captions and unlabelled <= MAX_UNLABELLED)):
                 keys.append(item.key)
-                labels.append(sorted({label.casefold() for label in item.labels}))
+                labels.append(sorted({unicodedata.normalize("NFKC", label).casefold() for label in item.labels}))
                 given.append(item.fields.get("split"))
     flags, names = multi_hot(labels)
     chosen = np.array(keys, np.int64)

@@ -63,7 +63,13 @@ def lasting_splits(
         fields = [split if split == "test" else None for split in fields]
     sql = "SELECT key, pixel_hash, split FROM items LEFT JOIN splits USING (pixel_hash) WHERE present"
     stored = {key: (picture, split) for key, picture, split in database.execute(sql)}
-    pictures, dealt = zip(*(stored.get(key, (b"", "train")) for key in keys), strict=True)
+    pictures, dealt = zip(*(stored.get(key, (b"\xff", "train")) for key in keys), strict=True)
+    if "val" not in fields:  # by the picture's hash, so that it stays the same as the table grows
+        held = (
+            field == "train" and picture[0] < 256 * _VALIDATION_SHARE
+            for field, picture in zip(fields, pictures, strict=True)
+        )
+        fields = ["val" if is_held else field for field, is_held in zip(fields, held, strict=True)]
     drawn = stratified(labels, [field or old for field, old in zip(fields, dealt, strict=True)], SHARES, seed)
     new = [
         (picture, split)

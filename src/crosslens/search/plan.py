@@ -71,7 +71,7 @@ def plan_for_images(
     aimed = [(view.images, part) for part in for_pixels] + [
         (snapshot.images, part) for part in parts if part.kind != "text"
     ]
-    pixels = _vector_signals(aimed, plain=words is None)
+    pixels = vector_signals(aimed, plain=words is None)
     if words is None:
         return Plan([*pixels], lambda keys: {"pixels": _total(pixels, keys)}, [allowed])
     captions, weights = (
@@ -98,7 +98,7 @@ def plan_for_captions(
         else (snapshot.captions, part)
         for part in parts
     ]
-    meaning = _vector_signals(aimed, plain=words is None)
+    meaning = vector_signals(aimed, plain=words is None)
     if words is None:
         return Plan([*meaning], lambda keys: {"captions": _total(meaning, keys)}, [allowed])
     by_words = ArraySignal(view.pipeline.wiring.weights.keywords * words.scores[snapshot.caption_items])
@@ -110,7 +110,7 @@ def plan_for_captions(
     )
 
 
-def _vector_signals(aimed: list[tuple[FlatIndex, Part]], *, plain: bool) -> list[VectorSignal]:
+def vector_signals(aimed: list[tuple[FlatIndex, Part]], *, plain: bool) -> list[VectorSignal]:
     """Return one signal for each index. With nothing to weigh it against, a query keeps its plain cosine."""
     if plain and len(aimed) == 1:
         return [VectorSignal(aimed[0][0], aimed[0][1].vector)]

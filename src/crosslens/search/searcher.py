@@ -13,7 +13,7 @@ from crosslens.models.saved import Model
 from crosslens.records import Floats, Hit, Integers, Mask
 from crosslens.search.bm25 import KeywordIndex, WordMatch
 from crosslens.search.model_view import ModelView
-from crosslens.search.plan import Plan, plan_for_captions, plan_for_images
+from crosslens.search.plan import Plan, plan_for_captions, plan_for_images, vector_signals
 from crosslens.search.query import Part, Query, QueryEncoder, checked_vector
 from crosslens.search.ranking import SHORTLIST, rank, rerank
 from crosslens.search.weak import weak_hits
@@ -69,7 +69,8 @@ class Searcher:
         )
         if query.rescore and parts:
             index = snapshot.captions if query.target == "texts" else snapshot.images
-            scorer, adds, depth = functools.partial(index.scores, parts[0].vector), False, _RESCORED
+            (exact,) = vector_signals([(index, part) for part in parts], plain=True)
+            scorer, adds, depth = exact.scores, False, _RESCORED
         elif self._reranks(query, parts):
             scorer, adds, depth = (
                 functools.partial(self._score_pairs, query, parts),
@@ -88,7 +89,7 @@ class Searcher:
             return False
         if query.target == "texts":
             return kinds == ["image"] and not pipeline.wiring.attends
-        return kinds == ["text"] and not (query.mode == "visual" and pipeline.wiring.keywords)
+        return kinds == ["text"] and not (query.mode == "visual" and pipeline.wiring.keywords == "own")
 
     def _score_pairs(self, query: Query, parts: list[Part], keys: Integers) -> Floats:
         if query.target == "images":

@@ -13,6 +13,7 @@ from crosslens.models.pipeline import Wiring
 from crosslens.models.tagging import NEIGHBOURS, Suggestions
 from crosslens.records import Floats, Integers
 from crosslens.search.searcher import Searcher
+from crosslens.store.items import find_key
 
 
 def suggest(
@@ -34,10 +35,17 @@ def suggest(
     ]
 
 
-def store_suggestions(searcher: Searcher, keys: Integers, suggestions: list[Suggestions]) -> None:
-    """Replace the items' suggestions."""
-    rows = [(json.dumps([word for word, _ in own]), key) for key, own in zip(keys.tolist(), suggestions, strict=True)]
-    with searcher.snapshot.database.transaction():
-        searcher.snapshot.database.execute_many(
-            "INSERT OR REPLACE INTO suggestions SELECT key, ? FROM items WHERE key = ?", rows
-        )
+def suggest_for_items(
+    searcher: Searcher, ids: Sequence[str], vocabulary: Sequence[str] | None, count: int
+) -> dict[str, Suggestions]:
+    """Replace the stored suggestions of some items, or with no ids of all."""
+    snapshot, database = searcher.snapshot, searcher.snapshot.database
+    keys = np.array([find_key(database, id_) for id_ in ids]) if ids else np.flatnonzero(snapshot.present)
+    found = dict(
+        zip(keys.tolist(), suggest(searcher, keys, snapshot.images.rows(keys), vocabulary, count), strict=True)
+    )
+    rows = [(json.dumps([word for word, _ in own]), key) for key, own in found.items()]
+    with database.transaction():
+        database.execute_many("INSERT OR REPLACE INTO suggestions SELECT key, ? FROM items WHERE key = ?", rows)
+    names = dict(database.execute("SELECT key, id FROM items WHERE present"))
+    return {names[key]: own for key, own in found.items() if key in names}

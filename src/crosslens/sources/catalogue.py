@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from crosslens.errors import SourceError
-from crosslens.records import Entry, Skipped, Unreachable
+from crosslens.images import SUFFIXES
+from crosslens.records import Entry, Skipped, Unreachable, printable
 from crosslens.sources.annotations import annotation_rows
 from crosslens.sources.columns import Columns, names_image
 from crosslens.sources.options import SourceOptions
@@ -26,8 +27,12 @@ class NoImageColumnError(SourceError):
 
 def list_catalogue(location: str, options: SourceOptions) -> Iterator[Entry | Skipped]:
     """Yield an entry for each row whose image exists. The table is streamed twice: to survey it, then to list it."""
+
+    def is_header(names: list[str]) -> bool:
+        return names_image(names, options.columns) and all(os.path.splitext(name)[1] not in SUFFIXES for name in names)
+
     path = Path(location)
-    table = Table(path, lambda names: names_image(names, options.columns), encoding=options.encoding)
+    table = Table(path, is_header, encoding=options.encoding)
     rows: Iterable[Row] = table
     if path.suffix.lower() == ".json" and isinstance(table.document, dict):
         rows = annotation_rows(table.document, path)
@@ -52,7 +57,7 @@ def list_catalogue(location: str, options: SourceOptions) -> Iterator[Entry | Sk
             yield found
         else:
             if options.folder_labels:
-                description.labels.append(os.path.basename(os.path.dirname(found[0])))
+                description.labels.append(printable(os.path.basename(os.path.dirname(found[0]))))
             yield Entry(found[0], name, found[1], columns.single("id", cells), description)
 
 

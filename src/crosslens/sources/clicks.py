@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from crosslens.errors import SourceError
-from crosslens.records import Asked, Shown, printable
+from crosslens.records import Asked, Shown
 from crosslens.sources.table import NoHeaderError, Row, Table
-from crosslens.sources.values import plain, readings
+from crosslens.sources.values import identifier, plain, readings, tidy_text
 
 _NAMES = {
     "search": ("search_id", "query_id", "qid", "impression_id"),
@@ -30,7 +30,7 @@ def search_key(*parts: object) -> int:
 
 def tidy_query(text: object) -> str:
     """Spell a query in one way, so that its clicks add up."""
-    return " ".join(str(plain(text)).lower().split())
+    return tidy_text(text).lower()
 
 
 def read_clicks(path: Path) -> Iterator[Asked | Shown]:
@@ -63,42 +63,49 @@ def _headerless(path: Path) -> Iterator[Row]:
 
 
 def _records(path: Path, rows: Iterable[Row]) -> Iterator[Asked | Shown]:
-    layouts: dict[tuple[str, ...], list[str | None]] = {}
-    asked: tuple[Any, ...] = ()
-    key = history = count = 0
-    has_counts = False
+    reader = _RowReader(rows)
     for number, cells in rows:
+        is_query = "query_response_hit_ids" in cells or ("user_query" in cells and not _column("id", cells))
         try:
-            if (
-                "action_name" in cells
-                or "query_response_hit_ids" in cells
-                or ("user_query" in cells and not _column("id", cells))
-            ):
-                yield from ubi_records(cells)
-                continue
-            if (names := tuple(cells)) not in layouts:
-                layouts[names] = [_column(role, names) for role in _NAMES]
-            search, query, item, position, clicks = (cells[name] if name else None for name in layouts[names])
-            has_counts |= clicks is not None or (isinstance(rows, Table) and _column("clicks", rows.header) is not None)
-            if query is None or item is None:
-                continue
-            if search is None:
-                # Known by all that came before it, so that a log which has grown adds only its new rows.
-                count, history = (
-                    count + 1,
-                    zlib.crc32(ascii((tidy_query(query), str(item), str(clicks))).encode(), history),
-                )
-                yield Asked(key := count << 32 | history, tidy_query(query))
-            elif asked != (asked := (search, query)):
-                yield Asked(key := search_key(str(plain(search)), tidy_query(query)), tidy_query(query))
-            yield Shown(
-                key,
-                str(plain(item)),
-                None if position is None else _whole(position),
-                int(not has_counts) if clicks is None else _whole(clicks),
-            )
+            yield from ubi_records(cells) if is_query or "action_name" in cells else reader.read(cells)
         except ValueError as error:
             raise SourceError(f"{path}, row {number}: {error}. Correct it.") from error
+
+
+class _RowReader:
+    """Reads a table's rows in order, working out where each search starts."""
+
+    def __init__(self, rows: Iterable[Row]) -> None:
+        self._rows = rows
+        self._layouts: dict[tuple[str, ...], list[str | None]] = {}
+        self._asked: tuple[Any, Any] = (None, None)
+        self._key = self._history = self._count = self._position = 0
+        self._has_counts = False
+
+    def read(self, cells: dict[str, Any]) -> Iterator[Asked | Shown]:
+        if (names := tuple(cells)) not in self._layouts:
+            self._layouts[names] = [_column(role, names) for role in _NAMES]
+            self._has_counts |= _column("clicks", [*names, *getattr(self._rows, "header", ())]) is not None
+        search, query, item, position, clicks = (cells[name] if name else None for name in self._layouts[names])
+        if query is None or item is None:
+            return
+        position = None if position is None else _whole(position)
+        same_list = self._asked == (search, query) or (
+            self._asked[0] == search and tidy_query(self._asked[1]) == tidy_query(query)
+        )
+        if search is None:
+            # Known by all that came before it, so that a log which has grown adds only its new rows.
+            self._history = zlib.crc32(ascii((tidy_query(query), str(item), str(clicks))).encode(), self._history)
+            self._count += 1
+            same_list &= position is not None and position > self._position
+        if not same_list:
+            text = tidy_query(query)
+            self._key = self._count << 32 | self._history if search is None else search_key(identifier(search), text)
+            yield Asked(self._key, text)
+        self._asked, self._position = (search, query), position or 0
+        yield Shown(
+            self._key, identifier(item), position, int(not self._has_counts) if clicks is None else _whole(clicks)
+        )
 
 
 def _whole(cell: Any) -> int:
@@ -122,7 +129,7 @@ def ubi_records(record: dict[str, Any]) -> Iterator[Asked | Shown]:
         yield Asked(key, tidy_query(record["user_query"]))
     try:
         for rank, item in enumerate(record.get("query_response_hit_ids") or [], 1):
-            yield Shown(key, str(plain(item)), rank, 0)
+            yield Shown(key, identifier(item), rank, 0)
         action, attributes = str(record.get("action_name", "")).lower(), record.get("event_attributes") or {}
         item, position = (
             (attributes.get("object") or {}).get("object_id"),
@@ -132,6 +139,4 @@ def ubi_records(record: dict[str, Any]) -> Iterator[Asked | Shown]:
         raise ValueError("this is not a User Behavior Insights query or event") from error
     if item is not None and (action in _UBI_CLICKS or action == "impression"):
         position = position.get("index") if isinstance(position, dict) else position
-        yield Shown(
-            key, printable(str(plain(item))), None if position is None else _whole(position), int(action in _UBI_CLICKS)
-        )
+        yield Shown(key, identifier(item), None if position is None else _whole(position), int(action in _UBI_CLICKS))

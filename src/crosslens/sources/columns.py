@@ -9,7 +9,7 @@ from typing import Any
 from crosslens.errors import SourceError
 from crosslens.records import Description, Value
 from crosslens.sources.table import column_name
-from crosslens.sources.values import Conventions, plain
+from crosslens.sources.values import Conventions, identifier, plain, tidy_text
 
 # For image, id and split, the first name found wins. The other roles take every column that fits.
 USUAL_NAMES = {
@@ -60,7 +60,8 @@ class Columns:
 
     def single(self, role: str, cells: dict[str, Any]) -> str | None:
         """Return the row's image, id or split."""
-        return next((str(plain(cells[name])) for name in self.roles[role] if name in cells), None)
+        found = (cells[name] for name in self.roles[role] if name in cells)
+        return next((identifier(cell) if role == "id" else str(plain(cell)) for cell in found), None)
 
     def describe(self, cells: dict[str, Any], conventions: Conventions) -> Description:
         """Gather a row's words and fields."""
@@ -100,7 +101,7 @@ def _texts(cell: Any, separators: str) -> list[str]:
     parts = _as_list(cell)
     if separators and parts == [cell] and isinstance(cell, str):
         parts = re.split(f"[{separators}]", cell)
-    return [text for part in parts if (text := " ".join(str(plain(part)).split()))]
+    return [text for part in parts if (text := tidy_text(part))]
 
 
 def _value(column: str, cell: Any, conventions: Conventions) -> Value:

@@ -52,10 +52,11 @@ def read_features(path: Path) -> Features:
         held = found.setdefault(next((split for split, names in _SPLITS.items() if words & names), None), {})
         if role and (role not in held or _preference(array) < _preference(held[role])):
             held[role] = array
-    found = {split: held for split, held in found.items() if held and (split or len(found) == 1)} or {None: {}}
+    found = {split: held for split, held in found.items() if held}
+    found = {split: held for split, held in found.items() if split} or {None: found.get(None, {})}
     parts = {split: _aligned(path, split, held) for split, held in found.items()}
     if "extra" in parts:  # a hashing database repeats the training items
-        seen = {row.tobytes() for row in parts.get("train", parts["test"])["images"]}
+        seen = {row.tobytes() for row in parts.get("train", {}).get("images", ())}
         new = np.array([row.tobytes() not in seen for row in parts["extra"]["images"]])
         parts["extra"] = {role: array[new] for role, array in parts["extra"].items()}
     splits: list[str | None] = []

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 from crosslens.errors import SourceError
 from crosslens.images import SUFFIXES
-from crosslens.records import Description, Entry, Skipped, Unreachable
+from crosslens.records import Description, Entry, Skipped, Unreachable, printable
 from crosslens.sources.options import TABLE_SUFFIXES, SourceOptions
-from crosslens.sources.stamps import stamp_of
+from crosslens.sources.stamps import has_neighbours, stamp_of
 
 _SIDECAR_SUFFIXES = {".xmp", ".txt", ".caption"}
 _METADATA_NAMES = {f"metadata{suffix}" for suffix in TABLE_SUFFIXES} - {"metadata.txt", "metadata.json"}
@@ -31,7 +31,7 @@ class FolderWalk:
 
     def __init__(self, root: str, options: SourceOptions, *, avoid: str, mounts: set[str]) -> None:
         self._root, self._options, self._mounts = root, options, mounts
-        self._seen = {avoid} - {root}
+        self._seen = {avoid}
 
     def __iter__(self) -> Iterator[Entry | Skipped]:
         for mount in sorted(self._mounts):
@@ -79,14 +79,15 @@ class FolderWalk:
     def _list_images(
         self, images: list[tuple[os.DirEntry[str], str, str]], sidecars: dict[str, list[str]], prefix: str
     ) -> Iterator[Entry | Skipped]:
-        label = os.path.basename(prefix[:-1]) if self._options.folder_labels else ""
+        label = printable(os.path.basename(prefix[:-1])) if self._options.folder_labels else ""
         description = Description(labels=[label]) if label else None
         for child, lower_name, stem in sorted(images, key=lambda image: image[0].is_symlink()):
             path = os.path.realpath(child.path) if child.is_symlink() else child.path
             try:
                 status = child.stat()
             except OSError as error:
-                yield Unreachable(path, f"cannot be read: {error.strerror}")
+                deleted = isinstance(error, FileNotFoundError) and has_neighbours(path)
+                yield (Skipped if deleted else Unreachable)(path, f"cannot be read: {error.strerror}")
                 continue
             if stat.S_ISREG(status.st_mode):
                 beside = _stamped(sidecars.get(stem, []) + sidecars.get(lower_name, [])) if sidecars else None
@@ -99,7 +100,8 @@ class FolderWalk:
             if not self._root.startswith(os.path.join(target, "")):
                 self._folders.append((target, f"{name}/"))
         elif not os.path.exists(target):
-            yield Unreachable(target, f"the link {name} leads nowhere")
+            inside = target.startswith(os.path.join(self._root, ""))
+            yield (Skipped if inside else Unreachable)(target, f"the link {name} leads nowhere")
 
     def _list_metadata(self, table: str, prefix: str) -> Iterator[Entry | Skipped]:
         from crosslens.sources.catalogue import NoImageColumnError, list_catalogue

@@ -4,6 +4,7 @@ import datetime
 import json
 import math
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from decimal import Decimal
@@ -36,6 +37,7 @@ def readings(text: str) -> dict[str, Value]:
     """Return what the text means under each convention that can read it. Plain words give nothing."""
     if len(text) > 48 or not any(map(str.isdigit, text)):
         return {}
+    text = unicodedata.normalize("NFKC", text)
     if _PLAIN_DATE.fullmatch(text):
         return _dates(text, {"any": False})
     if match := _YEAR_LAST.fullmatch(text):
@@ -91,6 +93,17 @@ def plain(cell: Any) -> Value:
         case dict() | list():
             return json.dumps(cell, default=str)
     return str(cell)
+
+
+def identifier(cell: Any) -> str:
+    """Return an id as text. A data frame with one empty cell writes all of a column's ids as `17.0`."""
+    text = str(plain(cell))
+    return text[:-2] if text.endswith(".0") and text[:-2].isdecimal() else text
+
+
+def tidy_text(cell: Any) -> str:
+    """Return words with single spaces, and with accents composed as on every system but macOS."""
+    return unicodedata.normalize("NFC", " ".join(str(plain(cell)).split()))
 
 
 class Conventions:

@@ -12,6 +12,7 @@ from crosslens.store.database import Database
 UNKNOWN_POSITION = -1
 _COMMIT_ROWS = 50_000
 _EXAMPLES = 5
+_LONGEST_QUERY = 2000
 
 
 @dataclass
@@ -72,10 +73,10 @@ def tallies(database: Database, max_queries: int) -> Iterator[tuple[str, int, in
 
     A search with no click is left out: nobody may have looked at it, as when a page searches while one types.
     """
-    sql = """
+    sql = f"""
         WITH answered AS MATERIALIZED (
             SELECT search, query, sum(clicks) AS total FROM clicks JOIN searches ON key = search
-            GROUP BY search HAVING total
+            WHERE length(query) BETWEEN 1 AND {_LONGEST_QUERY} GROUP BY search HAVING total
         ), chosen AS (SELECT query FROM answered GROUP BY query ORDER BY sum(total) DESC, query LIMIT ?)
         SELECT query, item, position, count(*), sum(clicks) FROM answered JOIN clicks USING (search)
         WHERE query IN chosen GROUP BY query, item, position ORDER BY query, item, position"""

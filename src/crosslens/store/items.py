@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import posixpath
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -14,6 +15,8 @@ from crosslens.store.keywords import EXACT
 from crosslens.store.terms import codes, fold, phrase, terms
 from crosslens.store.vectors import Vectors, content_hash
 
+DELETED_BY_HAND = "EXISTS (SELECT 1 FROM edits WHERE edits.item = items.key AND json_extract(parts, '$.deleted'))"
+_CODE_COLUMN = re.compile(r"(^|_)(sku|code|barcode|ean|upc|gtin|isbn|mpn|ref|reference|article|no|number)$")
 _MAX_FIELD_WORDS = 200  # characters; a longer value can be filtered on, but is not searched
 
 
@@ -145,7 +148,9 @@ def _fields(description: Description, listings: list[_Listing]) -> Iterator[tupl
         for value in values:
             is_date = isinstance(value, str) and value[4:5] == "-" and value[10:11] == "T"
             yield name, fold(value) if isinstance(value, str) and not is_date else value
-            if name != "date":
+            if _CODE_COLUMN.search(name):
+                yield EXACT["fields"], phrase(str(value))
+            elif name != "date":
                 yield from ((EXACT["fields"], code) for code in codes(str(value)[:_MAX_FIELD_WORDS]))
     yield from (("label", fold(label)) for label in description.labels)
     for keyword in description.keywords:

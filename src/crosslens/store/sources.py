@@ -67,5 +67,5 @@ def forget_source(database: Database, vectors: Vectors | None, source: Source) -
     database.execute("DELETE FROM clicks WHERE item NOT IN (SELECT key FROM items)")
     drop_unused_vectors(database)
     if not database.value("SELECT 1 FROM items"):
-        database.execute("DELETE FROM settings WHERE name = 'encoder'")
+        database.execute("DELETE FROM settings WHERE name = 'encoder' OR name LIKE 'width %'")
     return count

@@ -12,6 +12,7 @@ _INDIC = "\u0900-\u0963\u0966-\u0dff"  # whose vowel signs are not letters to `\
 _TOKEN = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[{_INDIC}])+)")
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u0652]")
 _STROKED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
+_QUANTITY = re.compile(r"\d{1,4}[a-z]+|\d+x\d+[a-z]*")  # 1920s, 500ml, 30x40cm
 _LETTERS_THEN_DIGITS = re.compile(r"[^\W\d]+|\d+")
 
 
@@ -54,4 +55,6 @@ def phrase(text: str) -> str:
 def codes(text: str) -> list[str]:
     """Return the parts of a text that look like product codes: at least five characters, two of them digits."""
     likely = (phrase(part) for part in text.split() if not part.isalpha())
-    return [code for code in likely if len(code) >= 5 and sum(map(str.isdigit, code)) >= 2]
+    return [
+        code for code in likely if len(code) >= 5 and sum(map(str.isdigit, code)) >= 2 and not _QUANTITY.fullmatch(code)
+    ]

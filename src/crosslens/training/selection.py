@@ -1,8 +1,9 @@
 """Tries settings and methods, and lets validation data choose among them."""
 
 import itertools
+import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -24,6 +25,7 @@ class Candidate:
     name: str
     fit: Fit
     spoils: str | None
+    seconds: float = 0.0
 
 
 def _merit(candidate: Candidate) -> tuple[bool, float]:
@@ -82,6 +84,7 @@ class Contest:
             self.store_regions()
         reranks_clicks = lesson.source == "clicks" and name != _FIRST_STAGE
         rows = lesson.rows(self._first_stage if reranks_clicks else None)
+        start = time.perf_counter()
         open_choices = {setting: values for setting, values in entry.method.choices.items() if setting not in given}
         grid = [dict(zip(open_choices, values, strict=True)) for values in itertools.product(*open_choices.values())]
         fits = (
@@ -94,9 +97,8 @@ class Contest:
             )
             for point in grid
         )
-        self._fits[key] = max(
-            (Candidate(name, one, lesson.judge.spoils(one.method.pipeline())) for one in fits), key=_merit
-        )
+        best = max((Candidate(name, one, lesson.judge.spoils(one.method.pipeline())) for one in fits), key=_merit)
+        self._fits[key] = replace(best, seconds=time.perf_counter() - start)
         return self._fits[key]
 
     @cached_property

@@ -64,9 +64,9 @@ async function offerHints() {
 const seen = {};
 let nextLook;
 async function followJobs() {
-  const jobs = await api("jobs").catch(() => []);
+  const jobs = await api("jobs").catch(() => null);
   for (const [kind, show] of [["index", showIndexing], ["train", showTraining]]) {
-    const job = jobs.findLast((one) => one.kind === kind);
+    const job = jobs?.findLast((one) => one.kind === kind);
     const before = seen[kind];
     if (!job || JSON.stringify(job) === JSON.stringify(before)) continue;
     show((seen[kind] = job));
@@ -75,7 +75,7 @@ async function followJobs() {
     if (kind === "train" ? ended && currentView() === "learn" : currentView() === "search" && isSparse() && !$("#detail").open) route();
   }
   clearTimeout(nextLook);
-  if (jobs.some((job) => job.state === "running")) nextLook = setTimeout(followJobs, 700);
+  if (!jobs || jobs.some((job) => job.state === "running")) nextLook = setTimeout(followJobs, jobs ? 700 : 3000);
 }
 
 for (const link of document.querySelectorAll("nav a")) {
