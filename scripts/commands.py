@@ -12,7 +12,7 @@ exit status. `search --json` prints one line for each query, and TREC files perc
 
 
 def reference():
-    root = click.Context(main, info_name="crosslens", terminal_width=110)
+    root = click.Context(main, info_name="crosslens", terminal_width=110, **main.context_settings)
     sections = [
         f"\n## {name}\n\n```\n{command.get_help(click.Context(command, root, name))}\n```\n"
         for name, command in main.commands.items()

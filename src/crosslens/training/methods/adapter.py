@@ -15,10 +15,10 @@ from torch import Tensor, nn
 
 from crosslens.models.pipeline import PROJECTOR, Weights, Wiring
 from crosslens.training.click_data import ClickData
-from crosslens.training.method import Losses, Method, Schedule
+from crosslens.training.method import Judge, Losses, Method, Schedule
 from crosslens.training.methods.amc import Amc
 
-_STRANGERS, _DIRECTIONS = 2048, 160
+_STRANGERS, _DIRECTIONS, _WEAKENINGS = 2048, 160, 8
 
 
 def click_softmax_loss(logits: Tensor, clicks: Tensor, exposure: Tensor, unseen: float) -> Tensor:
@@ -91,6 +91,14 @@ class Adapter(Method):
         coordinates = (texts - self.centre) @ self.query_basis / self.sharpness.exp()
         for_captions = coordinates @ self.b @ self.caption_basis.T / self.log_weights[0].exp()
         return projected + coordinates @ self.a @ self.pixel_basis.T, texts + for_captions
+
+    def refine(self, judge: Judge) -> None:
+        """Weaken the maps until queries unlike those in the log are no longer harmed."""
+        for _ in range(_WEAKENINGS):
+            if not judge.spoils(self.pipeline()):
+                return
+            self.a.data *= 0.7
+            self.b.data *= 0.7
 
     def _solve(self) -> None:
         data, settings = self.data, self.settings
