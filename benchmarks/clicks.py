@@ -38,14 +38,15 @@ def shop():
     ]
     table("Shop, nDCG@10 (simulated shoppers)", ["Model", "All queries", "Not in the log", "Whole command"], lines)
     shop.models.use("zero-shot")
-    show(
-        "Shop, AMC's variants (simulated shoppers)",
-        "shop",
-        f"zero-shot adapter {VARIANTS}",
-        clicks=SHOP / "clicks.tsv",
-        queries=SHOP / "queries.tsv",
-        qrels=SHOP / "qrels.txt",
-    )
+
+
+def variants():
+    files = {"clicks": SHOP / "clicks.tsv", "queries": SHOP / "queries.tsv", "qrels": SHOP / "qrels.txt"}
+    show("Shop, AMC's variants (simulated shoppers)", "shop", f"zero-shot adapter {VARIANTS}", **files)
+
+
+def reranking():
+    shop, queries = collection("shop"), read_queries(SHOP / "queries.tsv")
     view = shop.searchers().get(shop.train("amc", settings={"epochs": 1}).name).view
     shop.models.use("zero-shot")
     vector, keys = default_encoder().encode_texts(["shoes"])[0], np.arange(1, 2000, 10)
@@ -97,17 +98,16 @@ def human_judgements():
             )
 
 
+def flickr():
+    heading = ["Judges", "k", "nDCG", "Clickture's normaliser", "Queries kept"]
+    table("Flickr8k's human judgements, zero-shot", heading, human_judgements())
+    settings = {"margin": 0.2, "pixels": "plain"}  # the paper's caption model has no regions
+    show("Flickr8k test, R@1, with suggested keywords", "flickr8k", "zero-shot amc auto", settings=settings)
+
+
 def main():
     shop()
-    table(
-        "Flickr8k's human judgements, zero-shot",
-        ["Judges", "k", "nDCG", "Clickture's normaliser", "Queries kept"],
-        human_judgements(),
-    )
-    show(
-        "Flickr8k test, R@1, with suggested keywords",
-        "flickr8k",
-        "zero-shot amc auto",
-        settings={"margin": 0.2, "pixels": "plain"},
-    )
+    variants()
+    reranking()
+    flickr()
     table("Importing copies of the shop's log", ["Rows", "Time", "Memory"], importing())

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from crosslens.encoders.base import GRID
 from crosslens.models.item_inputs import KEYWORDS_PER_ITEM
-from crosslens.training.pairs import Standardise, unit
+from crosslens.training.pairs import Standardise, quieten, unit
 
 REGIONS = GRID**2
 
@@ -27,6 +27,9 @@ class Attention(nn.Module):
         self.w_v, self.w_kl = (nn.Linear(side.shape[1], size, bias=False) for side in (images, texts))
         self.w_ql, self.w_l = nn.Linear(texts.shape[1], size, bias=False), nn.Linear(size, size, bias=False)
         self.w_qs, self.w_qm, self.w_intent = (nn.Linear(texts.shape[1], size) for _ in range(3))
+        # At their usual scale, the two softmaxes would start saturated on a random region and keyword.
+        for layer in (self.w_v, self.w_kl, self.w_ql, self.w_l, self.w_qs, self.w_qm, self.w_intent):
+            quieten(layer)
 
     def item_state(self, images: Tensor, regions: Tensor, keywords: Tensor) -> Tensor:
         """Return the projected whole image, regions and keywords, and which keywords are real, in one row."""

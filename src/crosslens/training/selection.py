@@ -53,10 +53,8 @@ class Contest:
         ]
         if not names:
             raise ModelError("Codes are learned from labels or captions, not from clicks. Add --from labels.")
-        if unknown := set(settings) - {setting for name in names for setting in METHODS[name].defaults}:
-            raise ModelError(
-                f"None of {', '.join(names)} has the setting {min(unknown)!r}. Name a method with --method."
-            )
+        if unknown := set(settings) - {setting for entry in METHODS.values() for setting in entry.defaults}:
+            raise ModelError(f"No method has the setting {min(unknown)!r}. Name a method with --method to see its own.")
         tried, refusals = [], []
         for name in names:
             try:
