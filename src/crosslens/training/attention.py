@@ -30,6 +30,8 @@ class Attention(nn.Module):
         # At their usual scale, the two softmaxes would start saturated on a random region and keyword.
         for layer in (self.w_v, self.w_kl, self.w_ql, self.w_l, self.w_qs, self.w_qm, self.w_intent):
             quieten(layer)
+        # A query and a keyword come from one encoder, so starting their maps alike makes equal words match at once.
+        self.w_qm.weight.data.copy_(self.w_kl.weight.data)
 
     def item_state(self, images: Tensor, regions: Tensor, keywords: Tensor) -> Tensor:
         """Return the projected whole image, regions and keywords, and which keywords are real, in one row."""

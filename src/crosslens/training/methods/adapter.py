@@ -7,6 +7,7 @@ the items equals one of the query, so no item is projected again. The loss is a 
 weighted by how much each was looked at, and other items. Its targets are the clicks, so position bias cancels.
 """
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar
 
@@ -154,6 +155,10 @@ class Attentive(Amc):
     def wiring(self) -> Wiring:
         """Say that the score is a correction."""
         return replace(super().wiring(), adds_to_first_stage=True)
+
+    def epoch(self) -> Iterator[Losses]:
+        """Visit each query once: a visit uses all of its clicks."""
+        return Method.epoch(self)
 
     def pair(self, queries: Tensor, items: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Scale AMC's score."""

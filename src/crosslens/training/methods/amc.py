@@ -8,6 +8,7 @@ Unlike the paper, queries and keywords are the encoder's dense vectors, regions 
 instead of nine crops, and x⁺ is drawn by its clicks instead of always being the most clicked.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,7 +21,7 @@ from crosslens.training.click_data import ClickData
 from crosslens.training.method import Losses, Method, Schedule
 from crosslens.training.pairs import Pairs, unit
 
-_STRANGERS = 64
+_PASSED_OVER, _PASSES = 32, 4
 
 
 class Amc(Method):
@@ -30,12 +31,12 @@ class Amc(Method):
     class Settings(Schedule):
         """`pixels` and `words` are `attend`, `plain` or `off`; `fusion` is `attend`, `late` or `bilinear`."""
 
-        epochs: int = 60
-        patience: int = 8
+        epochs: int = 8
+        patience: int = 3
         batch_size: int = 128
         learning_rate: float = 1e-3
         size: int = 80
-        margin: float = 1.0
+        margin: float = 0.5
         negatives: int = 3
         pixels: str = "attend"
         words: str = "attend"
@@ -102,6 +103,11 @@ class Amc(Method):
             x = torch.einsum("ni,oij,nj->no", unit(v[0]), self.bilinear.weight, unit(k[0]))[None] + self.bilinear.bias
         return attention.cosine(queries, x), shares, keyword_weights, region_map
 
+    def epoch(self) -> Iterator[Losses]:
+        """Visit each row several times, since a visit draws only one of its clicks or captions."""
+        for _ in range(_PASSES):
+            yield from super().epoch()
+
     def scores(self, texts: Tensor, items: Tensor) -> Tensor:
         """Score texts against training items."""
         return self.pair(self.query_state(texts), self.item_state(*self.items[items]))[0]
@@ -120,12 +126,14 @@ class Amc(Method):
 
 
 def click_margin_loss(data: ClickData, rows: Tensor, score: Any, settings: Any) -> Tensor:
-    """Draw a clicked item for each query, and some that were not clicked, of which passed-over ones are likelier."""
-    items, _, exposure, appeal = data.logged(rows, _STRANGERS)
-    unclicked = (appeal == 0) * (1 / len(items) + exposure / exposure.sum(dim=1, keepdim=True).clamp(min=1e-6) / 2)
-    drawn = torch.cat(
-        [torch.multinomial(appeal, 1), torch.multinomial(unclicked + 1e-12, settings.negatives, True)], dim=1
-    )
-    needed, places = drawn.unique(return_inverse=True)
-    scores = score(data.texts[rows], items[needed]).gather(1, places)
-    return (settings.margin - scores[:, :1] + scores[:, 1:]).relu().sum(dim=1).mean()  # type: ignore[no-any-return]
+    """Draw a clicked item for each query, and set it against the batch's items that were not clicked for that query.
+
+    Averaging over them all gives the loss that t drawn negatives have in expectation, with far less noise. Some
+    results that were shown but passed over join the batch.
+    """
+    items, _, exposure, appeal = data.logged(rows, 0)
+    passed_over = torch.multinomial(((appeal == 0) * exposure).sum(dim=0) + 1e-9, _PASSED_OVER, replacement=True)
+    needed, places = torch.cat([torch.multinomial(appeal, 1)[:, 0], passed_over]).unique(return_inverse=True)
+    scores, unclicked = score(data.texts[rows], items[needed]), appeal[:, needed] == 0
+    hinges = (settings.margin - scores.gather(1, places[: len(rows), None]) + scores).relu() * unclicked
+    return torch.as_tensor(settings.negatives * (hinges.sum(dim=1) / unclicked.sum(dim=1).clamp(min=1)).mean())
