@@ -119,7 +119,7 @@ def test_the_margin_loss_sets_clicked_items_against_unclicked_ones(shop):
     clicked = torch.zeros(len(data), 150)
     clicked[data.log.rows, data.log.items - 1] = torch.tensor(data.log.clicks > 0).float()
     loss = click_margin_loss(
-        data, rows, lambda texts, items: 0.4 * clicked[rows][:, items], METHODS["amc"].settings({})
+        data, rows, lambda texts, items: 0.4 * clicked[rows][:, items], METHODS["amc"].settings({"margin": 1})
     )
     assert loss.item() == pytest.approx(3 * (1 - 0.4))
 
