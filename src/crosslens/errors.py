@@ -1,5 +1,7 @@
 """The errors a user can cause. Each message names the cause and the remedy."""
 
+import importlib.util
+
 
 class CrosslensError(Exception):
     """Something that the user can put right."""
@@ -46,3 +48,8 @@ class BusyError(CrosslensError):
 
 class UnknownFieldError(QueryError):
     """No item has the field. The message lists the ones that exist."""
+
+
+def missing_train_extra() -> MissingExtraError | None:
+    """Return the error to raise or show if training cannot run, without importing PyTorch."""
+    return None if all(map(importlib.util.find_spec, ("torch", "onnxscript"))) else MissingExtraError("train")

@@ -15,6 +15,7 @@ from crosslens.search.searcher import Searcher
 from crosslens.sources.judgements import Judgements, read_judgements
 from crosslens.sources.queries import read_queries
 from crosslens.store.database import Database
+from crosslens.store.items import key_of
 
 log = logging.getLogger(__name__)
 
@@ -49,9 +50,7 @@ class JudgedTask:
                 "No query id appears in both the queries and the judgements. Check that they belong together."
             )
         ids = {id_ for name in asked for id_ in self.judgements[name]}
-        keys = {
-            id_: searcher.snapshot.database.value("SELECT key FROM items WHERE id = ? AND present", id_) for id_ in ids
-        }
+        keys = {id_: key_of(searcher.snapshot.database, id_) for id_ in ids}
         if not any(keys.values()):
             raise QueryError(
                 f"No judged id, such as {min(ids)!r}, is in the collection. Use the ids that search prints."

@@ -1,12 +1,11 @@
 """Routes for the collection's state, its models and its jobs."""
 
-import importlib.util
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter
 from pydantic import Field
 
-from crosslens.errors import MissingExtraError
+from crosslens.errors import missing_train_extra
 from crosslens.server.context import Body, Json, Key, Text, TheSite
 from crosslens.server.jobs import Job
 from crosslens.store.status import Status
@@ -31,10 +30,6 @@ class Choice(Body):
     name: Name
 
 
-def _missing_extra() -> MissingExtraError | None:
-    return None if all(map(importlib.util.find_spec, ("torch", "onnxscript"))) else MissingExtraError("train")
-
-
 @router.get("/status", response_model=Status)
 def read_status(site: TheSite) -> Json:
     """Return what `crosslens status --json` prints."""
@@ -44,7 +39,7 @@ def read_status(site: TheSite) -> Json:
 @router.get("/models", response_model=dict[str, Any])
 def list_models(site: TheSite) -> Json:
     """List the models. `cannot_train` gives the install command if the `train` extra is missing."""
-    models, missing = site.collection.models, _missing_extra()
+    models, missing = site.collection.models, missing_train_extra()
     return Json({"active": models.active, "models": models.manifests(), "cannot_train": missing and str(missing)})
 
 
@@ -69,7 +64,7 @@ def list_jobs(site: TheSite) -> Json:
 @router.post("/jobs/train", status_code=202, response_model=Job)
 def start_training(site: TheSite, training: Training) -> Json:
     """Train in the background."""
-    if missing := _missing_extra():
+    if missing := missing_train_extra():
         raise missing
     options = training.model_dump(exclude_none=True)
     return Json(

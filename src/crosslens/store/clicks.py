@@ -8,6 +8,7 @@ from itertools import islice
 from crosslens.progress import Advance
 from crosslens.records import Asked, Shown
 from crosslens.store.database import Database
+from crosslens.store.items import key_of
 
 UNKNOWN_POSITION = -1
 _COMMIT_ROWS = 50_000
@@ -31,16 +32,14 @@ class ClickReport:
 
 def store_clicks(database: Database, records: Iterable[Asked | Shown], advance: Advance = int) -> ClickReport:
     """Stream records into the store."""
-    key_of = functools.lru_cache(maxsize=1_000_000)(
-        lambda id_: database.value("SELECT key FROM items WHERE id = ? AND present", id_)
-    )
+    present = functools.lru_cache(maxsize=1_000_000)(functools.partial(key_of, database))
     # An item whose file is missing keeps collecting clicks, in case it returns.
     missing = functools.cache(lambda: dict(database.execute("SELECT id, key FROM items WHERE NOT present")))
     report, remaining = ClickReport(), iter(records)
     while batch := list(islice(remaining, _COMMIT_ROWS)):
         rows = []
         for shown in (record for record in batch if isinstance(record, Shown)):
-            if key := key_of(shown.id) or missing().get(shown.id):
+            if key := present(shown.id) or missing().get(shown.id):
                 rows.append(
                     (shown.search, key, UNKNOWN_POSITION if shown.position is None else shown.position, shown.clicks)
                 )

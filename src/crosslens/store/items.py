@@ -45,11 +45,17 @@ def read_items(database: Database, keys: Iterable[int]) -> dict[int, Item]:
     return items
 
 
+def key_of(database: Database, public_id: str) -> int | None:
+    """Return the key of the present item with this id, if there is one."""
+    key: int | None = database.value("SELECT key FROM items WHERE id = ? AND present", public_id)
+    return key
+
+
 def find_key(database: Database, public_id: str) -> int:
     """Return the key of the present item with this id."""
-    if not (key := database.value("SELECT key FROM items WHERE id = ? AND present", printable(public_id))):
+    if not (key := key_of(database, printable(public_id))):
         raise UnknownItemError(f"There is no item {printable(public_id)!r}. Use an id from a search.")
-    return int(key)
+    return key
 
 
 def item_pages(database: Database, size: int = 4096) -> Iterator[list[Item]]:
@@ -128,7 +134,7 @@ def _free_id(database: Database, key: int, listing: _Listing, old_id: str) -> st
     choices = [wanted, f"{listing.source}:{wanted}", f"{listing.source}:{wanted}:{key}"]
     extra = (f"{choices[-1]}:{number}" for number in itertools.count(2))
     candidates = itertools.chain([old_id] if old_id in choices else [], choices, extra)
-    return next(id_ for id_ in candidates if not database.value("SELECT 1 FROM items WHERE id = ? AND present", id_))
+    return next(id_ for id_ in candidates if not key_of(database, id_))
 
 
 def _index_words(database: Database, key: int, description: Description, listings: list[_Listing]) -> int:

@@ -1,8 +1,6 @@
 """Fitting, choosing and exporting models. This is the home of PyTorch, which the `train` extra brings."""
 
-import importlib.util
+from crosslens.errors import missing_train_extra
 
-from crosslens.errors import MissingExtraError
-
-if not all(map(importlib.util.find_spec, ("torch", "onnxscript"))):
-    raise MissingExtraError("train")
+if _missing := missing_train_extra():
+    raise _missing
