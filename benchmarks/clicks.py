@@ -53,7 +53,7 @@ def reranking():
     times = side_by_side(
         {
             "Encoding": lambda text: default_encoder().encode_texts([text]),
-            "Reranking 200": lambda _: view.score_items(vector, keys),
+            "Reranking 200": lambda _: view.score_items("shoes", vector, keys),
         },
         list(queries.values())[:91],
     )

@@ -16,12 +16,13 @@ from crosslens.protocols.dataset import Dataset
 from crosslens.training.attention import Attention
 from crosslens.training.hashing import TxtNet
 from crosslens.training.kernel_ridge import KernelRidge
+from crosslens.training.layers import unit
 from crosslens.training.methods import METHODS
 from crosslens.training.methods.adapter import click_softmax_loss
 from crosslens.training.methods.cca import canonical
 from crosslens.training.methods.dscmr import least_squares
 from crosslens.training.methods.label_codes import soft_average_precision
-from crosslens.training.pairs import Pairs, unit
+from crosslens.training.pairs import Pairs
 from crosslens.training.quadruplets import draw_quadruplets
 
 N = 12

@@ -77,6 +77,8 @@ def _show_hits(hits: list["Hit"]) -> None:
         show(f"{hit.score:7.3f} {'weak' if hit.weak else '    '} {hit.path or hit.id}  {caption}".rstrip())
         if why := hit.explanation:
             show(f"{'':13}pixels {why['pixels']:.0%}, words {why['words']:.0%}; first stage: {_weights(why['terms'])}")
+            if why.get("query_words"):
+                show(f"{'':13}meets: {_weights(why['query_words'])}")
             if why.get("keywords"):
                 show(f"{'':13}keywords: {_weights(why['keywords'])}")
             for place, row in enumerate(why.get("regions", [])):

@@ -50,6 +50,13 @@ class Snapshot:
         worded = int(np.count_nonzero(self.word_counts > 0))
         return int(self.word_counts.clip(0).sum()) / worded if worded else 1.0
 
+    def captions_of(self, keys: Integers) -> tuple[Integers, Integers]:
+        """Return the keys of some distinct items' captions, and their items' places in `keys`, which ascend."""
+        theirs, order = np.flatnonzero(self.mask(keys)[self.caption_items]), np.argsort(keys)
+        places = order[np.searchsorted(keys, self.caption_items[theirs], sorter=order)]
+        by_item = np.argsort(places, kind="stable")
+        return theirs[by_item], places[by_item]
+
     def mask(self, keys: Integers) -> Mask:
         """Mark the given items, ignoring any added since this snapshot."""
         marked = np.zeros_like(self.present)

@@ -15,7 +15,7 @@ PROJECTOR, ADAPTER, SCORER = ("image", "text"), ("adapt",), ("item_state", "quer
 _ROWS, _PAIRS = 2048, 16_384
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Weights:
     """How much each signal counts beside the pixels' z-score. docs/results.md says where the defaults come from."""
 
@@ -37,6 +37,8 @@ class Wiring:
     regions: bool = False
     attends: bool = False
     """Whether the scorer's item graph takes regions and keywords, and its pair graph also gives their weights."""
+    by_word: bool = False
+    """Whether the scorer takes the inputs of `search/by_word.py`, and its pair graph also gives each word's chance."""
     adds_to_first_stage: bool = False
     """Otherwise the scorer alone orders the shortlist."""
 

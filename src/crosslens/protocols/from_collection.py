@@ -30,8 +30,7 @@ def dataset_of(snapshot: Snapshot, encoder: Callable[[], Encoder], *, seed: int 
                 given.append(item.fields.get("split"))
     flags, names = multi_hot(labels)
     chosen = np.array(keys, np.int64)
-    theirs = np.flatnonzero(snapshot.mask(chosen)[snapshot.caption_items])
-    theirs = theirs[np.argsort(snapshot.caption_items[theirs], kind="stable")]
+    theirs, owners = snapshot.captions_of(chosen)
     spellings = ([form.format(name.replace("_", " ")) for name in names] for form in _LABEL_FORMS)
     prompts = unit(
         np.sum(
@@ -47,7 +46,7 @@ def dataset_of(snapshot: Snapshot, encoder: Callable[[], Encoder], *, seed: int 
         labels=flags,
         splits=np.array(splits, str),
         captions=snapshot.captions.rows(theirs).reshape(len(theirs), prompts.shape[1]),
-        owners=np.searchsorted(chosen, snapshot.caption_items[theirs]),
+        owners=owners,
         label_names=names,
         label_texts=prompts,
         aligned=True,

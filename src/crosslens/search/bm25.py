@@ -43,6 +43,10 @@ class KeywordIndex:
         relative = np.where(lengths > 0, lengths / snapshot.mean_word_count, 1)
         return keys, (counts * (K1 + 1) / (counts + K1 * (1 - B + B * relative))).astype(np.float32)
 
+    def having(self, stem: str) -> Integers:
+        """Return the keys of the items that have a stem, in ascending order."""
+        return self._postings(stem)[0]
+
     def match(self, text: str) -> WordMatch:
         """Score every item."""
         snapshot = self._snapshot

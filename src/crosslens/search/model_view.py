@@ -17,14 +17,17 @@ from crosslens.models.item_inputs import ItemInputs
 from crosslens.models.onnx_graph import OnnxGraph
 from crosslens.models.saved import Model
 from crosslens.records import Floats, Integers
+from crosslens.search.bm25 import KeywordIndex
+from crosslens.search.by_word import WordInputs
 
 
 class ModelView:
     """Each part is brought up to date when first used, so images indexed after training are projected too."""
 
-    def __init__(self, snapshot: Snapshot, model: Model, encoder: Callable[[], Encoder]) -> None:
+    def __init__(self, snapshot: Snapshot, model: Model, encoder: Callable[[], Encoder], words: KeywordIndex) -> None:
         self._snapshot, self.pipeline = snapshot, model.pipeline
         self._inputs = ItemInputs(snapshot, encoder, model.pipeline.wiring, model.seen)
+        self._by_word = WordInputs(snapshot, words)
 
     @cached_property
     def images(self) -> FlatIndex:
@@ -38,7 +41,7 @@ class ModelView:
 
     def prepare(self) -> None:
         """Do now what the first search would otherwise wait for."""
-        if self.images.live.any() and self.pipeline.scores_pairs:
+        if self.images.live.any() and self.pipeline.scores_pairs and not self.pipeline.wiring.by_word:
             self.item_states(np.zeros(1, np.int64))
 
     def _place(self, base: Mirror, graph: str) -> Mirror | None:
@@ -72,15 +75,23 @@ class ModelView:
 
         return on_demand
 
-    def score_items(self, text: Floats, keys: Integers) -> Floats:
-        """Run the scorer for one text."""
-        return self.pipeline.score_pairs(self.pipeline.run("query_state", text[None]), self.item_states(keys)).ravel()
+    def _states(self, text: str, vector: Floats, keys: Integers) -> tuple[Floats, Floats]:
+        run = self.pipeline.run
+        if not self.pipeline.wiring.by_word:
+            return run("query_state", vector[None]), self.item_states(keys)
+        numbers, items = self._by_word.for_graphs(text, keys)
+        return run("query_state", vector[None], numbers), run("item_state", *items)
 
-    def explain(self, text: Floats, keys: Integers) -> list[dict[str, Any]]:
-        """Return the scorer's attention for each item, if it has any."""
-        _, *attention = self.pipeline.graphs["pair"](
-            self.pipeline.run("query_state", text[None]), self.item_states(keys)
-        )
+    def score_items(self, text: str, vector: Floats, keys: Integers) -> Floats:
+        """Run the scorer for one text."""
+        return self.pipeline.score_pairs(*self._states(text, vector, keys)).ravel()
+
+    def explain(self, text: str, vector: Floats, keys: Integers) -> list[dict[str, Any]]:
+        """Return the scorer's attention for each item, or how surely it meets each word, if it has either."""
+        _, *attention = self.pipeline.graphs["pair"](*self._states(text, vector, keys))
+        if self.pipeline.wiring.by_word:
+            words, chances = self._by_word.words(text).values(), np.round(attention[0][0].astype(float), 4).tolist()
+            return [{"query_words": dict(zip(words, own, strict=False))} for own in chances]
         if not attention:
             return [{} for _ in keys]
         modalities, keywords, regions = (np.round(weights[0].astype(float), 4).tolist() for weights in attention)

@@ -32,8 +32,8 @@ class Searcher:
         self, snapshot: Snapshot, encoder: QueryEncoder, model: Model, columns: Sequence[str] = keywords.COLUMNS
     ) -> None:
         self.snapshot, self.encoder, self.model = snapshot, encoder, model
-        self.view = ModelView(snapshot, model, encoder.load)
         self.words = KeywordIndex(snapshot, columns)
+        self.view = ModelView(snapshot, model, encoder.load, self.words)
         self._filter = functools.lru_cache(maxsize=32)(self._read_filter)
 
     def search(self, query: Query) -> list[Hit]:
@@ -88,12 +88,12 @@ class Searcher:
         if not pipeline.scores_pairs:
             return False
         if query.target == "texts":
-            return kinds == ["image"] and not pipeline.wiring.attends
+            return kinds == ["image"] and not (pipeline.wiring.attends or pipeline.wiring.by_word)
         return kinds == ["text"] and not (query.mode == "visual" and pipeline.wiring.keywords == "own")
 
     def _score_pairs(self, query: Query, parts: list[Part], keys: Integers) -> Floats:
         if query.target == "images":
-            return self.view.score_items(parts[0].vector, keys)
+            return self.view.score_items(query.text or "", parts[0].vector, keys)
         pipeline = self.view.pipeline
         captions = pipeline.run("query_state", self.snapshot.captions.rows(keys))
         return pipeline.score_pairs(captions, pipeline.run("item_state", parts[0].vector[None]))[:, 0]
@@ -102,7 +102,7 @@ class Searcher:
         ascending, places = np.unique(keys, return_inverse=True)
         terms = {name: values[places].astype(float).round(4).tolist() for name, values in plan.terms(ascending).items()}
         reranked = query.target == "images" and self._reranks(query, parts)
-        attention = self.view.explain(parts[0].vector, keys) if reranked else [{}] * len(keys)
+        attention = self.view.explain(query.text or "", parts[0].vector, keys) if reranked else [{}] * len(keys)
         reasons = []
         for place, attended in enumerate(attention):
             own = {name: values[place] for name, values in terms.items()}

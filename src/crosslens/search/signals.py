@@ -65,10 +65,9 @@ class CaptionSignal:
 
     def scores(self, keys: Integers) -> Floats:
         """Score the given items."""
-        owners = self.snapshot.caption_items
-        theirs = np.flatnonzero(self.snapshot.mask(keys)[owners])
+        theirs, owners = self.snapshot.captions_of(keys)
         scores = np.full(len(keys), np.nan, np.float32)
-        np.fmax.at(scores, np.searchsorted(keys, owners[theirs]), self.captions.scores(theirs))
+        np.fmax.at(scores, owners, self.captions.scores(theirs))
         return scores
 
 

@@ -31,6 +31,12 @@ def occurrences(database: Database, stem: str, columns: Sequence[str]) -> tuple[
     return np.unique(database.integers(sql, stem, *only), return_counts=True)
 
 
+def texts(database: Database, keys: Integers) -> dict[int, str]:
+    """Return the terms of each item's captions and keywords, joined by spaces."""
+    sql = "SELECT id, substr(c0, 1, 1000) FROM words_content WHERE id IN (SELECT value FROM json_each(?))"
+    return dict(database.execute(sql, json.dumps(keys.tolist())))
+
+
 def exact_matches(database: Database, phrases: Sequence[str], columns: Sequence[str]) -> Integers:
     """Return the items that have one of the phrases as a whole keyword, id or code."""
     listed = "(SELECT value FROM json_each(?))"

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from crosslens.encoders.base import GRID
 from crosslens.models.item_inputs import KEYWORDS_PER_ITEM
-from crosslens.training.pairs import Standardise, quieten, unit
+from crosslens.training.layers import Standardise, quieten, unit
 
 REGIONS = GRID**2
 

@@ -1,7 +1,6 @@
 """A click log and its items as tensors, with the signals that the search will compute for them."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +14,8 @@ from crosslens.search.plan import caption_trust, fuse
 from crosslens.search.searcher import Searcher
 from crosslens.training.pairs import ItemTensors, tensor
 
-_UNSEEN_ITEMS = 2048
+STRANGERS = 2048
+"""How many items that no query has shown take part in training."""
 _CAPTIONS_PER_ITEM = 5
 
 
@@ -28,15 +28,19 @@ class ClickData:
     def __init__(self, log: ClickLog, base: Searcher) -> None:
         self.log, self.base = log, base
         snapshot = base.snapshot
-        self.keys = np.union1d(log.items, snapshot.images.spread_keys(_UNSEEN_ITEMS))
-        texts = snapshot.vectors.of_words(log.queries, base.encoder.load().encode_texts)
-        self.texts, self.projected_texts = tensor(texts), tensor(base.view.pipeline.project("text", texts))
+        self.keys = np.union1d(log.items, snapshot.images.spread_keys(STRANGERS))
+        self.texts = self.encode(log.queries)
+        self.projected_texts = tensor(base.view.pipeline.project("text", self.texts.cpu().numpy()))
         self._edges = np.searchsorted(log.rows, np.arange(len(log.queries) + 1))
         self._columns = np.searchsorted(self.keys, log.items)
         self.trust = caption_trust(snapshot)
 
     def __len__(self) -> int:
         return len(self.texts)
+
+    def encode(self, texts: Sequence[str]) -> Tensor:
+        """Return the vectors of some texts, which are stored for the next training."""
+        return tensor(self.base.snapshot.vectors.of_words(texts, self.base.encoder.load().encode_texts))
 
     def items(self, wiring: Wiring) -> ItemTensors:
         """Return the items' regions and keywords."""
@@ -65,7 +69,7 @@ class ClickData:
         each = _z_scores(queries[1], self.texts[rows], captions[own.flatten()], caption_sample).unflatten(1, own.shape)
         closest, trust = each.masked_fill(own < 0, -1e4).amax(dim=2), self.trust * (own[:, 0] >= 0)
         terms = fuse(
-            Weights(**dict(zip(asdict(Weights()), weights, strict=True))),
+            Weights(*weights),
             pixels,
             closest,
             bm25,
@@ -95,9 +99,7 @@ class ClickData:
     def captions(self) -> tuple[Tensor, Tensor, Tensor]:
         """The items' first captions as places in a table, where −1 is none; the table; and the z-scores' sample."""
         snapshot = self.base.snapshot
-        theirs = np.flatnonzero(snapshot.mask(self.keys)[snapshot.caption_items])
-        theirs = theirs[np.argsort(snapshot.caption_items[theirs], kind="stable")]
-        owners = np.searchsorted(self.keys, snapshot.caption_items[theirs])
+        theirs, owners = snapshot.captions_of(self.keys)
         order = np.arange(len(owners)) - np.searchsorted(owners, owners)
         kept = order < _CAPTIONS_PER_ITEM
         places = np.full((len(self.keys), min(order.max(initial=0) + 1, _CAPTIONS_PER_ITEM)), -1)
@@ -105,6 +107,12 @@ class ClickData:
         if not kept.any():
             return tensor(places), self.texts[:1], self.texts
         return tensor(places), tensor(snapshot.captions.rows(theirs[kept])), tensor(snapshot.captions.sample)
+
+
+def with_unseen(exposure: Tensor, share: float) -> Tensor:
+    """Count each item that a query never showed as passed over, with a share of that query's usual exposure."""
+    usual = exposure.sum(dim=1, keepdim=True) / (exposure > 0).sum(dim=1, keepdim=True)
+    return torch.where(exposure > 0, exposure, share * usual)
 
 
 def _z_scores(queries: Tensor, untaught: Tensor, vectors: Tensor, sample: Tensor) -> Tensor:

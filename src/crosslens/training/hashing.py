@@ -10,8 +10,9 @@ from torch.nn import functional
 
 from crosslens.errors import ModelError
 from crosslens.models.pipeline import Wiring
+from crosslens.training.layers import tower
 from crosslens.training.method import Losses, Method, Schedule
-from crosslens.training.pairs import Pairs, tower
+from crosslens.training.pairs import Pairs
 
 _WINDOWS = (5, 10, 15, 30, 50)
 

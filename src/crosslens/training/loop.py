@@ -2,7 +2,7 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -61,6 +61,23 @@ def fit(build: Callable[[], Method], judge: Judge, *, seed: int, progress: Progr
         method.refine(judge)
         result.score = judge.score(method.pipeline())
         return result
+
+
+def minimise(method: Method, parts: Callable[[], Iterable[torch.Tensor]], iterations: int) -> None:
+    """Solve a nearly convex problem outright, so that no epoch has to be chosen. Its parts are held one at a time."""
+    optimiser = torch.optim.LBFGS(
+        method.parameters(), max_iter=iterations, history_size=10, line_search_fn="strong_wolfe"
+    )
+
+    def total() -> float:
+        optimiser.zero_grad()
+        value = 0.0
+        for part in parts():
+            part.backward()
+            value += part.item()
+        return value
+
+    optimiser.step(total)
 
 
 def _train_epoch(method: Method, optimiser: torch.optim.Optimizer) -> dict[str, float]:

@@ -1,9 +1,7 @@
-"""Training rows as tensors, and the small layers that methods share."""
-
-import itertools
+"""Training rows as tensors."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from crosslens.encoders.base import GRID
 from crosslens.errors import ModelError
@@ -61,53 +59,3 @@ class Pairs:
         drawn = self._starts[rows] + (torch.rand(len(rows)) * counts).long()
         texts[counts > 0] = self.captions[drawn[counts > 0]]
         return texts
-
-
-class Standardise(nn.Module):
-    """Zero mean and unit variance on the training rows. It is part of each graph, so it is saved with it."""
-
-    mean: Tensor
-    scale: Tensor
-
-    def __init__(self, training: Tensor) -> None:
-        super().__init__()
-        spread = training.std(dim=0, correction=0)
-        self.register_buffer("mean", training.mean(dim=0))
-        # The floor keeps a feature that hardly varies in training from exploding when it later does.
-        self.register_buffer("scale", 1 / spread.clamp(min=0.1 * spread.mean().item() + 1e-8))
-
-    def forward(self, x: Tensor) -> Tensor:
-        """Apply the training statistics."""
-        return (x - self.mean) * self.scale
-
-
-def tower(training: Tensor, *widths: int, last: nn.Module | None = None, dropout: float = 0.0) -> nn.Sequential:
-    """Standardise, then apply affine layers with ReLU between them, and `last` after the final one."""
-    layers: list[nn.Module] = [Standardise(training)]
-    for before, after in itertools.pairwise((training.shape[1], *widths)):
-        layers += [nn.Dropout(dropout), nn.Linear(before, after), nn.ReLU()]
-    quieten(layers[2])
-    return nn.Sequential(*layers[:-1], last or nn.Identity())
-
-
-def quieten(layer: nn.Module) -> nn.Module:
-    """Shrink a layer's random start. On standardised features, training otherwise spends most epochs undoing it."""
-    for parameter in layer.parameters():
-        parameter.data *= 0.2
-    return layer
-
-
-def unit(x: Tensor) -> Tensor:
-    """Scale the last axis to length one, with a gradient that is defined at zero."""
-    return x * (x.square().sum(dim=-1, keepdim=True) + 1e-12).rsqrt()
-
-
-def similar(first: Tensor, second: Tensor) -> Tensor:
-    """Return S: 1 where two rows share a label, however many they share."""
-    return (first @ second.T > 0).float()
-
-
-def distance(difference: Tensor, *, frobenius: bool) -> Tensor:
-    """Return ‖D‖_F / n as the papers write it, or the mean of the rows' norms as DSCMR's code has it."""
-    squares = difference.float().square().sum(dim=1)
-    return (squares.sum() + 1e-12).sqrt() / len(squares) if frobenius else (squares + 1e-12).sqrt().mean()

@@ -48,12 +48,13 @@ function regionMap(weights) {
 
 function reasons({ explanation: why, weak }, regions) {
   const keywords = Object.entries(why.keywords ?? {}).filter(([, weight]) => weight >= 0.01).sort((a, b) => b[1] - a[1]);
+  const met = Object.entries(why.query_words ?? {});
   const toggle = (event) => (regions.hidden = !event.target.checked);
   return section("Why this matched", [
     weak && element("p", { class: "soft" }, "This is only the nearest thing, not a good match."),
     element("div", { class: "split", "--share": percent(why.pixels) }),
     element("p", { class: "legend" }, element("span", {}, `Pixels ${percent(why.pixels)}`), element("span", {}, `Words ${percent(why.words)}`)),
-    ...keywords.map(([word, weight]) => element("span", { class: "chip" }, `${word} ${percent(weight)}`)),
+    ...[...met, ...keywords].map(([word, weight]) => element("span", { class: "chip" }, `${word} ${percent(weight)}`)),
     regions && element("p", {}, element("label", {}, element("input", { type: "checkbox", checked: "", onchange: toggle }), " Show where it looked")),
   ]);
 }

@@ -11,6 +11,7 @@ from crosslens.training.methods.blend import Blend
 from crosslens.training.methods.cca import Cca, DeepCca
 from crosslens.training.methods.dcmh import Dcmh
 from crosslens.training.methods.dscmr import Dscmr
+from crosslens.training.methods.facets import Facets
 from crosslens.training.methods.itq import Itq
 from crosslens.training.methods.label_codes import LabelCodes
 from crosslens.training.methods.qdcmh import Qdcmh, Triplet
@@ -64,8 +65,9 @@ METHODS = {
     "dcmh": Recipe(Dcmh, "labels", auto=True),
     "itq": Recipe(Itq, "labels captions", auto=True),
     "residual": Recipe(Residual, "captions", auto=True),
-    "adapter": Recipe(Adapter, "clicks", auto=True),
-    "attentive": Recipe(Attentive, "clicks", auto=True),
+    "adapter": Recipe(Adapter, "clicks"),
+    "facets": Recipe(Facets, "clicks", auto=True),
+    "attentive": Recipe(Attentive, "clicks"),
     "amc": Recipe(Amc, "clicks captions"),
     "amc-image": Recipe(Amc, "clicks captions", fixed={"pixels": "plain", "words": "off"}),
     "amc-image-attention": Recipe(Amc, "clicks captions", fixed={"words": "off"}),

@@ -8,35 +8,28 @@ weighted by how much each was looked at, and other items. Its targets are the cl
 """
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
 from crosslens.models.pipeline import PROJECTOR, Weights, Wiring
-from crosslens.training.click_data import ClickData
+from crosslens.training.click_data import STRANGERS, ClickData, with_unseen
+from crosslens.training.layers import Principal
+from crosslens.training.loop import minimise
 from crosslens.training.method import Judge, Losses, Method, Schedule
 from crosslens.training.methods.amc import Amc
 
-_STRANGERS, _DIRECTIONS, _WEAKENINGS = 2048, 160, 8
+_WEAKENINGS = 8
 
 
 def click_softmax_loss(logits: Tensor, clicks: Tensor, exposure: Tensor, unseen: float) -> Tensor:
     """Model clicks as exposure × exp(logit). An item that was not shown gets `unseen` of the query's mean exposure."""
-    exposure = torch.where((exposure == 0) & (clicks > 0), 1.0, exposure)
-    typical = exposure.sum(dim=1, keepdim=True) / (exposure > 0).sum(dim=1, keepdim=True)
-    chances = (logits + torch.where(exposure > 0, exposure, unseen * typical).log()).log_softmax(dim=1)
+    exposure = with_unseen(torch.where((exposure == 0) & (clicks > 0), 1.0, exposure), unseen)
+    chances = (logits + exposure.log()).log_softmax(dim=1)
     total = clicks.sum(dim=1)
     return (-(clicks * chances).sum(dim=1) / total.sqrt()).sum() / total.sqrt().sum()
-
-
-def principal(x: Tensor) -> Tensor:
-    """Return the leading directions as columns, partly whitened, and scaled to give coordinates of length one."""
-    centred = x - x.mean(dim=0)
-    _, spreads, directions = torch.linalg.svd(centred, full_matrices=False)
-    basis = directions[:_DIRECTIONS].T * (spreads[:_DIRECTIONS] + 1e-3 * spreads[0] + 1e-9) ** -0.3
-    return torch.as_tensor(basis / (centred @ basis).norm(dim=1).mean().clamp(min=1e-6 * basis.abs().max().item()))
 
 
 class Adapter(Method):
@@ -53,34 +46,32 @@ class Adapter(Method):
         unseen: float = 0.3
 
     choices: ClassVar = {"decay": (10.0, 25.0)}
-    centre: Tensor
-    query_basis: Tensor
     pixel_basis: Tensor
     caption_basis: Tensor
 
     def __init__(self, data: ClickData, settings: Settings) -> None:
         super().__init__(data, settings)
-        self.register_buffer("centre", data.texts.mean(dim=0))
-        self.register_buffer("query_basis", principal(data.texts))
+        self.queries = Principal(data.texts)
         # Items' scores are divided by their spread, which this undoes, so that one decay suits both maps.
         for name, queries, sample in (
             ("pixel", data.projected_texts, data.pixels[1]),
             ("caption", data.texts, data.captions[2]),
         ):
             self.register_buffer(
-                f"{name}_basis", 10 * principal(sample) * (queries[:256] @ sample.T).std(dim=1, correction=0).mean()
+                f"{name}_basis",
+                10 * Principal(sample).basis * (queries[:256] @ sample.T).std(dim=1, correction=0).mean(),
             )
         self.a, self.b = (
-            nn.Parameter(data.texts.new_zeros(self.query_basis.shape[1], basis.shape[1]))
+            nn.Parameter(data.texts.new_zeros(self.queries.size, basis.shape[1]))
             for basis in (self.pixel_basis, self.caption_basis)
         )
-        self.log_weights = nn.Parameter(data.texts.new_tensor(list(asdict(Weights()).values())).log())
+        self.log_weights = nn.Parameter(data.texts.new_tensor(astuple(Weights())).log())
         self.sharpness = nn.Parameter(data.texts.new_zeros(()))
         self._solve()
 
     def wiring(self) -> Wiring:
         """Give the learned fusion weights."""
-        return Wiring(weights=Weights(**dict(zip(asdict(Weights()), self.log_weights.exp().tolist(), strict=True))))
+        return Wiring(weights=Weights(*self.log_weights.exp().tolist()))
 
     def inherited(self) -> dict[str, Any]:
         """Return the projector that was learned from labels, if any."""
@@ -89,7 +80,7 @@ class Adapter(Method):
     def adapt(self, texts: Tensor, projected: Tensor) -> tuple[Tensor, Tensor]:
         """Return the queries for pixels and for captions."""
         # Dividing by the weights that will multiply them keeps those from undoing the decay on A and B.
-        coordinates = (texts - self.centre) @ self.query_basis / self.sharpness.exp()
+        coordinates = self.queries(texts) / self.sharpness.exp()
         for_captions = coordinates @ self.b @ self.caption_basis.T / self.log_weights[0].exp()
         return projected + coordinates @ self.a @ self.pixel_basis.T, texts + for_captions
 
@@ -105,28 +96,19 @@ class Adapter(Method):
         data, settings = self.data, self.settings
         blocks = []
         for rows in self.batches():
-            items, clicks, exposure, _ = data.logged(rows, _STRANGERS)
+            items, clicks, exposure, _ = data.logged(rows, STRANGERS)
             blocks.append((rows, items, clicks.to_sparse(), exposure.to_sparse(), data.bm25(rows, items)))
         start = self.log_weights.detach().clone()
-        optimiser = torch.optim.LBFGS(self.parameters(), max_iter=settings.iterations, line_search_fn="strong_wolfe")
 
-        def loss() -> Tensor:
-            optimiser.zero_grad()
+        def parts() -> Iterator[Tensor]:
             maps = self.a.square().sum() + self.b.square().sum()
-            total = settings.decay * (maps + (self.log_weights - start).square().sum()) / len(data)
-            total.backward()
+            yield settings.decay * (maps + (self.log_weights - start).square().sum()) / len(data)
             for rows, items, clicks, exposure, bm25 in blocks:
-                fused = data.fused(
-                    rows, items, self.adapt(data.texts[rows], data.projected_texts[rows]), self.log_weights.exp(), bm25
-                )
-                part = click_softmax_loss(
-                    self.sharpness.exp() * fused, clicks.to_dense(), exposure.to_dense(), settings.unseen
-                ) / len(blocks)
-                part.backward()
-                total = total + part.detach()
-            return torch.as_tensor(total)
+                queries = self.adapt(data.texts[rows], data.projected_texts[rows])
+                logits = self.sharpness.exp() * data.fused(rows, items, queries, self.log_weights.exp(), bm25)
+                yield click_softmax_loss(logits, clicks.to_dense(), exposure.to_dense(), settings.unseen) / len(blocks)
 
-        optimiser.step(loss)
+        minimise(self, parts, settings.iterations)
 
 
 class Attentive(Amc):
@@ -177,7 +159,7 @@ class Attentive(Amc):
             rows,
             items,
             queries,
-            data.texts.new_tensor(list(asdict(first.wiring.weights).values())),
+            data.texts.new_tensor(astuple(first.wiring.weights)),
             data.bm25(rows, items),
         )
         logits = (10 * self.sharpness).exp() * (base + self.scores(data.texts[rows], items))

@@ -18,8 +18,9 @@ from torch import Tensor, nn
 from crosslens.models.pipeline import ADAPTER, PROJECTOR, Pipeline, Wiring
 from crosslens.training.attention import Attention
 from crosslens.training.click_data import ClickData
+from crosslens.training.layers import unit
 from crosslens.training.method import Losses, Method, Schedule
-from crosslens.training.pairs import Pairs, unit
+from crosslens.training.pairs import Pairs
 
 _PASSED_OVER, _PASSES = 32, 4
 

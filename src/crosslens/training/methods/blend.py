@@ -15,8 +15,9 @@ import torch
 from torch import Tensor, nn
 
 from crosslens.training.kernel_ridge import KernelRidge
+from crosslens.training.layers import unit
 from crosslens.training.method import Judge, Method, Schedule
-from crosslens.training.pairs import Pairs, unit
+from crosslens.training.pairs import Pairs
 
 _STRENGTHS = (0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.6, 1.0)
 _DOUBT = 0.1  # evidence much shorter than this is mostly noise, and is not stretched to full length

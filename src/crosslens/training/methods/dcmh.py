@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from crosslens.training.hashing import Hashing, sign
+from crosslens.training.layers import similar
 from crosslens.training.method import Losses
-from crosslens.training.pairs import similar
 
 
 class Dcmh(Hashing):

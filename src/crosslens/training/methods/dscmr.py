@@ -17,8 +17,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from crosslens.training.layers import distance, quieten, similar, tower, unit
 from crosslens.training.method import Losses, Method, Schedule
-from crosslens.training.pairs import Pairs, distance, quieten, similar, tower, unit
+from crosslens.training.pairs import Pairs
 
 
 class Dscmr(Method):

@@ -13,8 +13,9 @@ from torch import Tensor, nn
 from crosslens.models.pipeline import Wiring
 from crosslens.training.hashing import check_bits
 from crosslens.training.kernel_ridge import KernelRidge
+from crosslens.training.layers import similar
 from crosslens.training.method import Losses, Method, Schedule
-from crosslens.training.pairs import Pairs, similar
+from crosslens.training.pairs import Pairs
 
 _FOLDS, _GALLERY, _GAIN = 5, 4096, 4.0
 

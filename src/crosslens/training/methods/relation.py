@@ -16,8 +16,9 @@ from typing import Any
 from torch import Tensor, nn
 
 from crosslens.models.pipeline import PROJECTOR
+from crosslens.training.layers import distance, similar, tower, unit
 from crosslens.training.method import Losses, Method, Schedule
-from crosslens.training.pairs import Pairs, distance, similar, tower, unit
+from crosslens.training.pairs import Pairs
 
 _EMBEDDING, _HIDDEN = 256, 1024
 

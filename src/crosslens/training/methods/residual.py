@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from crosslens.errors import ModelError
+from crosslens.training.layers import tower, unit
 from crosslens.training.method import Losses, Method, Schedule
-from crosslens.training.pairs import Pairs, tower, unit
+from crosslens.training.pairs import Pairs
 
 
 class Residual(Method):
