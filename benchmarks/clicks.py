@@ -42,22 +42,19 @@ def shop():
 
 def variants():
     files = {"clicks": SHOP / "clicks.tsv", "queries": SHOP / "queries.tsv", "qrels": SHOP / "qrels.txt"}
-    show("Shop, AMC's variants (simulated shoppers)", "shop", f"zero-shot adapter {VARIANTS}", **files)
+    show("Shop, AMC's variants (simulated shoppers)", "shop", f"zero-shot adapter attentive facets {VARIANTS}", **files)
 
 
 def reranking():
     shop, queries = collection("shop"), read_queries(SHOP / "queries.tsv")
-    view = shop.searchers().get(shop.train("amc", settings={"epochs": 1}).name).view
-    shop.models.use("zero-shot")
     vector, keys = default_encoder().encode_texts(["shoes"])[0], np.arange(1, 2000, 10)
-    times = side_by_side(
-        {
-            "Encoding": lambda text: default_encoder().encode_texts([text]),
-            "Reranking 200": lambda _: view.score_items("shoes", vector, keys),
-        },
-        list(queries.values())[:91],
-    )
-    table("Reranking by AMC", list(times), [[f"{1000 * took:.2f} ms" for took in times.values()]])
+    contenders = {"Encoding": lambda text: default_encoder().encode_texts([text])}
+    for method, settings in (("amc", {"epochs": 1}), ("facets", {})):
+        view = shop.searchers().get(shop.train(method, settings=settings).name).view
+        contenders[f"Reranking 200 by {method}"] = lambda text, view=view: view.score_items(text, vector, keys)
+    shop.models.use("zero-shot")
+    times = side_by_side(contenders, list(queries.values())[:91])
+    table("Reranking", list(times), [[f"{1000 * took:.2f} ms" for took in times.values()]])
 
 
 def importing():

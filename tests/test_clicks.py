@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import numpy as np
@@ -13,7 +14,7 @@ from crosslens.training.methods import METHODS
 from crosslens.training.methods.amc import click_margin_loss
 from tests.conftest import ids
 from tests.fakes import paint
-from tests.worlds import click_log, labelled_folder
+from tests.worlds import NICKNAMES, click_log, labelled_folder
 
 UBI = [
     {
@@ -131,6 +132,28 @@ def test_clicks_teach_words_for_queries_that_are_not_in_the_log(shop):
     before, report = limes(), shop.train()
     assert (report.learned_from, report.activated) == ("clicks", True), report
     assert before < 12 < 18 < limes()
+
+
+def test_every_word_of_a_query_must_be_met(collection, tmp_path):
+    """Simulated shoppers want two colours at once. No logged query asks for lime with sky."""
+    pairs = list(itertools.combinations(NICKNAMES, 2))
+    for number in range(150):
+        paint(tmp_path / "shop" / f"{number}.png", *pairs[number % 15], seed=number)
+    random, lines = np.random.default_rng(0), ["search_id,query,id,position,clicked"]
+    for search in range(1500):
+        if (wanted := pairs[search % 15]) != ("green", "blue"):
+            query = f"{NICKNAMES[wanted[0]]} {NICKNAMES[wanted[1]]} style{random.integers(20)}"
+            shown = enumerate(random.choice(150, 12, replace=False), 1)
+            lines += [f"{search},{query},{item}.png,{place},{int(pairs[item % 15] == wanted)}" for place, item in shown]
+    (tmp_path / "log.csv").write_text("\n".join(lines))
+    collection.index(tmp_path / "shop")
+    assert collection.train(clicks=tmp_path / "log.csv").method == "facets"
+    hits = collection.search("lime sky", k=150, explain=True)
+    assert {pairs[int(hit.id[:-4]) % 15] for hit in hits[:10]} == {("green", "blue")}
+    only_green = next(hit for hit in hits if pairs[int(hit.id[:-4]) % 15] == ("red", "green"))
+    assert only_green.explanation["query_words"]["lime"] > 5 * only_green.explanation["query_words"]["sky"]
+    unheard = collection.search("yellow", explain=True)[0]
+    assert unheard.score == pytest.approx(sum(unheard.explanation["terms"].values()), abs=1e-3)
 
 
 def test_a_useless_or_small_log_changes_nothing(collection, tmp_path):

@@ -242,12 +242,12 @@ def test_amc_attention():
     counts = [16, 3, 1, 0]
     for row, count in enumerate(counts):
         keywords[row, count:] = 0
-    net = Attention(images, texts, 5)
+    net = Attention(images, texts, keywords[0], 5)
     queries, items = net.query_state(texts), net.item_state(images, regions, keywords)
     (v, _), (k, _) = net.pixels(queries, items, attend=True), net.words(queries, items, attend=True)
     x, shares = net.mix(queries, [v, k], torch.stack([torch.ones(4), net.has_words(items)], dim=1))
-    for (i, q), j in itertools.product(enumerate(net.standard_text(texts)), range(4)):
-        cells, words = net.w_v(net.standard_image(regions[j])), net.w_kl(net.standard_text(keywords[j, : counts[j]]))
+    for (i, q), j in itertools.product(enumerate(net.queries(texts)), range(4)):
+        cells, words = net.w_v(net.images(regions[j])), net.w_kl(net.keywords(keywords[j, : counts[j]]))
         sides = [(cells @ net.w_qs(q).relu()).softmax(0) @ cells / 9]
         if counts[j]:
             sides.append((net.w_l(net.w_ql(q)) @ words.T).softmax(0) @ words)

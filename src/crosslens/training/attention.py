@@ -12,36 +12,48 @@ from torch import Tensor, nn
 
 from crosslens.encoders.base import GRID
 from crosslens.models.item_inputs import KEYWORDS_PER_ITEM
-from crosslens.training.layers import Standardise, quieten, unit
+from crosslens.training.layers import Principal, unit
 
 REGIONS = GRID**2
+_INPUTS = 192
 
 
 class Attention(nn.Module):
     """Each side's work is done once, into a state, and only the attention itself is done for each pair."""
 
-    def __init__(self, images: Tensor, texts: Tensor, size: int) -> None:
+    def __init__(self, images: Tensor, queries: Tensor, keywords: Tensor, size: int) -> None:
         super().__init__()
         self.size = size
-        self.standard_image, self.standard_text = Standardise(images), Standardise(texts)
-        self.w_v, self.w_kl = (nn.Linear(side.shape[1], size, bias=False) for side in (images, texts))
-        self.w_ql, self.w_l = nn.Linear(texts.shape[1], size, bias=False), nn.Linear(size, size, bias=False)
-        self.w_qs, self.w_qm, self.w_intent = (nn.Linear(texts.shape[1], size) for _ in range(3))
-        # At their usual scale, the two softmaxes would start saturated on a random region and keyword.
-        for layer in (self.w_v, self.w_kl, self.w_ql, self.w_l, self.w_qs, self.w_qm, self.w_intent):
-            quieten(layer)
-        # A query and a keyword come from one encoder, so starting their maps alike makes equal words match at once.
-        self.w_qm.weight.data.copy_(self.w_kl.weight.data)
+        self.images, self.queries, self.keywords = (Principal(side, _INPUTS) for side in (images, queries, keywords))
+        self.w_v, self.w_kl = (nn.Linear(side.size, size, bias=False) for side in (self.images, self.keywords))
+        self.w_ql, self.w_l = nn.Linear(self.queries.size, size, bias=False), nn.Linear(size, size, bias=False)
+        self.w_qs, self.w_qm, self.w_intent = (nn.Linear(self.queries.size, size) for _ in range(3))
+
+    @torch.no_grad()
+    def start_from_zero_shot(self, *, aligned: bool, regions: bool) -> None:
+        """Project every side onto the queries' leading directions P. Random weights need far more clicks.
+
+        The maps are [P, −P], so that the ReLU on the query loses nothing.
+        """
+        shared = self.queries.basis[:, : self.size // 2]
+        sides = [(self.w_qm, self.queries, 1), (self.w_kl, self.keywords, 1)]
+        # VAN's 1/r would otherwise leave the pixels no say beside the keywords.
+        sides += [(self.w_v, self.images, REGIONS if regions else 1)] if aligned else []
+        for layer, side, gain in sides:
+            weight = shared.T @ side.inverse
+            weight *= gain / (weight * side.spreads).norm().clamp(min=1e-6)
+            layer.weight.zero_()[: 2 * len(weight)] = torch.cat([weight, -weight])
+        self.w_qm.bias.zero_()
 
     def item_state(self, images: Tensor, regions: Tensor, keywords: Tensor) -> Tensor:
         """Return the projected whole image, regions and keywords, and which keywords are real, in one row."""
-        views = self.w_v(self.standard_image(torch.cat([images[:, None], regions], dim=1)))
+        views = self.w_v(self.images(torch.cat([images[:, None], regions], dim=1)))
         real = (keywords.abs().amax(dim=2) > 0).to(images.dtype)
-        return torch.cat([views.flatten(1), self.w_kl(self.standard_text(keywords)).flatten(1), real], dim=1)
+        return torch.cat([views.flatten(1), self.w_kl(self.keywords(keywords)).flatten(1), real], dim=1)
 
     def query_state(self, texts: Tensor) -> Tensor:
         """Return the region kernel s, the keyword probe, the intent q′ and the embedding q^m, in one row."""
-        q = self.standard_text(texts)
+        q = self.queries(texts)
         return torch.cat(
             [self.w_qs(q).relu(), self.w_l(self.w_ql(q)), self.w_intent(q).relu(), self.w_qm(q).relu()], dim=1
         )

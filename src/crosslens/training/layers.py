@@ -35,7 +35,7 @@ class Principal(nn.Module):
     def __init__(self, training: Tensor, size: int = 160) -> None:
         super().__init__()
         self.register_buffer("centre", training.mean(dim=0))
-        centred = training - self.centre
+        centred = training[:: 1 + len(training) // 20_000] - self.centre
         _, strengths, directions = torch.svd_lowrank(centred, min(2 * size, *centred.shape))
         scales = (strengths[:size] + 1e-3 * strengths[0] + 1e-9) ** -0.3
         scales /= (centred @ directions[:, :size] * scales).norm(dim=1).mean().clamp(min=1e-3 * scales.max().item())

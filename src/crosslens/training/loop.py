@@ -18,7 +18,7 @@ class Fit:
     """A trained method. `history` has each epoch's mean losses and validation score."""
 
     method: Method
-    score: float
+    score: float = 0.0
     best_epoch: int = 0
     history: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
 
@@ -44,8 +44,9 @@ def fit(build: Callable[[], Method], judge: Judge, *, seed: int, progress: Progr
     """Train until validation stops improving, and restore the best epoch. The untrained state competes too."""
     with seeded(seed):
         method = build().to(device()).eval()
-        settings, result = method.settings, Fit(method, judge.score(method.pipeline()))
+        settings, result = method.settings, Fit(method)
         if settings.epochs:
+            result.score = judge.score(method.pipeline())
             optimiser, best = method.optimiser(), copy.deepcopy(method.state_dict())
             with progress(title, None) as advance:
                 for epoch in range(1, settings.epochs + 1):

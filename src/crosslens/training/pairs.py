@@ -24,19 +24,19 @@ class ItemTensors:
         self.images = tensor(inputs.snapshot.images.rows(keys))
         self._regions = tensor(inputs.regions(keys)).half() if inputs.wiring.regions else None
         places, keywords = inputs.keyword_table(keys)
-        self._places, self._keywords = tensor(places), tensor(keywords)
+        self._places, self.keywords = tensor(places), tensor(keywords)
 
     def __getitem__(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         images = self.images[rows]
         regions = images[:, None].expand(-1, GRID**2, -1) if self._regions is None else self._regions[rows].float()
-        return images, regions, self._keywords[self._places[rows]]
+        return images, regions, self.keywords[self._places[rows]]
 
 
 class Pairs:
     """Row i is an image, its text and its labels."""
 
     def __init__(self, source: Dataset) -> None:
-        self.source = source
+        self.source, self.aligned = source, source.aligned
         self.images, self.texts, self.labels, self.captions = (
             torch.tensor(array, dtype=torch.float32, device=device())
             for array in (source.images, source.texts, source.labels, source.captions)

@@ -9,7 +9,7 @@ weighted by how much each was looked at, and other items. Its targets are the cl
 
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -45,7 +45,6 @@ class Adapter(Method):
         decay: float = 16.0
         unseen: float = 0.3
 
-    choices: ClassVar = {"decay": (10.0, 25.0)}
     pixel_basis: Tensor
     caption_basis: Tensor
 
@@ -120,6 +119,9 @@ class Attentive(Amc):
 
         epochs: int = 3
         batch_size: int = 32
+        learning_rate: float = 1e-3
+        weight_decay: float = 0.0
+        half_precision: bool = False
         size: int = 48
         unseen: float = 0.3
 

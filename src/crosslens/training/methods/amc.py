@@ -4,8 +4,9 @@
     from clicks:    Σ_j [α − score(q, x⁺) + score(q, x⁻_j)]₊
     from captions:  Σ_k [α − score(q, x) + score(q_k, x)]₊ + [α − score(q, x) + score(q, x_k)]₊
 
-Unlike the paper, queries and keywords are the encoder's dense vectors, regions are pooled from one pass
-instead of nine crops, and x⁺ is drawn by its clicks instead of always being the most clicked.
+Unlike the paper, inputs are the encoder's vectors along their principal directions, the weights start from
+zero-shot search, regions are pooled from one pass instead of nine crops, and x⁺ is drawn by its clicks instead
+of always being the most clicked.
 """
 
 from collections.abc import Iterator
@@ -22,7 +23,8 @@ from crosslens.training.layers import unit
 from crosslens.training.method import Losses, Method, Schedule
 from crosslens.training.pairs import Pairs
 
-_PASSED_OVER, _PASSES = 32, 4
+_PASSES = 2
+_PASSED_OVER = 4.0  # the weight of a negative that was shown for the query, against any other
 
 
 class Amc(Method):
@@ -33,11 +35,13 @@ class Amc(Method):
         """`pixels` and `words` are `attend`, `plain` or `off`; `fusion` is `attend`, `late` or `bilinear`."""
 
         epochs: int = 8
-        patience: int = 3
-        batch_size: int = 128
-        learning_rate: float = 1e-3
-        size: int = 80
-        margin: float = 0.5
+        patience: int = 8
+        batch_size: int = 64
+        learning_rate: float = 3e-3
+        weight_decay: float = 1.0
+        half_precision: bool = True
+        size: int = 160
+        margin: float = 0.3
         negatives: int = 3
         pixels: str = "attend"
         words: str = "attend"
@@ -47,9 +51,10 @@ class Amc(Method):
         super().__init__(data, settings)
         self._first_stage = data.base.view.pipeline if isinstance(data, ClickData) else Pipeline()
         self.items = data.items(self.wiring())
-        self.attention = Attention(
-            self.items.images, data.texts if isinstance(data, ClickData) else data.captions, settings.size
-        )
+        texts = data.texts if isinstance(data, ClickData) else data.captions
+        keywords = self.items.keywords[1:] if len(self.items.keywords) > 2 else texts
+        self.attention = Attention(self.items.images, texts, keywords, settings.size).to(texts.device)
+        self.attention.start_from_zero_shot(aligned=data.aligned, regions=settings.pixels == "attend")
         self.late = nn.Parameter(torch.full((2,), 0.5))
         self.bilinear = (
             nn.Bilinear(settings.size, settings.size, settings.size) if settings.fusion == "bilinear" else None
@@ -108,6 +113,12 @@ class Amc(Method):
         """Visit each row several times, since a visit draws only one of its clicks or captions."""
         for _ in range(_PASSES):
             yield from super().epoch()
+        self._schedule.step()
+
+    def optimiser(self) -> torch.optim.Optimizer:
+        """Return Adam, with a rate that falls over the epochs."""
+        self._schedule = torch.optim.lr_scheduler.LinearLR(adam := super().optimiser(), 1, 0.05, self.settings.epochs)
+        return adam
 
     def scores(self, texts: Tensor, items: Tensor) -> Tensor:
         """Score texts against training items."""
@@ -129,12 +140,14 @@ class Amc(Method):
 def click_margin_loss(data: ClickData, rows: Tensor, score: Any, settings: Any) -> Tensor:
     """Draw a clicked item for each query, and set it against the batch's items that were not clicked for that query.
 
-    Averaging over them all gives the loss that t drawn negatives have in expectation, with far less noise. Some
-    results that were shown but passed over join the batch.
+    Averaging over them all gives the loss that t drawn negatives have in expectation, with far less noise. Each
+    query also brings two results that were shown but passed over.
     """
-    items, _, exposure, appeal = data.logged(rows, 0)
-    passed_over = torch.multinomial(((appeal == 0) * exposure).sum(dim=0) + 1e-9, _PASSED_OVER, replacement=True)
-    needed, places = torch.cat([torch.multinomial(appeal, 1)[:, 0], passed_over]).unique(return_inverse=True)
-    scores, unclicked = score(data.texts[rows], items[needed]), appeal[:, needed] == 0
-    hinges = (settings.margin - scores.gather(1, places[: len(rows), None]) + scores).relu() * unclicked
-    return torch.as_tensor(settings.negatives * (hinges.sum(dim=1) / unclicked.sum(dim=1).clamp(min=1)).mean())
+    items, clicks, exposure, appeal = data.logged(rows, 0)
+    clicked = torch.multinomial(clicks * appeal.clamp(max=1) ** 2, 1)[:, 0]
+    passed_over = torch.multinomial((clicks == 0) * exposure + 1e-6, 2, replacement=True).flatten()
+    needed, places = torch.cat([clicked, passed_over]).unique(return_inverse=True)
+    scores = score(data.texts[rows], items[needed]).float()
+    weights = (clicks[:, needed] == 0) * torch.where(exposure[:, needed] > 0, _PASSED_OVER, 1.0)
+    hinges = (settings.margin - scores.gather(1, places[: len(rows), None]) + scores).relu() * weights
+    return torch.as_tensor(settings.negatives * (hinges.sum(dim=1) / weights.sum(dim=1).clamp(min=1)).mean())

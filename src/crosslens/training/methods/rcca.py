@@ -25,6 +25,10 @@ class Rcca(Method):
     class Settings(Amc.Settings):
         """`anchor` weighs the penalty."""
 
+        learning_rate: float = 1e-3
+        weight_decay: float = 0.0
+        size: int = 80
+        margin: float = 0.5
         ridge: float = 1e-3
         anchor: float = 1e-2
 
