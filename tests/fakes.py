@@ -79,7 +79,7 @@ def paint(path, *colours, seed=0, **options):
     return path
 
 
-def load_fake(name, revision, preset, progress=None):
+def load_fake(name, revision, preset, progress=None, home=None):
     return ColourEncoder(EncoderSpec(name, revision or "1", preset))
 
 

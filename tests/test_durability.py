@@ -14,7 +14,7 @@ import pytest
 from crosslens import Collection
 from crosslens.errors import StoreError
 from crosslens.store import schema
-from tests.conftest import ids, start
+from tests.conftest import ids, start, wait_until
 from tests.fakes import COLOURS, paint
 
 
@@ -34,10 +34,7 @@ def everything(path):
 
 
 def wait_for_items(collection, more_than):
-    deadline = time.monotonic() + 60
-    while collection.status().items <= more_than:
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
+    wait_until(lambda: collection.status().items > more_than, 60)
 
 
 def test_killed_runs_end_as_an_undisturbed_one(collection, many, tmp_path):

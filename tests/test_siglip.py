@@ -17,12 +17,16 @@ import torch
 import transformers
 from PIL import Image
 
+from crosslens import Collection
 from crosslens.encoders import hub, load_encoder, name_encoder
 from crosslens.encoders.base import unit
+from crosslens.encoders.choice import weights_file
+from crosslens.encoders.pytorch.encoder import TorchEncoder
 from crosslens.encoders.runtime import FLOAT32, ov
 from crosslens.encoders.siglip import prepare, towers
 from crosslens.encoders.siglip.layers import CalibratedInt8, FloatLayers
 from crosslens.errors import EncoderError
+from tests.worlds import labelled_folder
 
 TEXTS = [
     "A cat.",
@@ -184,3 +188,47 @@ def test_first_use_without_a_network_gives_one_line(tmp_path, photos):
     assert run.returncode == 1
     (line,) = run.stderr.splitlines()
     assert "Could not download" in line
+
+
+@pytest.mark.parametrize("preset", ["default", "fast"])
+def test_pytorch_and_openvino_give_the_same_vectors(small_folder, preset):
+    small = load_encoder(str(small_folder), None, preset)
+    pixels, in_torch = [small.preprocess(photo) for photo in PHOTOS], TorchEncoder(small, "cpu")
+    assert np.sum(in_torch.encode_regions(pixels) * small.encode_regions(pixels), axis=2).min() > 0.99
+    assert np.sum(in_torch.encode_texts(TEXTS) * small.encode_texts(TEXTS), axis=1).min() > 0.99
+
+
+@torch.no_grad()
+def test_naflex_checkpoints_run_at_their_square(small_folder, tmp_path):
+    torch.manual_seed(0)
+    text = json.loads((small_folder / "config.json").read_text())["text_config"]
+    vision = {"hidden_size": 48, "num_hidden_layers": 1, "num_attention_heads": 3, "num_patches": 16, "patch_size": 8}
+    model = transformers.Siglip2Model(
+        transformers.Siglip2Config(text_config=text | {"model_type": "siglip2_text_model"}, vision_config=vision)
+    ).eval()
+    model.save_pretrained(folder := shutil.copytree(small_folder, tmp_path / "naflex"))
+    naflex = load_encoder(str(folder), None, "default")
+    pixels = [naflex.preprocess(photo) for photo in PHOTOS]
+    inputs = transformers.Siglip2ImageProcessorPil(patch_size=8, max_num_patches=16)(pixels, return_tensors="pt")
+    expected = unit(model.get_image_features(**inputs).pooler_output.numpy())
+    for runner in (naflex, TorchEncoder(naflex, "cpu")):
+        assert np.sum(runner.encode_pixels(pixels) * expected, axis=1).min() > 0.99
+
+
+def test_a_tuned_siglip_is_served_as_it_was_trained(small_folder, tmp_path):
+    (collection := Collection()).index(labelled_folder(tmp_path / "photos", 60), encoder=small_folder)
+    settings = {"hidden": 32, "width": 16, "epochs": 1, "encoder_rate": 3e-3, "encoder_epochs": 3, "drift": 0}
+    searcher = collection.searchers().get(collection.train("dscmr", finetune=1, settings=settings).name)
+    tuned, plain = searcher.encoder.load(), collection.searchers().encoder()
+    for side, name in searcher.model.manifest.tuning._asdict().items():
+        inputs = plain.text_inputs(TEXTS) if side == "text" else np.stack([plain.preprocess(photo) for photo in PHOTOS])
+        trained = (
+            plain.tower(side).with_weights(weights_file(collection.path, name))(torch.tensor(inputs))[:, 0].numpy()
+        )
+        served, untuned = (
+            one.encode_texts(TEXTS) if side == "text" else one.encode_pixels(inputs) for one in (tuned, plain)
+        )
+        assert np.sum(unit(trained) * served, axis=1).min() > 0.995 > np.sum(unit(trained) * untuned, axis=1).min()
+    assert collection.evaluate(searcher.model.manifest.name)["against_zero_shot"]["before"] == pytest.approx(
+        np.mean([collection.evaluate("zero-shot")[way]["map"] for way in ("image_to_text", "text_to_image")])
+    )

@@ -1,16 +1,18 @@
 """Split, train, evaluate and compare several methods on one data set. Nothing is saved or activated."""
 
 import hashlib
-import os
-from collections.abc import Mapping, Sequence
+import shutil
+import time
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from crosslens.collection import Collection
+from crosslens.encoders.base import Encoder
 from crosslens.encoders.choice import EncoderSlot, choose_spec
 from crosslens.errors import ModelError, SourceError
 from crosslens.evaluation.metrics import STANDARD, Scores
@@ -26,14 +28,20 @@ from crosslens.protocols.from_collection import dataset_of
 from crosslens.protocols.from_features import dataset_from_features
 from crosslens.protocols.judged import MEASURES, judged_task
 from crosslens.protocols.retrieval import Relevance, Task, task, text_side
+from crosslens.records import UNTUNED
 from crosslens.sources.features import holds_features
+from crosslens.sources.places import may_exist, resolved
 from crosslens.training import lessons
+from crosslens.training.course import Course
 from crosslens.training.export import exported
-from crosslens.training.methods import recipe
+from crosslens.training.finetuning import Tuner
+from crosslens.training.methods import check_settings, recipe, wants_codes
 from crosslens.training.selection import Contest
-from crosslens.training.trainer import contest_for, store_regions
+from crosslens.training.settings import Finetuning
 
 _MAPPED = 600
+Variant = tuple[str, dict[str, Any], dict[str, Any]]
+"""A method's name, its settings, and the one of them that is swept."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,13 +74,19 @@ class Benchmark:
     def run(self) -> Results:
         """Return every run's measures and curves."""
         variants = self._variants()
-        if not Path(self.source).exists():
+        for name, given, _ in (variant for variant in variants if variant[0] != ZERO_SHOT):
+            plan, settings = Finetuning.taken_from(given)
+            check_settings(name, settings)
+            if plan.finetune and self.clicks:
+                raise ModelError("A benchmark of clicks cannot fine-tune. Use `train --finetune` and `evaluate`.")
+        if not may_exist(str(self.source)):
             raise SourceError(f"There is no file or folder {self.source}. Check the path.")
         if bool(self.clicks) != bool(self.qrels):
             raise ModelError("A benchmark of clicks needs both --clicks and --qrels.")
         run_seed = self._on_clicks if self.clicks else self._on_pairs
         usual = "ndcg@10" if self.clicks else "map" if self._relevance == "label" else "hit@1"
         runs = [run for seed in range(self.seeds) for run in run_seed(variants, seed)]
+        shutil.rmtree(self.workspace / "tuning", ignore_errors=True)
         return Results(
             Path(self.source).name, runs, self.measure or usual, resplit=not self.clicks and self._draws_splits
         )
@@ -88,12 +102,16 @@ class Benchmark:
     def _measures(self, usual: Sequence[str]) -> list[str]:
         return list(dict.fromkeys([*usual, *CURVES, self.measure or "map"]))
 
-    def _variants(self) -> list[tuple[str, dict[str, Any], dict[str, Any]]]:
+    def _variants(self) -> list[Variant]:
         """Return each method with the settings that apply to it, once for each swept value."""
         swept, values = self.sweep or ("", [None])
         given = {*self.settings, swept} - {""}
         known = {
-            name: given if name == "auto" else set() if name == ZERO_SHOT else set(recipe(name).defaults)
+            name: given
+            if name == "auto"
+            else set()
+            if name == ZERO_SHOT
+            else {*recipe(name).defaults, *asdict(Finetuning())}
             for name in self.methods
         }
         if unused := given - set().union(*known.values()):
@@ -106,7 +124,7 @@ class Benchmark:
 
     @cached_property
     def _collection(self) -> Collection:
-        identity = ascii((os.path.realpath(self.source), sorted(self.index_options.items()), self.clicks))
+        identity = ascii((resolved(self.source), sorted(self.index_options.items()), self.clicks))
         collection = Collection(
             self.workspace / hashlib.sha256(identity.encode()).hexdigest()[:12], progress=self.progress
         )
@@ -120,11 +138,15 @@ class Benchmark:
         if not holds_features(Path(self.source)):
             searchers = self._collection.searchers()
             return dataset_of(searchers.snapshot(), searchers.encoder, deal=False)
-        options, slot = self.index_options, EncoderSlot(self.progress)
-        spec = choose_spec(None, options.get("encoder"), options.get("preset"))
-        return dataset_from_features(
-            Path(self.source), options.get("images") and Path(options["images"]), lambda: slot.load(spec), self.progress
-        )
+        images = self.index_options.get("images")
+        return dataset_from_features(Path(self.source), images and Path(images), self._encoder, self.progress)
+
+    @cached_property
+    def _encoder(self) -> Callable[[], Encoder]:
+        if not holds_features(Path(self.source)):
+            return self._collection.searchers().encoder
+        spec = choose_spec(None, self.index_options.get("encoder"), self.index_options.get("preset"))
+        return partial(EncoderSlot(self.workspace, self.progress).load, spec)
 
     def _split(self, seed: int) -> Dataset:
         data = self._data
@@ -139,45 +161,51 @@ class Benchmark:
 
     def _store_regions(self) -> None:
         if self._data.item_inputs:
-            store_regions(self._collection.searchers(), self.progress)
+            self._collection.searchers().reencoder(UNTUNED).fill_in_regions()
 
-    def _on_pairs(self, variants: list[tuple[str, dict[str, Any], dict[str, Any]]], seed: int) -> list[Run]:
-        data, relevance = self._split(seed), self._relevance
-        hashing = any(
-            "bits" in given or (name not in ("auto", ZERO_SHOT) and recipe(name).hashes) for name, given, _ in variants
-        )
+    def _on_pairs(self, variants: list[Variant], seed: int) -> list[Run]:
+        relevance, source = self._relevance, "labels" if self._relevance == "label" else "captions"
+        hashing = any(wants_codes(name, given) for name, given, _ in variants)
         gallery = self.gallery or ("rest" if hashing and relevance == "label" else "split")
-        lesson = lessons.from_pairs(
-            data, "labels" if relevance == "label" else "captions", FreeTextCheck(data, None), gallery=gallery
-        )
-        contest = Contest(
-            lesson,
-            seed,
-            self.progress,
-            self._store_regions,
-        )
-        test, runs = task(data, "test", relevance, gallery=gallery), []
+        frozen, runs = self._split(seed), []
+        standard = FreeTextCheck(frozen, None)
         for name, given, point in variants:
-            pipeline, run = _trained(contest, name, given, point)
+            start, (plan, settings) = time.perf_counter(), Finetuning.taken_from(given)
+            data = frozen if name == ZERO_SHOT else self._tuned(frozen, plan, name, settings, source, seed)
+            lesson = lessons.from_pairs(data, source, FreeTextCheck(data, None, standard), gallery=gallery)
+            pipeline, run = _trained(Contest(lesson, seed, self.progress, self._store_regions), name, settings, point)
+            if data is not frozen:
+                run = replace(run, seconds=time.perf_counter() - start, settings=run.settings | asdict(plan))
+            test = task(data, "test", relevance, gallery=gallery)
             results = test.run(pipeline, self._measures(STANDARD))
-            runs.append(
-                replace(
-                    run,
-                    scores=results,
-                    **_pictures(test, pipeline, results) if seed == 0 and relevance == "label" else {},
-                )
-            )
+            pictures = _pictures(test, pipeline, results) if seed == 0 and relevance == "label" else {}
+            runs.append(replace(run, scores=results, **pictures))
         return runs
 
-    def _on_clicks(self, variants: list[tuple[str, dict[str, Any], dict[str, Any]]], seed: int) -> list[Run]:
+    def _tuned(
+        self, data: Dataset, plan: Finetuning, name: str, settings: dict[str, Any], source: str, seed: int
+    ) -> Dataset:
+        """Return the data as the encoder sees it after training with a method, if it is to train."""
+        has_text_cnn = not data.aligned and data.caption_texts is not None and self._encoder().untrained_text
+        if not plan.finetune and not has_text_cnn:
+            return data
+        if not data.pixels and data.caption_texts is None:
+            raise ModelError("Ready features cannot be fine-tuned. Give the images, or pass --finetune 0.")
+        if data.item_inputs and name != "auto" and "clicks" in recipe(name).learns_from:
+            raise ModelError(f"A benchmark cannot fine-tune under {name}. Use `train --finetune` and `evaluate`.")
+        tuner = Tuner(self._encoder(), data, plan, self.workspace / "tuning", self.progress)
+        tuner.tune(name, settings, source, seed)
+        return replace(tuner.encoded(np.ones(len(data), bool)), item_inputs=None)
+
+    def _on_clicks(self, variants: list[Variant], seed: int) -> list[Run]:
         assert self.qrels
         searchers = self._collection.searchers()
         test = judged_task(
             self._collection.database(), self.queries, self.qrels, judged_only=self.judged_only, mode=None
         )
-        contest, runs = contest_for(searchers, "auto", "clicks", hashing=False, seed=seed, progress=self.progress), []
+        contest, runs = Course(searchers, "auto", "clicks", False, seed, self.progress).contest(UNTUNED), []
         for name, given, point in variants:
-            pipeline, run = _trained(contest, name, given, point, export=True)
+            pipeline, run = _trained(contest, name, Finetuning.taken_from(given)[1], point, export=True)
             searcher = searchers.over(Model(Manifest(name=name), pipeline), HONEST_COLUMNS)
             runs.append(replace(run, scores={"text_to_image": test.run(searcher, self._measures(MEASURES))}))
         return runs

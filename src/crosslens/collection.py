@@ -5,21 +5,23 @@ import os
 import shutil
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, Unpack, cast
 
 import numpy as np
 import platformdirs
 from numpy.typing import ArrayLike
 
 from crosslens.encoders.choice import EncoderSlot, choose_spec
-from crosslens.errors import ModelError, QueryError, SourceError, StoreError, UnknownItemError
+from crosslens.errors import EncoderError, ModelError, QueryError, SourceError, StoreError, UnknownItemError
 from crosslens.index.duplicates import duplicate_groups
+from crosslens.ingest.cluster import Cluster, connected
 from crosslens.ingest.editing import Editor
 from crosslens.ingest.indexer import Indexer, IndexReport
+from crosslens.ingest.workers import Workers
 from crosslens.models.pipeline import ZERO_SHOT
 from crosslens.models.saved import Models
 from crosslens.models.tagging import Suggestions
@@ -28,6 +30,7 @@ from crosslens.records import Hit, Item
 from crosslens.search.query import Mode, Query, Target
 from crosslens.search.searchers import Searchers
 from crosslens.search.suggestions import suggest, suggest_for_items
+from crosslens.sources.places import may_exist, resolved
 from crosslens.sources.vectors import holds_vectors
 from crosslens.store.clicks import ClickReport, store_clicks
 from crosslens.store.database import FILE_NAME, Database, storage_errors
@@ -74,21 +77,28 @@ class Collection:
         self.path = Path(path).expanduser().resolve()
         self.progress, self.thumbnails = progress, self.path / "cache" / "thumbnails"
         self._database: Database | None = None
-        self._slot = EncoderSlot(progress)
+        self._slot = EncoderSlot(self.path, progress)
         self._searchers: Searchers | None = None
         self._lock = threading.RLock()
 
     @_touches_disk
     def index(
-        self, source: PathLike, *, encoder: PathLike | None = None, preset: str | None = None, **options: Any
+        self,
+        source: PathLike,
+        *,
+        encoder: PathLike | None = None,
+        preset: str | None = None,
+        device: str = "auto",
+        ray: str | None = None,
+        **options: Any,
     ) -> IndexReport:
-        """Add or refresh a folder, table or annotation file.
+        """Add or refresh a folder, table, annotation file, shard or `s3://` address.
 
-        `encoder` and `preset` are fixed by a collection's first image. `options` are those of
-        `crosslens.sources.options.SourceOptions`, and are remembered for the source's next run.
+        `encoder` and `preset` are fixed by a collection's first image. `ray` is a cluster's address, or `local`.
+        `options` are those of `crosslens.sources.options.SourceOptions`, and are remembered for the source's next run.
         """
-        location = os.path.realpath(os.path.expanduser(source))
-        if not os.path.exists(location) or not os.fspath(source):
+        location = resolved(source)
+        if not may_exist(location) or not os.fspath(source):
             raise SourceError(f"There is no file or folder {source}. Check the path, and that it is mounted.")
         if location == str(self.path):
             raise SourceError(
@@ -99,13 +109,15 @@ class Collection:
                 "Ready vectors do not say what made them, and equal width proves nothing. Pass --encoder NAME."
             )
         if options.get("images"):
-            options["images"] = os.path.realpath(os.path.expanduser(options["images"]))
+            options["images"] = resolved(options["images"])
         database = self.database(create=True)
-        with database.indexing():
+        with database.indexing(), connected(ray) if ray else nullcontext():
             spec = choose_spec(stored_encoder(database), os.fspath(encoder or ""), preset)
             known = source_at(database, location)
             known.options = replace(known.options, **options)
-            report = Indexer(database, spec, self._slot, self.progress, self._refresh).run(known)
+            load = partial(self._slot.load, spec)
+            workers = Cluster(load, device, ray) if ray else Workers(load, device)
+            report = Indexer(database, spec, workers, self.progress, self._refresh).run(known)
             self._refresh()
             return report
 
@@ -162,7 +174,7 @@ class Collection:
         """Forget a source, given by path or name, and return how many items went with it. No file is touched."""
         database = self.database()
         with database.indexing():
-            sources, location = read_sources(database), os.path.realpath(os.path.expanduser(source))
+            sources, location = read_sources(database), resolved(source)
             found = [known for known in sources if known.location == location]
             found += [known for known in sources if known.name == os.fspath(source)]
             if not found:
@@ -257,6 +269,7 @@ class Collection:
         clicks: PathLike | None = None,
         learn_from: str | None = None,
         bits: int | None = None,
+        finetune: int | Literal["all"] | None = None,
         name: str | None = None,
         seed: int = 0,
         settings: Mapping[str, Any] | None = None,
@@ -267,7 +280,9 @@ class Collection:
         if clicks is not None:
             logging.getLogger(__name__).info("%s", self.import_clicks(clicks))
         source = learn_from or ("clicks" if clicks is not None else None)
-        chosen = dict(settings or {}) | ({} if bits is None else {"bits": bits})
+        chosen = dict(settings or {}) | {
+            name: value for name, value in (("bits", bits), ("finetune", finetune)) if value is not None
+        }
         return train(self.searchers(), method, source, chosen, name=name, seed=seed, progress=self.progress)
 
     @_touches_disk
@@ -341,7 +356,7 @@ class Collection:
     def searchers(self) -> Searchers:
         """Return the way in to snapshots, models and the encoder."""
         with self._lock:
-            self._searchers = self._searchers or Searchers(self.database(), self._slot)
+            self._searchers = self._searchers or Searchers(self.database(), self._slot, self.progress)
             return self._searchers
 
     def _item(self, key: int) -> Item:
@@ -361,7 +376,7 @@ class Collection:
         """Update the caches now, so that the next search need not."""
         if self.has_images():
             self.searchers().snapshot()
-            with suppress(ModelError):  # searching will say what is wrong with the active model
+            with suppress(ModelError, EncoderError):  # searching will say what is wrong with the active model
                 self.searchers().get().view.prepare()
 
 

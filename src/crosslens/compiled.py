@@ -9,8 +9,10 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.extending import intrinsic
 
+from crosslens.cores import cores
+
 Function = TypeVar("Function", bound=Callable[..., Any])
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+CORES = cores()
 
 
 def kernel(function: Function) -> Function:

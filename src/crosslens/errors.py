@@ -2,6 +2,11 @@
 
 import importlib.util
 
+UNALIGNED = (
+    "These images and texts come from two encoders, and share no space until a model is trained. "
+    "Run `crosslens train`; until then, use --mode keyword."
+)
+
 
 class CrosslensError(Exception):
     """Something that the user can put right."""
@@ -50,6 +55,15 @@ class UnknownFieldError(QueryError):
     """No item has the field. The message lists the ones that exist."""
 
 
-def missing_train_extra() -> MissingExtraError | None:
-    """Return the error to raise or show if training cannot run, without importing PyTorch."""
-    return None if all(map(importlib.util.find_spec, ("torch", "onnxscript"))) else MissingExtraError("train")
+_EXTRAS = {"train": ("torch", "onnxscript", "transformers"), "timm": ("timm", "torchvision"), "ray": ("ray", "pandas")}
+
+
+def missing_extra(extra: str) -> MissingExtraError | None:
+    """Return the error to raise or show if an extra is not installed, without importing it."""
+    return None if all(map(importlib.util.find_spec, _EXTRAS[extra])) else MissingExtraError(extra)
+
+
+def require_extra(extra: str) -> None:
+    """Raise if an extra is not installed."""
+    if error := missing_extra(extra):
+        raise error

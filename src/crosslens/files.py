@@ -3,16 +3,29 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
+from filelock import FileLock
 
 
 def cache_folder() -> Path:
     """Return the folder for prepared encoders, which all collections share."""
     return Path(os.environ.get("CROSSLENS_CACHE") or platformdirs.user_cache_dir("crosslens"))
+
+
+def built_once(folder: Path, build: Callable[[Path], object]) -> Path:
+    """Return a folder, first having one process fill it if it does not exist."""
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_suffix(".lock")):
+            if not folder.exists():
+                with replacing(folder) as draft:
+                    draft.mkdir()
+                    build(draft)
+    return folder
 
 
 @contextmanager

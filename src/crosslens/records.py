@@ -14,6 +14,8 @@ Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Value = str | int | float
 """A field's value. Dates are ISO 8601 text."""
+PAIR = "+"
+"""Joins the names, and the revisions, of an image model and a text model."""
 
 
 @dataclass(frozen=True)
@@ -24,8 +26,23 @@ class EncoderSpec:
     revision: str
     preset: str = "default"
 
+    @property
+    def aligned(self) -> bool:
+        """Whether images and texts share a space before any training."""
+        return PAIR not in self.revision
+
     def __str__(self) -> str:
         return f"{self.name}@{self.revision}:{self.preset}"
+
+
+class Tuning(NamedTuple):
+    """Names the fine-tuned weights of each side of an encoder. A side that is as it came has an empty name."""
+
+    image: str = ""
+    text: str = ""
+
+
+UNTUNED = Tuning()
 
 
 @dataclass(slots=True)

@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from crosslens.cli.shared import name_value_pairs, progress_bar, say, settings_option, show, show_json, with_collection
+from crosslens.cli.shared import (
+    finetune_option,
+    name_value_pairs,
+    progress_bar,
+    say,
+    settings_option,
+    show,
+    show_json,
+    with_collection,
+)
 
 if TYPE_CHECKING:
     from crosslens.collection import Collection
@@ -14,6 +23,11 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("source")
 @click.option("--methods", metavar="A,B", help="The first is the one that the others are compared with.")
+@click.option(
+    "--recipe",
+    metavar="NAME",
+    help="A paper's encoder, methods and protocol: dscmr, relation, qdcmh, amc or amc-captions.",
+)
 @click.option("--seeds", type=click.IntRange(1), default=3, show_default=True)
 @click.option("--report", type=Path, metavar="FILE.html", help="Write tables and plots to one page.")
 @click.option("--latex", is_flag=True, help="Print the table as LaTeX.")
@@ -26,6 +40,7 @@ if TYPE_CHECKING:
 @click.option("--relevance", type=click.Choice(["label", "pair"]), help="By default, label if there are labels.")
 @click.option("--gallery", type=click.Choice(["split", "rest"]), help="By default, rest for hashing methods.")
 @click.option("--bits", type=int, help="The length of codes.")
+@finetune_option
 @settings_option
 @click.option(
     "--sweep", metavar="NAME=A,B", multiple=True, callback=name_value_pairs, help="Try each value of one setting."
@@ -41,27 +56,22 @@ def benchmark(collection: "Collection", as_json: bool, latex: bool, report: Path
     """Split, train, evaluate and compare methods on any source, or on .mat or .npz features."""
     from crosslens.benchmark import Benchmark
     from crosslens.files import replacing
+    from crosslens.papers import with_recipe
     from crosslens.store.database import storage_errors
 
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise click.UsageError("End the report's name with .html.")
     if len(sweeps := options.pop("sweep")) > 1:
         raise click.UsageError("Sweep one setting at a time.")
-    if (bits := options.pop("bits")) is not None:
-        options["settings"]["bits"] = bits
-    methods = [name.strip() for name in (options.pop("methods") or "").split(",") if name.strip()]
-    index_options = {name: value for name in ("images", "encoder") if (value := options.pop(name))}
-    sweep = (sweeps[0][0], sweeps[0][1].split(",")) if sweeps else None
+    options["settings"] |= {name: value for name in ("bits", "finetune") if (value := options.pop(name)) is not None}
+    options["methods"] = [name.strip() for name in (options["methods"] or "").split(",") if name.strip()]
+    options["sweep"] = (sweeps[0][0], sweeps[0][1].split(",")) if sweeps else None
+    if recipe := options.pop("recipe"):
+        options = with_recipe(recipe, options)
+    options["index_options"] = {name: value for name in ("images", "encoder") if (value := options.pop(name))}
+    options["methods"] = options["methods"] or ["auto"]
     with storage_errors(collection.path):
-        workspace = collection.path / "benchmarks"
-        results = Benchmark(
-            methods=methods or ["auto"],
-            workspace=workspace,
-            sweep=sweep,
-            index_options=index_options,
-            progress=progress_bar,
-            **options,
-        ).run()
+        results = Benchmark(workspace=collection.path / "benchmarks", progress=progress_bar, **options).run()
         if as_json:
             show_json(results.as_json())
         else:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from crosslens.cli.shared import counted, name_value_pairs, say, show, show_json, with_collection
+from crosslens.errors import UNALIGNED
 
 if TYPE_CHECKING:
     from crosslens.collection import Collection
@@ -31,7 +32,11 @@ def _encoding(context: click.Context, option: click.Parameter, name: str | None)
 @click.command()
 @click.argument("source")
 @click.option("--images", metavar="DIR", help="The folder that a table's image paths start from.")
-@click.option("--encoder", metavar="NAME", help="A model's name on the hub (NAME or NAME@REVISION), or its folder.")
+@click.option(
+    "--encoder", metavar="NAME", help="A model on the hub (NAME or NAME@REVISION), its folder, or a pair: IMAGE+TEXT."
+)
+@click.option("--device", metavar="NAME", help="auto, cpu, cuda, cuda:N or mps.")
+@click.option("--ray", metavar="ADDRESS", help="Encode on a Ray cluster. `local` starts one.")
 @click.option("--preset", type=click.Choice(["default", "fast"]), help="`fast` trades recall for speed.")
 @click.option(
     "--column",
@@ -47,8 +52,14 @@ def _encoding(context: click.Context, option: click.Parameter, name: str | None)
 @click.option("--decimal", type=click.Choice(["point", "comma"]), help="How to read 1.234.")
 @with_collection
 def index(collection: "Collection", as_json: bool, source: str, **options: Any) -> None:
-    """Add or refresh a folder, table or annotation file."""
+    """Add or refresh a folder, table, annotation file, shard or s3:// address."""
     report = collection.index(source, **{name: value for name, value in options.items() if value is not None})
+    if (
+        collection.has_images()
+        and not collection.searchers().spec().aligned
+        and collection.models.active == "zero-shot"
+    ):
+        say(UNALIGNED)
     if as_json:
         return show_json(report)
     for skipped in report.skipped[:_SKIPS_SHOWN]:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from crosslens.cli.shared import say, settings_option, show, show_json, with_collection
+from crosslens.cli.shared import finetune_option, say, settings_option, show, show_json, with_collection
 
 if TYPE_CHECKING:
     from crosslens.collection import Collection
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     help="By default, the first that there is.",
 )
 @click.option("--bits", type=int, help="Learn binary codes of this length.")
+@finetune_option
 @click.option("--name", help="What to call the model.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True)
 @settings_option

@@ -43,9 +43,10 @@ def serve(
 
     from crosslens.server.app import create_app
     from crosslens.server.policy import Policy, is_loopback
+    from crosslens.sources.places import may_exist
     from crosslens.store.database import storage_errors
 
-    if source and not os.path.exists(source):
+    if source and not may_exist(source):
         raise SourceError(f"There is no file or folder {source}. Check the path, and that it is mounted.")
     host = options["host"]
     if (options["other_hosts"] or not is_loopback(host)) and not options["public"]:

@@ -132,3 +132,5 @@ settings_option = click.option(
     callback=lambda *given: dict(name_value_pairs(*given)),
     help="Change one of the method's settings.",
 )
+
+finetune_option = click.option("--finetune", metavar="N|all", help="Also train the encoder's last N blocks.")

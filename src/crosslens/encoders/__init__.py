@@ -1,56 +1,50 @@
 """Pretrained encoders behind one interface."""
 
-import hashlib
 import os
 from pathlib import Path
 
 from crosslens.encoders import hub
 from crosslens.encoders.base import Encoder
 from crosslens.errors import EncoderError
-from crosslens.files import cache_folder, replacing
 from crosslens.progress import Progress, silent
-from crosslens.records import EncoderSpec
+from crosslens.records import PAIR, EncoderSpec
 
 PRESETS = ("default", "fast")
-_FILES = ("config.json", "preprocessor_config.json", "tokenizer_config.json", "*.model", "model*.safetensors")
+
+
+def _halves(text: str) -> list[str]:
+    """Split IMAGE+TEXT. A path may have a plus sign of its own."""
+    places = [place for place, character in enumerate(text) if character == PAIR]
+    if not places or os.path.exists(text):
+        return [text]
+    place = next((place for place in places if os.path.exists(text[:place])), places[0])
+    return [text[:place], text[place + 1 :]]
 
 
 def name_encoder(text: str | None) -> tuple[str, str | None]:
-    """Read FOLDER, NAME or NAME@REVISION as a name and, if it is known already, a revision."""
-    if text and os.path.isdir(text):
-        return os.path.realpath(text), None
-    name, _, revision = (text or hub.DEFAULT_ENCODER).partition("@")
-    return name, revision or (hub.DEFAULT_REVISION if name == hub.DEFAULT_ENCODER else None)
+    """Read PATH, NAME, NAME@REVISION or a pair of those as a name and, if it is known already, a revision."""
+    names, revisions = zip(*map(hub.name_model, _halves(text or hub.DEFAULT_ENCODER)), strict=True)
+    return PAIR.join(names), PAIR.join(revisions) if any(revisions) else None
 
 
-def load_encoder(name: str, revision: str | None, preset: str, progress: Progress = silent) -> Encoder:
-    """Open an encoder, downloading it only if this machine has never used that revision."""
-    from crosslens.encoders.siglip.checkpoint import Checkpoint
-    from crosslens.encoders.siglip.encoder import SiglipEncoder
+def load_encoder(
+    name: str, revision: str | None, preset: str, progress: Progress = silent, home: Path | None = None
+) -> Encoder:
+    """Open an encoder, downloading it only if need be. Any but SigLIP is exported once, into the folder `home`."""
+    from crosslens.encoders.exported import ExportedEncoder, is_exported
 
     if preset not in PRESETS:
         raise EncoderError(f"There is no preset {preset!r}. Choose {' or '.join(PRESETS)}.")
-    if not os.path.isabs(name):
-        folder = _downloaded(name, revision)
-        return SiglipEncoder(Checkpoint(folder), EncoderSpec(name, folder.name, preset), progress)
-    checkpoint = Checkpoint(Path(name))
-    found = checkpoint.fingerprint()
-    if revision not in (None, found):
-        raise EncoderError(f"The weights in {name} have changed. Restore them, or index into a new collection.")
-    return SiglipEncoder(checkpoint, EncoderSpec(name, found, preset), progress)
+    names = _halves(name)
+    wanted = revision.split(PAIR) if revision else [""] * len(names)
+    if len(wanted) == 1 and not is_exported(home, name, wanted[0]):
+        from crosslens.encoders.siglip.checkpoint import Checkpoint, is_siglip
+        from crosslens.encoders.siglip.encoder import SiglipEncoder
 
-
-def _downloaded(name: str, revision: str | None) -> Path:
-    """Return a hub model's folder. Asking the hub's client would double the time of a one-off search."""
-
-    def bookmark(commit: str | None) -> Path:
-        return cache_folder() / f"{hashlib.sha256(f'{name}@{commit}'.encode()).hexdigest()[:16]}.location"
-
-    if bookmark(revision).exists():
-        folder = Path(os.fsdecode(bookmark(revision).read_bytes()))
-        if all(any(path.exists() for path in folder.glob(pattern)) for pattern in _FILES):
-            return folder
-    folder = hub.fetch(name, revision, _FILES)
-    with replacing(bookmark(folder.name)) as draft:
-        draft.write_bytes(os.fsencode(folder))
-    return folder
+        if is_siglip(folder := hub.folder_of(name, wanted[0])):
+            checkpoint = Checkpoint(folder)
+            found = hub.unchanged(name, wanted[0], checkpoint.fingerprint()) if os.path.isabs(name) else folder.name
+            return SiglipEncoder(checkpoint, EncoderSpec(name, found, preset), progress)
+    if preset != "default":
+        raise EncoderError(f"Only SigLIP models have the preset {preset}. Leave out --preset.")
+    return ExportedEncoder.open(list(zip(names, wanted, strict=True)), home, progress)

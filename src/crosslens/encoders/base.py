@@ -1,8 +1,9 @@
 """What every encoder offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,11 @@ from crosslens.records import EncoderSpec, Floats, Mask
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+    from crosslens.encoders.pytorch.tower import Tower
+
 Pixels = NDArray[np.uint8]
+Side = Literal["image", "text"]
+SIDES: tuple[Side, Side] = ("image", "text")
 GRID = 3
 
 
@@ -20,9 +25,17 @@ class Encoder(ABC):
     """Turns images and texts into unit vectors. All methods may be called from several threads at once."""
 
     spec: EncoderSpec
-    resolution: int
-    """The side, in pixels, below which an image loses detail that the encoder would use."""
     batch_size = 4
+
+    @property
+    @abstractmethod
+    def resolution(self) -> int:
+        """The side, in pixels, below which an image loses detail that the encoder would use."""
+
+    @property
+    def untrained_text(self) -> bool:
+        """Whether the text side has random weights, which must train with every method."""
+        return False
 
     @property
     @abstractmethod
@@ -45,6 +58,10 @@ class Encoder(ABC):
         """Return, from one pass, each image's vector and those of its grid's cells, shaped (batch, 1 + 9, width)."""
         return self.encode_pixels(batch)[:, None].repeat(1 + GRID**2, axis=1)
 
+    def encode_views(self, batch: Sequence[Pixels], *, regions: bool) -> Floats:
+        """Return (batch, view, width): each image's vector, followed by its regions if they are wanted."""
+        return self.encode_regions(batch) if regions else self.encode_pixels(batch)[:, None]
+
     @abstractmethod
     def encode_texts(self, texts: Sequence[str]) -> Floats:
         """Return a row for each text."""
@@ -52,6 +69,18 @@ class Encoder(ABC):
     @abstractmethod
     def fits(self, text: str) -> bool:
         """Say whether the text is within the token limit. The rest of a longer one is ignored."""
+
+    def tower(self, side: Side) -> "Tower | None":
+        """Return one side in PyTorch, if it is a network."""
+        return None
+
+    def text_inputs(self, texts: Sequence[str]) -> NDArray[Any]:
+        """Return what the text tower takes."""
+        raise NotImplementedError
+
+    def tuned(self, weights: Mapping[Side, Path]) -> "Encoder":
+        """Return the encoder with some of its towers' weights replaced. Derived files are kept beside those."""
+        raise NotImplementedError
 
 
 def grid_cells(side: int) -> Mask:

@@ -1,13 +1,78 @@
 """Finds a model's files: in a folder, in the Hugging Face cache, or on the hub."""
 
+import hashlib
+import json
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from crosslens.errors import EncoderError
+from crosslens.files import cache_folder, replacing
 
 DEFAULT_ENCODER = "google/siglip2-base-patch16-224"
 DEFAULT_REVISION = "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"
+BAG_OF_WORDS, TORCHVISION = "bag-of-words", "torchvision/"
+_FILES = (
+    "config.json",
+    "preprocessor_config.json",
+    "tokenizer_config.json",
+    "*.model",
+    "model*.safetensors",
+    "sentence_bert_config.json",
+    "1_Pooling/config.json",
+    "2_Dense/config.json",
+)
+_SAMPLES, _SAMPLE_BYTES = 256, 4096
+
+
+def name_model(text: str) -> tuple[str, str]:
+    """Read PATH, NAME or NAME@REVISION as a name and a revision, which is empty while it is unknown."""
+    if os.path.exists(path := os.path.expanduser(text)):
+        return os.path.realpath(path), ""
+    if not text or path.startswith(("/", ".")) or text.endswith((".bin", ".vec", ".txt", ".gz")):
+        raise EncoderError(f"There is no model at {text!r}. Check the path given to --encoder.")
+    name, _, revision = text.partition("@")
+    return name, revision or (DEFAULT_REVISION if name == DEFAULT_ENCODER else "")
+
+
+def revision_of(name: str, wanted: str) -> str:
+    """Identify a model's weights: by the hub's commit, or by samples of its files."""
+    if name == BAG_OF_WORDS or name.startswith(TORCHVISION):
+        return "1"
+    if not os.path.isabs(name):
+        return folder_of(name, wanted).name
+    root, digest = Path(name), hashlib.sha256()
+    for path in sorted([*root.glob("*.safetensors"), *root.glob("*.bin")]) if root.is_dir() else [root]:
+        with path.open("rb") as file:
+            for place in range(_SAMPLES):
+                file.seek(path.stat().st_size * place // _SAMPLES)
+                digest.update(file.read(_SAMPLE_BYTES))
+    return unchanged(name, wanted, digest.hexdigest()[:16])
+
+
+def unchanged(name: str, wanted: str, found: str) -> str:
+    """Return a local model's revision, if it is the one that a collection was made with."""
+    if wanted not in ("", found):
+        raise EncoderError(f"The weights in {name} have changed. Restore them, or index into a new collection.")
+    return found
+
+
+def folder_of(name: str, revision: str) -> Path:
+    """Return a model's folder. Asking the hub's client each time would double the time of a one-off search."""
+
+    def bookmark(commit: str) -> Path:
+        return cache_folder() / f"{hashlib.sha256(ascii((name, commit)).encode()).hexdigest()[:16]}.json"
+
+    if os.path.isabs(name):
+        return Path(name)
+    with suppress(OSError, ValueError, IndexError):
+        if all(map(os.path.exists, files := json.loads(bookmark(revision).read_bytes()))):
+            return Path(files[0]).parent
+    folder = fetch(name, revision or None, _FILES)
+    with replacing(bookmark(folder.name)) as draft:
+        draft.write_text(json.dumps([str(path) for pattern in _FILES for path in folder.glob(pattern)]))
+    return folder
 
 
 def fetch(name: str, revision: str | None, patterns: Sequence[str]) -> Path:

@@ -10,7 +10,7 @@ from crosslens.images.decode import decode
 SIZES = {"small": 400, "large": 1400}
 
 
-def thumbnail(source: str, size: str, cached: Path) -> bytes:
+def thumbnail(source: str | bytes, size: str, cached: Path) -> bytes:
     """Return a JPEG no taller than the named size, keeping it at `cached` if there is room."""
     with suppress(OSError):
         if (content := cached.read_bytes()).startswith(b"\xff\xd8") and content.endswith(b"\xff\xd9"):

@@ -60,8 +60,9 @@ class Editor:
             file.flush()
             os.fsync(file.fileno())
         try:
-            change = Change(os.fsencode(path), name, stamp_of(path.stat()), public_id, None, None, None, None)
-            (reading,) = FileReader(database, self._vectors, self._encoder(), encoding="utf-8")([change])
+            change = Change(os.fsencode(path), name, stamp_of(path.stat()), public_id, None, None)
+            reader = FileReader((database, self._vectors), bool(self._vectors.width("regions")), "utf-8")
+            (reading,) = reader(self._encoder(), [change])
             if reading.problems:
                 raise ImageError(f"Cannot add the image: {reading.problems[0].reason}.")
             with database.transaction():

@@ -1,29 +1,29 @@
 """Brings the store up to date with a source. Any prefix of the commits is a sound collection."""
 
 import logging
+import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
 from crosslens.encoders.base import Encoder
-from crosslens.encoders.choice import EncoderSlot
 from crosslens.errors import EncoderError, SourceError
-from crosslens.ingest.reading import FileReader, file_hash
+from crosslens.ingest.reading import FileReader, Reading, file_hash
 from crosslens.ingest.ready import VectorReader
 from crosslens.ingest.scan import Scan
 from crosslens.ingest.streaming import COMMIT_ROWS, in_commits
+from crosslens.ingest.workers import TEXTS_PER_IMAGE, Workers, encode_texts
 from crosslens.ingest.writing import Writer
-from crosslens.progress import Progress
-from crosslens.records import EncoderSpec, Floats, Skipped, printable
+from crosslens.progress import Advance, Progress
+from crosslens.records import EncoderSpec, Skipped, printable
 from crosslens.sources import list_source
+from crosslens.sources.places import image_at
 from crosslens.sources.vectors import Shards, holds_vectors
 from crosslens.store.database import Database
 from crosslens.store.sources import Source, save_source
 from crosslens.store.vectors import Vectors, stored_encoder
 
 log = logging.getLogger(__name__)
-
-_TEXT_BATCH = 16
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Indexer:
 
     database: Database
     spec: EncoderSpec
-    slot: EncoderSlot
+    workers: Workers
     progress: Progress
     after_commit: Callable[[], object]
 
@@ -56,7 +56,7 @@ class Indexer:
         scan = self._scan(source)
         shards = Shards(source.location) if holds_vectors(source.location) else None
         encoder = self._encoder_for(shards) if shards else None
-        loaded = encoder if shards or stored_encoder(database) else self.slot.load(self.spec)
+        loaded = encoder if shards or stored_encoder(database) else self.workers.encoder()
         vectors = Vectors(database, stored_encoder(database) or (loaded.spec if loaded else self.spec))
         with database.transaction():
             save_source(database, source)
@@ -70,9 +70,10 @@ class Indexer:
                     writer.retire(key, path)
         if changed := scan.compare(source.key):
             self._make_way(scan, writer)
-            reader = VectorReader(shards) if shards else self._file_reader(vectors, source)
+            if not shards:
+                self.workers.encoder().prepare()
             with self.progress("Indexing images", changed) as advance:
-                for readings in in_commits(reader, scan.changes(), reader.batch_size, advance):
+                for readings in self._read(scan, changed, shards, vectors, source, advance):
                     with database.transaction():
                         writer.write(readings)
                     self.after_commit()
@@ -108,19 +109,25 @@ class Indexer:
             f"Check that they are mounted, or give a table's image folder with --images.{kept}"
         )
 
-    def _file_reader(self, vectors: Vectors, source: Source) -> FileReader:
-        encoder = self.slot.load(self.spec)
-        encoder.prepare()
-        return FileReader(self.database, vectors, encoder, encoding=source.options.encoding)
+    def _read(
+        self, scan: Scan, count: int, shards: Shards | None, vectors: Vectors, source: Source, advance: Advance
+    ) -> Iterator[list[Reading]]:
+        if shards:
+            return in_commits(VectorReader(shards), scan.changes(), VectorReader.batch_size, advance)
+        store = (self.database, vectors) if self.workers.see_the_store else None
+        reader = FileReader(store, bool(vectors.width("regions")), source.options.encoding)
+        return self.workers.run(reader, scan.changes(), count, advance)
 
     def _encoder_for(self, shards: Shards) -> Encoder | None:
         """Check ready vectors against the encoder that is said to have made them, if it can be loaded."""
         try:
-            encoder = self.slot.load(self.spec)
+            encoder = self.workers.encoder()
         except EncoderError as error:
             log.warning("This collection will answer vector queries only, as its encoder cannot be loaded: %s", error)
             encoder = None
-        width = Vectors(self.database, self.spec).width("image") or (encoder and encoder.encode_texts([""]).shape[1])
+        width = Vectors(self.database, self.spec).width("image") or (
+            encoder and encoder.spec.aligned and encoder.encode_texts([""]).shape[1]
+        )
         if width and width != shards.width:
             raise SourceError(
                 f"These vectors have {shards.width} numbers and {self.spec.name}'s have {width}. Check --encoder."
@@ -136,9 +143,9 @@ class Indexer:
                 self.database.execute_many(sql, zip(renumbered))
         if touched := scan.touched():
             with self.progress("Checking touched files", len(touched)) as advance:
-                for place, key, path, stored_hash in touched:
+                for place, key, path, stamp, stored_hash in touched:
                     with suppress(OSError):  # reported when the file is read
-                        if (digest := file_hash(path)) != stored_hash:
+                        if (digest := file_hash(image_at(os.fsdecode(path), stamp))) != stored_hash:
                             writer.note_overwritten(key)
                             if not self.database.value("SELECT 1 FROM items WHERE file_hash = ?", digest):
                                 scan.postpone(place)  # an edit, unless its old picture turns up elsewhere first
@@ -149,7 +156,6 @@ class Indexer:
         database = self.database
         if not (count := database.value("SELECT count(DISTINCT hash) FROM captions WHERE NOT encoded")):
             return
-        encoder = self.slot.load(self.spec)
 
         def pending() -> Iterator[tuple[bytes, str]]:
             sql, last = (
@@ -160,12 +166,8 @@ class Indexer:
                 yield from page
                 last = page[-1][0]
 
-        def encode(batch: list[tuple[bytes, str]]) -> list[tuple[bytes, Floats]]:
-            digests, texts = zip(*batch, strict=True)
-            return list(zip(digests, encoder.encode_texts(texts), strict=True))
-
         with self.progress("Encoding captions", count) as advance:
-            for encoded in in_commits(encode, pending(), _TEXT_BATCH, advance):
+            for encoded in self.workers.run(encode_texts, pending(), count, advance, per_image=TEXTS_PER_IMAGE):
                 with database.transaction():
                     vectors.add("text", encoded)
                     sql = "UPDATE captions SET encoded = 1 WHERE hash = ? AND NOT encoded"

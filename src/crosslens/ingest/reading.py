@@ -1,78 +1,64 @@
 """Turns changed files into what the store needs, doing no work that was done before."""
 
 import hashlib
+import io
 import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import NamedTuple
 
 from crosslens.encoders.base import Encoder, Pixels
 from crosslens.errors import ImageError, SourceError
 from crosslens.images.decode import decode
-from crosslens.ingest.scan import Change
+from crosslens.ingest.scan import Change, Content
 from crosslens.records import Description, Floats, Skipped, Unreachable
+from crosslens.sources.places import image_at
 from crosslens.sources.sidecars import read_sidecar
 from crosslens.store.database import Database
 from crosslens.store.vectors import Vectors, content_hash
 
 
-class Content(NamedTuple):
-    """What a file holds. Vectors hang on the hash of the pixels, which editing its keywords leaves alone."""
-
-    file_hash: bytes | None
-    pixel_hash: bytes
-    width: int | None
-    height: int | None
-    embedded: str
-
-
 @dataclass
 class Reading:
-    """The outcome for one change. There is no `content` if the file was skipped, and a `vector` only if it is new."""
+    """The outcome for one change. There is no `content` if the file was skipped, and `views` only if they are new."""
 
     change: Change
     content: Content | None = None
-    vector: Floats | None = None
-    regions: Floats | None = None
+    views: Floats | None = None
     caption_vector: tuple[bytes, Floats] | None = None
     sidecar_words: str | None = None
     problems: list[Skipped] = field(default_factory=list)
 
 
-def file_hash(path: bytes) -> bytes:
-    """Name a file's bytes."""
-    with open(path, "rb") as file:
+def file_hash(image: str | bytes) -> bytes:
+    """Name the bytes of what `image_at` gives."""
+    with io.BytesIO(image) if isinstance(image, bytes) else open(image, "rb") as file:
         return hashlib.file_digest(file, "sha256").digest()[:16]
 
 
+@dataclass(frozen=True)
 class FileReader:
-    """Reads batches of files. Several threads may share one, so that decoding overlaps encoding."""
+    """Reads batches of files, in any thread or on any machine. With a `store`, it reuses what copies have there."""
 
-    def __init__(self, database: Database, vectors: Vectors, encoder: Encoder, *, encoding: str) -> None:
-        self._database, self._vectors, self._encoder, self._encoding = database, vectors, encoder, encoding
-        self._regions = bool(vectors.width("regions"))
-        self.batch_size = encoder.batch_size
+    store: tuple[Database, Vectors] | None
+    regions: bool
+    encoding: str
 
-    def __call__(self, changes: Sequence[Change]) -> list[Reading]:
+    def __call__(self, encoder: Encoder, changes: Sequence[Change]) -> list[Reading]:
         """Read each file, and encode the pixels that are new in one batch."""
         readings = [Reading(change) for change in changes]
-        new = [(reading, pixels) for reading in readings if (pixels := self._read(reading)) is not None]
-        if new:
-            batch = [pixels for _, pixels in new]
-            encoded = (
-                self._encoder.encode_regions(batch) if self._regions else self._encoder.encode_pixels(batch)[:, None]
-            )
+        if new := [(reading, pixels) for reading in readings if (pixels := self._read(encoder, reading)) is not None]:
+            encoded = encoder.encode_views([pixels for _, pixels in new], regions=self.regions)
             for (reading, _), views in zip(new, encoded, strict=True):
-                reading.vector, reading.regions = views[0], views[1:].ravel() if self._regions else None
+                reading.views = views
         return readings
 
-    def _read(self, reading: Reading) -> Pixels | None:
+    def _read(self, encoder: Encoder, reading: Reading) -> Pixels | None:
         change, path = reading.change, os.fsdecode(reading.change.path)
         try:
-            unchanged = change.stored_hash if change.stamp == change.stored_stamp else None
-            reading.content, pixels = self._content(path, unchanged or file_hash(change.path))
+            reading.content, pixels = (
+                (change.known, None) if change.known else self._content(encoder, image_at(path, change.stamp))
+            )
         except OSError as error:
             reading.problems.append(Unreachable(path, f"cannot be read: {error.strerror}"))
             return None
@@ -83,22 +69,22 @@ class FileReader:
             self._read_sidecars(reading, change.sidecars)
         return pixels
 
-    def _content(self, path: str, digest: bytes) -> tuple[Content, Pixels | None]:
-        sql = f"SELECT {', '.join(Content._fields)} FROM items WHERE file_hash = ?"
-        if known := self._database.execute(sql, digest).fetchone():
+    def _content(self, encoder: Encoder, image: str | bytes) -> tuple[Content, Pixels | None]:
+        digest, sql = file_hash(image), f"SELECT {', '.join(Content._fields)} FROM items WHERE file_hash = ?"
+        if self.store and (known := self.store[0].execute(sql, digest).fetchone()):
             return Content(*known), None
-        picture = decode(path, at_least=self._encoder.resolution)
-        pixels = self._encoder.preprocess(picture.image)
+        picture = decode(image, at_least=encoder.resolution)
+        pixels = encoder.preprocess(picture.image)
         content = Content(
             digest, content_hash(pixels.tobytes()), picture.width, picture.height, picture.description.dumps()
         )
-        return content, None if self._vectors.has("image", content.pixel_hash) else pixels
+        return content, None if self.store and self.store[1].has("image", content.pixel_hash) else pixels
 
     def _read_sidecars(self, reading: Reading, stamped: str) -> None:
         parts = []
         for path in (path for line in stamped.split("\n") for path, _ in json.loads(line)):
             try:
-                parts.append(read_sidecar(Path(path), self._encoding))
+                parts.append(read_sidecar(path, self.encoding))
             except SourceError as error:
                 reading.problems.append(Unreachable(path, str(error)))
         reading.sidecar_words = Description.joined(parts).dumps()

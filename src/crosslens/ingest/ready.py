@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from crosslens.encoders.base import unit
-from crosslens.ingest.reading import Content, Reading
-from crosslens.ingest.scan import Change
+from crosslens.ingest.reading import Reading
+from crosslens.ingest.scan import Change, Content
 from crosslens.records import Description, Skipped
 from crosslens.sources.vectors import Shards
 from crosslens.store.vectors import content_hash
@@ -33,7 +33,7 @@ class VectorReader:
                 if not sound[place]:
                     reading.problems.append(Skipped(reading.change.name, "its vector is zero or not finite"))
                     continue
-                reading.vector = images[place]
+                reading.views = images[place, None]
                 reading.content = Content(None, content_hash(images[place].tobytes()), None, None, "{}")
                 if texts is not None and len(captions := Description.loads(reading.change.words).captions) == 1:
                     reading.caption_vector = (content_hash(captions[0].encode()), texts[place])

@@ -12,6 +12,16 @@ from crosslens.store.items import DELETED_BY_HAND
 _PAGE = 1024
 
 
+class Content(NamedTuple):
+    """What a file holds. Vectors hang on the hash of the pixels, which editing its keywords leaves alone."""
+
+    file_hash: bytes | None
+    pixel_hash: bytes
+    width: int | None
+    height: int | None
+    embedded: str
+
+
 class Change(NamedTuple):
     """A file that is new, or whose content or words may differ from the store's. Lists are joined by newlines."""
 
@@ -21,8 +31,8 @@ class Change(NamedTuple):
     ids: str | None
     words: str | None
     sidecars: str | None
-    stored_stamp: str | None
-    stored_hash: bytes | None
+    known: Content | None = None
+    """What the file holds, if only its words have changed."""
 
 
 class Scan:
@@ -71,7 +81,7 @@ class Scan:
         sql = f"""
             CREATE TEMP TABLE changed AS
             SELECT now.path, now.name, now.stamp, now.ids, now.words, now.sidecars,
-                iif(present, items.stamp, NULL) AS stored_stamp, iif(present, file_hash, NULL) AS stored_hash,
+                iif(present, items.stamp, NULL) AS stored_stamp, {", ".join(Content._fields)},
                 key, present AND listed AND old.ids IS NOT now.ids AS renumbered
             FROM (
                 SELECT min(rowid) AS place, path, name, stamp, group_concat(id, char(10)) AS ids,
@@ -90,9 +100,11 @@ class Scan:
         """Return the items whose table now gives them another id."""
         return [key for (key,) in self._database.execute("SELECT key FROM changed WHERE renumbered")]
 
-    def touched(self) -> list[tuple[int, int, bytes, bytes]]:
-        """Return the place, key, path and stored hash of each indexed file whose stamp has changed."""
-        sql = "SELECT rowid, key, path, stored_hash FROM changed WHERE stored_stamp != stamp AND stored_hash NOT NULL"
+    def touched(self) -> list[tuple[int, int, bytes, str, bytes]]:
+        """Return the place, key, path, stamp and stored hash of each indexed file whose stamp has changed."""
+        sql = (
+            "SELECT rowid, key, path, stamp, file_hash FROM changed WHERE stored_stamp != stamp AND file_hash NOT NULL"
+        )
         return self._database.execute(sql).fetchall()
 
     def postpone(self, place: int) -> None:
@@ -101,12 +113,14 @@ class Scan:
 
     def changes(self) -> Iterator[Change]:
         """Yield the changes, holding no cursor open between pages."""
-        sql, last = (
-            f"SELECT rowid, {', '.join(Change._fields)} FROM changed WHERE rowid > ? ORDER BY rowid LIMIT ?",
-            0,
-        )
+        own, last = len(Change._fields) - 1, 0
+        columns = ", ".join(Change._fields[:own] + Content._fields)
+        sql = f"""
+            SELECT rowid, stored_stamp = stamp AND file_hash NOT NULL, {columns}
+            FROM changed WHERE rowid > ? ORDER BY rowid LIMIT ?"""
         while page := self._database.execute(sql, last, _PAGE).fetchall():
-            yield from (Change(*row[1:]) for row in page)
+            for _, unchanged, *cells in page:
+                yield Change(*cells[:own])._replace(known=Content(*cells[own:]) if unchanged else None)
             last = page[-1][0]
 
 

@@ -1,6 +1,5 @@
 """Running work ahead in threads, and gathering its results into commits."""
 
-import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -8,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
+from crosslens.cores import cores
 from crosslens.progress import Advance
 
 Job = TypeVar("Job")
@@ -16,31 +16,47 @@ Result = TypeVar("Result")
 COMMIT_SECONDS = 3.0
 COMMIT_ROWS = 2000
 """Keeps a transaction short enough that other writers hardly notice it."""
-_MAX_THREADS = 16
+_MAX_THREADS = 32
+
+
+def batched(jobs: Iterable[Job], size: int) -> Iterator[list[Job]]:
+    """Yield lists of at most `size` jobs."""
+    remaining = iter(jobs)
+    return iter(lambda: list(islice(remaining, size)), [])
+
+
+def ahead(work: Callable[[list[Job]], Result], jobs: Iterable[Job], batch_size: int) -> Iterator[Result]:
+    """Run batches in threads, a bounded number ahead, and yield each one's result in order."""
+    # More threads than cores, so that the encoder has its next batch while one is being decoded.
+    threads = min(cores() + 2, _MAX_THREADS)
+    batches, pool = batched(jobs, batch_size), ThreadPoolExecutor(threads)
+    running: deque[Future[Result]] = deque()
+    try:
+        while True:
+            running.extend(pool.submit(work, batch) for batch in islice(batches, 3 * threads - len(running)))
+            if not running:
+                return
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def gathered(batches: Iterable[list[Result]], advance: Advance) -> Iterator[list[Result]]:
+    """Join batches of results, yielding them every few seconds."""
+    done: list[Result] = []
+    due = time.monotonic() + COMMIT_SECONDS
+    for results in batches:
+        advance(len(results))
+        done += results
+        if len(done) >= COMMIT_ROWS or time.monotonic() >= due:
+            yield done
+            done, due = [], time.monotonic() + COMMIT_SECONDS
+    if done:
+        yield done
 
 
 def in_commits(
     work: Callable[[list[Job]], list[Result]], jobs: Iterable[Job], batch_size: int, advance: Advance
 ) -> Iterator[list[Result]]:
-    """Run batches in threads, a bounded number ahead, and yield the results in order every few seconds."""
-    # More threads than cores, so that the encoder has its next batch while one is being decoded.
-    threads = min((os.cpu_count() or 1) + 2, _MAX_THREADS)
-    remaining = iter(jobs)
-    running: deque[Future[list[Result]]] = deque()
-    done: list[Result] = []
-    due = time.monotonic() + COMMIT_SECONDS
-    pool = ThreadPoolExecutor(threads)
-    try:
-        while True:
-            while len(running) < 3 * threads and (batch := list(islice(remaining, batch_size))):
-                running.append(pool.submit(work, batch))
-            if not running:
-                return
-            results = running.popleft().result()
-            advance(len(results))
-            done += results
-            if not running or len(done) >= COMMIT_ROWS or time.monotonic() >= due:
-                yield done
-                done, due = [], time.monotonic() + COMMIT_SECONDS
-    finally:
-        pool.shutdown(cancel_futures=True)
+    """Run batches in threads, and yield the results in order every few seconds."""
+    return gathered(ahead(work, jobs, batch_size), advance)

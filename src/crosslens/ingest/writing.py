@@ -4,9 +4,10 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from crosslens.ingest.reading import Content, Reading
-from crosslens.ingest.scan import Change
+from crosslens.ingest.reading import Reading
+from crosslens.ingest.scan import Change, Content
 from crosslens.records import Skipped, Unreachable, printable
+from crosslens.sources.places import is_plain_file
 from crosslens.sources.stamps import has_neighbours
 from crosslens.store.database import Database
 from crosslens.store.items import DELETED_BY_HAND, hide, publish
@@ -33,7 +34,8 @@ class Writer:
     def retire(self, key: int, path: bytes) -> None:
         """Record that the source no longer lists an item. It stays only if another does and the file exists."""
         self._database.execute("UPDATE listings SET listed = 0 WHERE item = ? AND source = ?", key, self._source)
-        if os.path.exists(path):
+        stamp = self._database.value("SELECT stamp FROM items WHERE key = ?", key)
+        if os.path.exists(path) or not is_plain_file(os.fsdecode(path), stamp):
             publish(self._database, self._vectors, key)
         else:
             hide(self._database, key)
@@ -41,15 +43,11 @@ class Writer:
 
     def write(self, readings: list[Reading]) -> None:
         """Record a batch of files."""
-        new = [(one.content.pixel_hash, one.vector) for one in readings if one.content and one.vector is not None]
-        self._vectors.add("image", new)
-        self._vectors.add(
-            "regions",
-            ((one.content.pixel_hash, one.regions) for one in readings if one.content and one.regions is not None),
-        )
+        new = [(one.content.pixel_hash, one.views) for one in readings if one.content and one.views is not None]
+        self._vectors.add_views(new)
         self._vectors.add("text", (one.caption_vector for one in readings if one.caption_vector))
         self.counts["encoded"] += sum(
-            one.vector is not None for one in readings if one.content and one.content.file_hash
+            one.views is not None for one in readings if one.content and one.content.file_hash
         )
         for reading in readings:
             if reading.content:
@@ -125,7 +123,8 @@ class Writer:
         sql = "SELECT key, path, stamp FROM items WHERE file_hash = ? AND present LIMIT 8"
         for key, path, stamp in self._database.execute(sql, content.file_hash).fetchall():
             # Moving a whole folder leaves its files' stamps alone; a copy of an unplugged drive has new ones.
-            if not os.path.lexists(path) and (stamp == change.stamp or has_neighbours(os.fsdecode(path))):
+            gone = is_plain_file(os.fsdecode(path), stamp) and not os.path.lexists(path)
+            if gone and (stamp == change.stamp or has_neighbours(os.fsdecode(path))):
                 self._detach(key)
                 return int(key)
         return None

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from crosslens.encoders.choice import weights_file
 from crosslens.errors import ModelError
 from crosslens.models.onnx_graph import OnnxGraph
 from crosslens.models.pipeline import ZERO_SHOT, Pipeline, Weights, Wiring
-from crosslens.records import Integers
+from crosslens.records import UNTUNED, Integers, Tuning
 from crosslens.store.database import Database
+from crosslens.store.vectors import Vectors, stored_encoder
 
 PREVIOUS = "previous"
 _NAME = re.compile(r"\w[\w.-]{0,63}")
@@ -27,9 +29,16 @@ class Manifest:
     method: str = ZERO_SHOT
     learned_from: str | None = None
     encoder: str | None = None
+    tuning: Tuning = UNTUNED
     created: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     results: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def loads(cls, text: str) -> "Manifest":
+        """Read a stored manifest."""
+        stored = json.loads(text)
+        return cls(**stored | {"tuning": Tuning(*stored.get("tuning", ()))})
 
 
 @dataclass(frozen=True)
@@ -58,7 +67,7 @@ class Models:
     def manifests(self) -> list[Manifest]:
         """List the models, oldest first."""
         rows = self._database.execute("SELECT manifest FROM models ORDER BY rowid")
-        return [Manifest(name=ZERO_SHOT), *(Manifest(**json.loads(text)) for (text,) in rows)]
+        return [Manifest(name=ZERO_SHOT), *(Manifest.loads(text) for (text,) in rows)]
 
     def uid(self, name: str) -> str:
         """Return what identifies a model, raising if there is none of that name."""
@@ -85,7 +94,7 @@ class Models:
         }
         wiring = json.loads(wiring)
         pipeline = Pipeline(graphs, Wiring(**wiring | {"weights": Weights(**wiring["weights"])}))
-        return Model(Manifest(**json.loads(manifest)), pipeline, np.frombuffer(seen, "<i8"))
+        return Model(Manifest.loads(manifest), pipeline, np.frombuffer(seen, "<i8"))
 
     def free_name(self, wanted: str | None, method: str) -> str:
         """Check a user's name for a new model, or make one up."""
@@ -130,7 +139,8 @@ class Models:
 
     def remove(self, name: str) -> None:
         """Delete a model and its caches. If it was active, the one before it takes over."""
-        for graph in self.load(name).pipeline.graphs.values():
+        model = self.load(name)
+        for graph in model.pipeline.graphs.values():
             assert isinstance(graph, OnnxGraph)
             for folder in self._database.folder.glob(f"cache/*/*/{graph.cache_name}"):
                 shutil.rmtree(folder, ignore_errors=True)
@@ -139,3 +149,17 @@ class Models:
                 raise ModelError("zero-shot is the untrained search, and cannot be removed.")
             self._database.execute("DELETE FROM models WHERE name = ?", name)
             self._database.set_setting("model history", [other for other in self._history() if other != name])
+        self._drop_if_unused(model.manifest.tuning)
+
+    def _drop_if_unused(self, tuning: Tuning) -> None:
+        """Delete a tuned encoder's weights, vectors and caches."""
+        database, spec = self._database, stored_encoder(self._database)
+        if not any(tuning) or any(tuning == other.tuning for other in self.manifests()):
+            return
+        if spec:
+            vectors = Vectors(database, spec, tuning)
+            with database.transaction():
+                vectors.drop_tuned()
+            shutil.rmtree(database.folder / "cache" / vectors.tag, ignore_errors=True)
+        for name in filter(None, tuning):
+            shutil.rmtree(weights_file(database.folder, name).parent, ignore_errors=True)

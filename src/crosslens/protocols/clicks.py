@@ -75,13 +75,14 @@ class ClickLog:
             np.flatnonzero(searcher.snapshot.present),
             np.searchsorted(self.rows, np.arange(len(self.queries) + 1)),
         )
-        values = []
+        values, ranks = [], searcher.snapshot.vectors.spec.aligned or searcher.view.pipeline.projects
         for number in np.linspace(
             0, len(self.queries) - 1, min(len(self.queries), _JUDGED_QUERIES), dtype=int
         ).tolist():
             own = slice(edges[number], edges[number + 1])
             among = np.union1d(self.items[own], np.random.default_rng(number).choice(present, _STRANGERS))
-            keys, found = searcher.ranking(Query(text=self.queries[number], k=len(among)), among)
+            query = Query(text=self.queries[number], k=len(among), mode="hybrid" if ranks else "keyword")
+            keys, found = searcher.ranking(query, among)
             scores, grades = np.full((1, len(among)), -np.inf), np.zeros((1, len(among)), np.uint8)
             scores[0, np.searchsorted(among, keys)] = found
             grades[0, np.searchsorted(among, self.items[own])] = np.ceil(_GRADES * self.appeal[own])

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from crosslens.encoders.base import unit
+from crosslens.encoders.base import Pixels, unit
 from crosslens.errors import ModelError
 from crosslens.models.item_inputs import ItemInputs
 from crosslens.models.pipeline import Wiring
@@ -29,6 +29,11 @@ class Dataset:
     """The label names as the text encoder reads them."""
     aligned: bool = False
     """Whether images and texts share a space before any training."""
+    bags: bool = False
+    """Whether a text's vector flags its words."""
+    caption_texts: NDArray[np.object_] | None = None
+    pixels: Callable[[int], Pixels] | None = None
+    """Reads a key's image again, as the encoder takes it."""
     item_inputs: Callable[[Wiring, Integers], ItemInputs] | None = None
     """For a collection: its regions and keywords, given the keys that may vote on keywords."""
 
@@ -42,6 +47,7 @@ class Dataset:
             self,
             **{name: getattr(self, name)[chosen] for name in ("keys", "images", "labels", "splits")},
             captions=self.captions[theirs],
+            caption_texts=None if self.caption_texts is None else self.caption_texts[theirs],
             owners=(np.cumsum(chosen) - 1)[self.owners[theirs]],
         )
 
@@ -91,6 +97,16 @@ class Dataset:
         if not len(self.owners):
             raise ModelError("No item has a caption. Index a table with a caption column, or add sidecars.")
         return self.where(self.captioned)
+
+
+def label_prompts(names: Sequence[str]) -> list[str]:
+    """Spell the labels as a user types them, and then as an encoder's training captions say them."""
+    return [form.format(name.replace("_", " ")) for form in ("{}", "a photo of {}.") for name in names]
+
+
+def label_vectors(prompts: Floats) -> Floats:
+    """Join the vectors of `label_prompts` into one for each label."""
+    return unit(np.sum(np.split(prompts, 2), axis=0))
 
 
 def multi_hot(labels: Sequence[Sequence[str]]) -> tuple[Mask, list[str]]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from crosslens.errors import QueryError
+from crosslens.errors import UNALIGNED, ModelError, QueryError
 from crosslens.evaluation.formulas import Table
 from crosslens.evaluation.metrics import STANDARD
 from crosslens.evaluation.significance import compare
@@ -42,6 +42,8 @@ def on_split(
         )
     searcher = searchers.get(model)
     data, saved = dataset_of(searcher.snapshot, searcher.encoder.load), searcher.model
+    if not data.aligned and not saved.pipeline.graphs:
+        raise ModelError(UNALIGNED)
     leaked = np.isin(data.keys, saved.seen) & (data.splits == split) & (split != "train")
     if leaked.any():
         log.warning("%d items of this split were in the model's training data, and are left out.", leaked.sum())
@@ -54,7 +56,11 @@ def on_split(
     }
     if saved.manifest.name != ZERO_SHOT:
         name = "map" if relevance == "label" else "hit@1"
-        result |= _beside_zero_shot(name, chosen.per_item(Pipeline(), name), chosen.per_item(saved.pipeline, name))
+        untuned = chosen
+        if any(saved.manifest.tuning):
+            plain = dataset_of(searchers.snapshot(), searchers.encoder)
+            untuned = task(plain.where(np.isin(plain.keys, data.keys)), split, relevance, gallery=gallery)
+        result |= _beside_zero_shot(name, untuned.per_item(Pipeline(), name), chosen.per_item(saved.pipeline, name))
     return result
 
 
@@ -74,7 +80,7 @@ def on_judgements(
     names = list(measures or MEASURES)
     scores, name = chosen.run(searcher, names), "ndcg@10" if "ndcg@10" in names else names[0]
     result = {"model": searcher.model.manifest.name, "mode": chosen.mode, "text_to_image": scores.summary()}
-    if searcher.model.manifest.name != ZERO_SHOT:
+    if searcher.model.manifest.name != ZERO_SHOT and searchers.spec().aligned:
         before = chosen.run(searchers.get(ZERO_SHOT, HONEST_COLUMNS), [name])
         result |= _beside_zero_shot(name, before.per_query[name], scores.per_query[name])
     return result

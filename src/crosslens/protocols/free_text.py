@@ -20,8 +20,9 @@ _CHANCE_FLIPS = 3.5  # among a few dozen captions, any change at all moves this 
 class FreeTextCheck:
     """Asks whether validation captions still find their own images or, lacking those, everyday words their subjects."""
 
-    def __init__(self, data: Dataset, searcher: Searcher | None) -> None:
-        self._data, self._searcher = data, searcher
+    def __init__(self, data: Dataset, searcher: Searcher | None, untuned: "FreeTextCheck | None" = None) -> None:
+        """For a tuned encoder's data, `untuned` is the same check on the original's, which sets the standard."""
+        self._data, self._searcher, self._standard = data, searcher, untuned or self
         has_captions = len(data.part("val").owners) >= _ENOUGH_CAPTIONS
         self._task = task(data, "val", "pair", at_most=1000) if has_captions and data.aligned else None
 
@@ -34,26 +35,30 @@ class FreeTextCheck:
         return self._recall(Pipeline())
 
     @cached_property
-    def _everyday(self) -> tuple[Floats, Floats, Mask]:
-        """Everyday queries that have a match, some images, and which of them zero-shot search would accept."""
+    def _everyday(self) -> tuple[Floats, Floats]:
+        """Everyday queries, and some images."""
         assert self._searcher
         snapshot, encoder = self._searcher.snapshot, self._searcher.encoder.load()
-        queries, images = snapshot.vectors.of_words(EVERYDAY, encoder.encode_texts), snapshot.images.sample
-        cosines = queries @ images.T
+        return snapshot.vectors.of_words(EVERYDAY, encoder.encode_texts), snapshot.images.sample
+
+    @cached_property
+    def _accepted(self) -> tuple[Mask, Mask]:
+        """Which of those queries have a match, and which images zero-shot search would accept for them."""
+        assert self._searcher
+        cosines = self._everyday[0] @ self._everyday[1].T
         best = cosines.max(axis=1)
-        acceptable = cosines >= (best - cosines.std(axis=1))[:, None]
-        asked = best >= encoder.match_threshold
-        return queries[asked], images, acceptable[asked]
+        asked = best >= self._searcher.encoder.load().match_threshold
+        return asked, (cosines >= (best - cosines.std(axis=1))[:, None])[asked]
 
     def __call__(self, pipeline: Pipeline) -> str | None:
         """Say how the pipeline spoils free-text search, if it does."""
         if self._task:
-            before, after = self._untrained_recall, self._recall(pipeline)
+            before, after = self._standard._untrained_recall, self._recall(pipeline)
             if after < before - max(ALLOWED_DROP, _CHANCE_FLIPS / len(self._task.queries.owners)):
                 return f"captions find their own image {after:.0%} of the time, down from {before:.0%}"
-        elif self._data.aligned and self._searcher and len(self._everyday[0]):
-            queries, images, acceptable = self._everyday
-            first = (pipeline.queries(queries) @ pipeline.project("image", images).T).argmax(axis=1)
+        elif self._data.aligned and self._searcher and self._standard._accepted[0].any():
+            (queries, images), (asked, acceptable) = self._everyday, self._standard._accepted
+            first = (pipeline.queries(queries[asked]) @ pipeline.project("image", images).T).argmax(axis=1)
             if (misses := 1 - acceptable[np.arange(len(first)), first].mean()) > _ALLOWED_MISSES:
                 return f"{misses:.0%} of everyday words no longer find their subject first"
         return None

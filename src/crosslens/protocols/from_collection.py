@@ -1,21 +1,28 @@
 """A collection's cached vectors as a data set."""
 
 import functools
+import os
 import unicodedata
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from crosslens.encoders.base import Encoder, unit
+from crosslens.encoders.base import Encoder, Pixels
+from crosslens.encoders.hub import BAG_OF_WORDS
+from crosslens.errors import ImageError, SourceError
 from crosslens.index.snapshot import Snapshot
+from crosslens.ingest.reencoding import pixels_of
 from crosslens.models.item_inputs import ItemInputs
-from crosslens.protocols.dataset import Dataset, multi_hot
+from crosslens.protocols.clicks import ClickLog
+from crosslens.protocols.dataset import Dataset, label_prompts, label_vectors, multi_hot
 from crosslens.protocols.splits import SPLITS, lasting_splits
-from crosslens.store.items import item_pages
+from crosslens.records import PAIR, Floats, Integers
+from crosslens.store.items import item_pages, read_captions
 
 MAX_UNLABELLED = 50_000
 """Every labelled item is used, and at most this many of the others."""
-_LABEL_FORMS = ("{}", "a photo of {}.")  # as a user types it, and as the encoder's training captions say it
+_QUERIES_PER_ITEM = 5
 
 
 def dataset_of(snapshot: Snapshot, encoder: Callable[[], Encoder], *, seed: int = 0, deal: bool = True) -> Dataset:
@@ -31,24 +38,60 @@ def dataset_of(snapshot: Snapshot, encoder: Callable[[], Encoder], *, seed: int 
     flags, names = multi_hot(labels)
     chosen = np.array(keys, np.int64)
     theirs, owners = snapshot.captions_of(chosen)
-    spellings = ([form.format(name.replace("_", " ")) for name in names] for form in _LABEL_FORMS)
-    prompts = unit(
-        np.sum(
-            [snapshot.vectors.of_words(texts, lambda new: encoder().encode_texts(new)) for texts in spellings], axis=0
-        )
-    )
+    texts = read_captions(snapshot.database, theirs.tolist())
     splits = [str(split) if split in SPLITS else "" for split in given]
     if deal and keys:
         splits = lasting_splits(snapshot.database, keys, labels, given, seed)
+    prompts = _vectors_of(label_prompts(names), snapshot, encoder)
     return Dataset(
-        keys=chosen,
-        images=snapshot.images.rows(chosen),
         labels=flags,
         splits=np.array(splits, str),
         captions=snapshot.captions.rows(theirs).reshape(len(theirs), prompts.shape[1]),
+        caption_texts=np.array([texts.get(key, "") for key in theirs.tolist()], object),
         owners=owners,
         label_names=names,
-        label_texts=prompts,
-        aligned=True,
-        item_inputs=functools.partial(ItemInputs, snapshot, encoder),
+        label_texts=label_vectors(prompts),
+        **_images(chosen, snapshot, encoder),
     )
+
+
+def clicked_pairs(log: ClickLog, snapshot: Snapshot, encoder: Callable[[], Encoder]) -> Dataset:
+    """Give each clicked image its most clicked queries as captions. A tenth of the images are held out."""
+    lines = np.flatnonzero(log.clicks > 0)
+    lines = lines[np.lexsort((-log.clicks[lines], log.items[lines]))]
+    lines = lines[np.arange(len(lines)) - np.searchsorted(log.items[lines], log.items[lines]) < _QUERIES_PER_ITEM]
+    keys, owners = np.unique(log.items[lines], return_inverse=True)
+    return Dataset(
+        labels=np.zeros((len(keys), 0), bool),
+        splits=np.where(np.arange(len(keys)) % 10 == 0, "val", "train"),
+        captions=_vectors_of(log.queries, snapshot, encoder)[log.rows[lines]],
+        caption_texts=np.array(log.queries, object)[log.rows[lines]],
+        owners=owners,
+        label_names=[],
+        **_images(keys, snapshot, encoder),
+    ).sample(MAX_UNLABELLED)
+
+
+def _vectors_of(texts: list[str], snapshot: Snapshot, encoder: Callable[[], Encoder]) -> Floats:
+    return snapshot.vectors.of_words(texts, lambda new: encoder().encode_texts(new))
+
+
+def _images(keys: Integers, snapshot: Snapshot, encoder: Callable[[], Encoder]) -> dict[str, Any]:
+    def pixels(key: int) -> Pixels:
+        path, stamp = snapshot.database.execute("SELECT path, stamp FROM items WHERE key = ?", key).fetchone()
+        try:
+            return pixels_of(encoder(), path, stamp)
+        except (OSError, ImageError) as error:
+            raise SourceError(
+                f"Cannot read {os.fsdecode(path)} ({error}). Mount it, or run `crosslens index`."
+            ) from error
+
+    spec = snapshot.vectors.spec
+    return {
+        "keys": keys,
+        "images": snapshot.images.rows(keys),
+        "pixels": pixels,
+        "aligned": spec.aligned,
+        "bags": spec.name.endswith(PAIR + BAG_OF_WORDS),
+        "item_inputs": functools.partial(ItemInputs, snapshot, encoder),
+    }

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from crosslens.encoders.base import Encoder
+from crosslens.encoders.base import Encoder, Pixels
+from crosslens.encoders.hub import BAG_OF_WORDS
 from crosslens.errors import ImageError, SourceError
 from crosslens.images.decode import decode
 from crosslens.ingest.streaming import in_commits
 from crosslens.progress import Progress
 from crosslens.protocols.dataset import Dataset
-from crosslens.records import Floats
+from crosslens.records import PAIR, Floats
 from crosslens.sources.features import read_features
 
 
@@ -25,10 +26,11 @@ def dataset_from_features(
     count, has_captions = len(features.labels), isinstance(features.texts, list)
     has_pictures = isinstance(features.images, list) or features.images.ndim > 2
 
+    def pixels(row: int) -> Pixels:
+        return encoder().preprocess(_picture(features.images[row], images or path, encoder()))
+
     def encode_images(rows: list[int]) -> Floats:
-        return encoder().encode_pixels(
-            [encoder().preprocess(_picture(features.images[row], images or path, encoder())) for row in rows]
-        )
+        return encoder().encode_pixels(list(map(pixels, rows)))
 
     captions = [text for own in features.texts for text in own] if has_captions else []
     return Dataset(
@@ -43,7 +45,10 @@ def dataset_from_features(
         else features.texts,
         owners=np.repeat(np.arange(count), [len(own) for own in features.texts] if has_captions else 1),
         label_names=[str(number + 1) for number in range(features.labels.shape[1])],
-        aligned=has_pictures and has_captions,
+        aligned=has_pictures and has_captions and encoder().spec.aligned,
+        pixels=pixels if has_pictures else None,
+        caption_texts=np.array(captions, object) if has_captions else None,
+        bags=has_captions and encoder().spec.name.endswith(PAIR + BAG_OF_WORDS),
     )
 
 

@@ -66,9 +66,7 @@ class Task:
     def run(
         self, pipeline: Pipeline, names: Sequence[str] = STANDARD, directions: Sequence[str] = DIRECTIONS
     ) -> dict[str, Scores]:
-        """Measure each direction."""
-        if not pipeline.graphs and not self.queries.aligned:
-            raise ModelError("These images and texts share no space until a model is trained. Run `crosslens train`.")
+        """Measure each direction. With neither a shared space nor a model everything ties, which is chance."""
         results = {}
         for direction in directions:
             from_image = direction == "image_to_text"
@@ -99,6 +97,9 @@ class Task:
         return lambda rows: np.equal(asked.keys[rows, None], held.keys)
 
     def _scores(self, pipeline: Pipeline, pictures: Dataset, texts: Floats, from_image: bool) -> Callable[[slice], Any]:
+        if not pipeline.graphs and not pictures.aligned:
+            ties = np.broadcast_to(np.float32(0), (len(pictures), len(texts)))
+            return lambda rows: np.array((ties if from_image else ties.T)[rows])
         images, queries = pipeline.project("image", pictures.images), pipeline.queries(texts)
         asked, held = (images, queries) if from_image else (queries, images)
         if pipeline.wiring.bits:

@@ -1,5 +1,6 @@
 """What a scorer reads that judges each word of a query by itself."""
 
+import functools
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,12 +14,17 @@ from crosslens.search.bm25 import KeywordIndex
 from crosslens.store import keywords
 from crosslens.store.terms import content_words
 
-WORDS_PER_QUERY, TERMS_PER_ITEM, BUCKETS = 8, 64, 4096
+WORDS_PER_QUERY, TERMS_PER_ITEM, BUCKETS = 8, 32, 4096
 
 
 def number_of(term: str) -> int:
     """Name a term by a positive number that a 32-bit float holds exactly. Saved models depend on this formula."""
     return 1 + zlib.crc32(term.encode()) % (2**24 - 1)
+
+
+@functools.lru_cache(maxsize=65_536)
+def _bucket_of(term: str) -> int:
+    return 1 + number_of(term) % (BUCKETS - 1)
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,7 @@ class WordInputs:
         buckets, texts = np.zeros((len(keys), TERMS_PER_ITEM), np.float32), keywords.texts(snapshot.database, keys)
         for row, key in zip(buckets, keys.tolist(), strict=True):
             own = list(dict.fromkeys(texts.get(key, "").split()))[:TERMS_PER_ITEM]
-            row[: len(own)] = [1 + number_of(term) % (BUCKETS - 1) for term in own]
+            row[: len(own)] = list(map(_bucket_of, own))
         return snapshot.images.rows(keys), captions, buckets
 
     def matches(self, stems: Sequence[str], keys: Integers) -> Floats:

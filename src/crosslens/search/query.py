@@ -68,6 +68,10 @@ class Part:
     match_threshold: float = 0.106
     """As `Encoder.match_threshold`. The default serves a user's own vector, which needs no encoder."""
 
+    def crosses(self, target: Target) -> bool:
+        """Say whether this is a text that looks for images, or the reverse."""
+        return (self.kind, target) in (("text", "images"), ("image", "texts"))
+
 
 class QueryEncoder:
     """Encodes the parts of queries, remembering recent texts."""

@@ -1,13 +1,13 @@
 """Answers queries against one snapshot, with one model."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from crosslens.errors import QueryError
+from crosslens.errors import UNALIGNED, ModelError, QueryError
 from crosslens.index.snapshot import Snapshot
 from crosslens.models.saved import Model
 from crosslens.records import Floats, Hit, Integers, Mask
@@ -26,25 +26,36 @@ _RESCORED = 2000
 
 
 class Searcher:
-    """`columns` are the parts of an item's words that are searched."""
+    """`columns` are the parts of an item's words that are searched.
+
+    If the model has a tuned encoder, `untuned` gives the search that answers examples and vectors, and marks weak hits.
+    """
 
     def __init__(
-        self, snapshot: Snapshot, encoder: QueryEncoder, model: Model, columns: Sequence[str] = keywords.COLUMNS
+        self,
+        snapshot: Snapshot,
+        encoder: QueryEncoder,
+        model: Model,
+        columns: Sequence[str] = keywords.COLUMNS,
+        untuned: Callable[[], "Searcher"] | None = None,
     ) -> None:
-        self.snapshot, self.encoder, self.model = snapshot, encoder, model
+        self.snapshot, self.encoder, self.model, self._untuned = snapshot, encoder, model, untuned
         self.words = KeywordIndex(snapshot, columns)
         self.view = ModelView(snapshot, model, encoder.load, self.words)
         self._filter = functools.lru_cache(maxsize=32)(self._read_filter)
 
     def search(self, query: Query) -> list[Hit]:
         """Return one page of hits."""
-        snapshot = self.snapshot
+        snapshot, plain = self.snapshot, self._untuned() if self._untuned else self
+        by_example = query.target == "images" and not (query.text or query.exclude)
+        if plain is not self and (by_example or query.vector is not None):
+            return plain.search(replace(query, rescore=False))
         parts, words = self._encode(query), self._match_words(query)
         plan, keys, scores = self._rank(query, parts, words, None)
         keys, scores = keys[query.offset :], scores[query.offset :]
         owners = snapshot.caption_items[keys] if query.target == "texts" else keys
         texts = read_captions(snapshot.database, keys.tolist()) if query.target == "texts" else {}
-        weak = weak_hits(snapshot, query.target, keys, parts, words)
+        weak = weak_hits(plain.snapshot, query.target, keys, parts if plain is self else plain._encode(query), words)
         reasons = self._explain(query, plan, parts, keys) if query.explain and len(keys) else [None] * len(keys)
         items = read_items(snapshot.database, owners.tolist())
         return [
@@ -62,6 +73,7 @@ class Searcher:
     def _rank(
         self, query: Query, parts: list[Part], words: WordMatch | None, among: Integers | None
     ) -> tuple[Plan, Integers, Floats]:
+        self._check(query, parts)
         snapshot, count = self.snapshot, query.offset + query.k
         allowed = self.allowed(query.where) if among is None else self.allowed(query.where) & snapshot.mask(among)
         plan = (plan_for_captions if query.target == "texts" else plan_for_images)(
@@ -81,6 +93,15 @@ class Searcher:
             return plan, *rank(plan, count)
         keys, scores = rerank(*rank(plan, max(count, depth)), scorer, adds=adds, depth=depth)
         return plan, keys[:count], scores[:count]
+
+    def _check(self, query: Query, parts: list[Part]) -> None:
+        pipeline, aligned = self.view.pipeline, self.snapshot.vectors.spec.aligned
+        if query.rescore and not (pipeline.wiring.bits and aligned):
+            raise QueryError(
+                "Rescoring is for hashing models on CLIP or SigLIP. Name one with --model, or leave out --rescore."
+            )
+        if not (aligned or pipeline.projects) and any(part.crosses(query.target) for part in parts):
+            raise ModelError(UNALIGNED)
 
     def _reranks(self, query: Query, parts: list[Part]) -> bool:
         """A scorer compares one text with one image, and visual mode skips one that reads the items' words."""
@@ -120,8 +141,6 @@ class Searcher:
         return self.snapshot.mask(keys) if wanted else ~self.snapshot.mask(keys)
 
     def _encode(self, query: Query) -> list[Part]:
-        if query.rescore and not self.view.pipeline.wiring.bits:
-            raise QueryError("Rescoring is for hashing models. Name one with --model, or leave out --rescore.")
         if query.mode == "keyword" and query.target == "images":
             return []
         parts = [self.encoder.text(query.text)] if query.text else []
@@ -130,7 +149,12 @@ class Searcher:
         if query.like is not None:
             parts.append(Part("image", self.snapshot.images.rows(np.array([self._key_of(query.like)]))[0]))
         if query.vector is not None:
-            parts.append(Part("vector", checked_vector(query.vector, self.snapshot.images.vectors.shape[1])))
+            index = (
+                self.snapshot.images
+                if query.target == "images" or not self.snapshot.vectors.width("text")
+                else self.snapshot.captions
+            )
+            parts.append(Part("vector", checked_vector(query.vector, index.vectors.shape[1])))
         return parts + [replace(self.encoder.text(text), weight=-EXCLUDED_WEIGHT) for text in query.exclude]
 
     def _key_of(self, public_id: str) -> int:

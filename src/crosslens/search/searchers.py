@@ -1,31 +1,42 @@
 """Hands out searchers that reflect the latest commit, whichever process made it."""
 
 import functools
+import logging
 import threading
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from crosslens.encoders.base import Encoder
 from crosslens.encoders.choice import EncoderSlot
 from crosslens.errors import EncoderError, ModelError, StoreError
 from crosslens.index.mirror import latest_revision
 from crosslens.index.snapshot import Snapshot
+from crosslens.models.pipeline import ZERO_SHOT
 from crosslens.models.saved import Model, Models
-from crosslens.records import EncoderSpec
+from crosslens.progress import Progress
+from crosslens.records import UNTUNED, EncoderSpec, Tuning
 from crosslens.search.query import QueryEncoder
 from crosslens.search.searcher import Searcher
 from crosslens.store import keywords
 from crosslens.store.database import Database
 from crosslens.store.vectors import Vectors, stored_encoder
 
+if TYPE_CHECKING:
+    from crosslens.ingest.reencoding import Reencoder
+
+log = logging.getLogger(__name__)
+
 
 class Searchers:
     """Keeps what is slow to make (encoders, models, snapshots) for as long as it is valid."""
 
-    def __init__(self, database: Database, slot: EncoderSlot) -> None:
-        self._database, self._slot, self.models = database, slot, Models(database)
-        self._queries = functools.lru_cache(maxsize=4)(lambda spec: QueryEncoder(functools.partial(self.encoder, spec)))
+    def __init__(self, database: Database, slot: EncoderSlot, progress: Progress) -> None:
+        self._database, self._slot, self._progress, self.models = database, slot, progress, Models(database)
+        self._queries = functools.lru_cache(maxsize=4)(
+            lambda spec, tuning: QueryEncoder(functools.partial(self.encoder, spec, tuning))
+        )
         self._model = functools.lru_cache(maxsize=4)(lambda name, uid: self.models.load(name))
-        self._snapshot: Snapshot | None = None
+        self._snapshots: dict[Tuning, Snapshot] = {}
         self._searchers: dict[tuple[str, tuple[str, ...]], Searcher] = {}
         self._lock = threading.RLock()
 
@@ -35,18 +46,20 @@ class Searchers:
             raise StoreError(f"{self._database.folder} has no images yet. Run `crosslens index FOLDER` first.")
         return spec
 
-    def encoder(self, spec: EncoderSpec | None = None) -> Encoder:
+    def encoder(self, spec: EncoderSpec | None = None, tuning: Tuning = UNTUNED) -> Encoder:
         """Load an encoder, by default the collection's."""
         try:
-            return self._slot.load(spec or self.spec())
+            self._slot.load(spec := spec or self.spec())
         except EncoderError as error:
             raise EncoderError(f"Without its encoder this collection answers vector queries only. {error}") from error
+        return self._slot.load(spec, tuning)
 
     def get(self, name: str | None = None, columns: Sequence[str] = keywords.COLUMNS) -> Searcher:
         """Return a searcher for a saved model, by default the active one."""
         name = self.models.resolve(name or self.models.active)
         with self._lock:
-            model, snapshot = self._model(name, self.models.uid(name)), self.snapshot()
+            model = self._model(name, self.models.uid(name))
+            snapshot = self.snapshot(model.manifest.tuning)
             key = (model.manifest.uid, tuple(columns))
             if key not in self._searchers:
                 self._searchers[key] = self.over(model, columns, snapshot)
@@ -56,17 +69,32 @@ class Searchers:
         self, model: Model, columns: Sequence[str] = keywords.COLUMNS, snapshot: Snapshot | None = None
     ) -> Searcher:
         """Return a new searcher for any model."""
-        snapshot = snapshot or self.snapshot()
+        snapshot = snapshot or self.snapshot(model.manifest.tuning)
         if model.manifest.encoder not in (None, str(spec := snapshot.vectors.spec)):
             raise ModelError(
                 f"{model.manifest.name} was trained on the vectors of {model.manifest.encoder}, not of {spec}. "
                 "Train again, or run `crosslens models use zero-shot`."
             )
-        return Searcher(snapshot, self._queries(spec), model, columns)
+        untuned = functools.partial(self.get, ZERO_SHOT, columns) if any(model.manifest.tuning) else None
+        return Searcher(snapshot, self._queries(spec, model.manifest.tuning), model, columns, untuned)
 
-    def snapshot(self) -> Snapshot:
-        """Return the latest snapshot."""
+    def snapshot(self, tuning: Tuning = UNTUNED) -> Snapshot:
+        """Return the latest snapshot. A tuned encoder first encodes whatever is new to it."""
         with self._lock:
-            if not self._snapshot or self._snapshot.revision != latest_revision(self._database):
-                self._snapshot, self._searchers = Snapshot(self._database, Vectors(self._database, self.spec())), {}
-            return self._snapshot
+            held = self._snapshots.get(tuning)
+            if not held or held.revision != latest_revision(self._database):
+                if any(tuning) and (unread := self.reencoder(tuning).catch_up()):
+                    log.warning("%d images cannot be read, so the fine-tuned model leaves them out for now.", unread)
+                held = self._snapshots[tuning] = Snapshot(self._database, Vectors(self._database, self.spec(), tuning))
+                self._searchers = {
+                    key: one for key, one in self._searchers.items() if one.snapshot in self._snapshots.values()
+                }
+            return held
+
+    def reencoder(self, tuning: Tuning) -> "Reencoder":
+        """Return what encodes the collection's images and captions again."""
+        from crosslens.ingest.reencoding import Reencoder
+        from crosslens.ingest.workers import Workers
+
+        workers = Workers(functools.partial(self.encoder, None, tuning))
+        return Reencoder(self._database, Vectors(self._database, self.spec(), tuning), workers, self._progress)

@@ -25,6 +25,8 @@ def suggest(
         voters = ItemInputs(snapshot, searcher.encoder.load, Wiring(), np.flatnonzero(snapshot.word_counts > 0)).voters
         if len(voters) > NEIGHBOURS:
             return voters.suggest(keys, vectors, count)
+    if not snapshot.vectors.spec.aligned:
+        raise QueryError("This collection's two encoders cannot compare words with images. Give more items keywords.")
     words = list(dict.fromkeys(EVERYDAY if vocabulary is None else vocabulary))
     if not words:
         raise QueryError("The vocabulary is empty. Put one word or phrase on each line.")

@@ -24,6 +24,8 @@ def weak_hits(
     strong = (words.complete | words.exact)[owners] if words else np.zeros(len(keys), bool)
     within = {("image", "images"): SIMILAR_IMAGES, ("text", "texts"): SIMILAR_TEXTS}
     for part in parts:
-        if part.weight > 0 and len(keys):
+        if part.crosses(target) and not snapshot.vectors.spec.aligned:  # there is no untrained score to judge by
+            strong |= part.weight > 0
+        elif part.weight > 0 and len(keys):
             strong |= index.scores(part.vector, keys) >= within.get((part.kind, target), part.match_threshold)
     return ~strong

@@ -4,6 +4,7 @@ import csv
 import io
 import mimetypes
 import os
+from contextlib import suppress
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query
@@ -16,6 +17,7 @@ from crosslens.records import Item
 from crosslens.server.context import Body, Json, Key, Site, Text, Texts, TheSite
 from crosslens.server.policy import MAX_K
 from crosslens.server.searching import image_bytes
+from crosslens.sources.places import image_at, in_s3
 
 previews, private = APIRouter(prefix="/api", tags=["items"]), APIRouter(prefix="/api", tags=["items"])
 _BINARY: dict[int | str, dict[str, object]] = {200: {"content": {"image/*": {}}}}
@@ -63,23 +65,25 @@ def read_item(site: TheSite, key: Key) -> Json:
     return Json(site.policy.show(site.item(key)))
 
 
-def _file_of(site: Site, key: int) -> str:
+def _image_of(site: Site, key: int) -> str | bytes:
     """A file that has become a link since it was indexed could lead anywhere."""
-    path = site.item(key).path
-    if not path or os.path.realpath(path) != path or not os.path.isfile(path) or not os.access(path, os.R_OK):
-        raise UnknownItemError(f"The file of item {key} is not available.")
-    return path
+    path, stamp = site.item(key).path, site.collection.database().value("SELECT stamp FROM items WHERE key = ?", key)
+    if path and (in_s3(path) or os.path.realpath(path) == path):
+        with suppress(OSError):
+            if isinstance(image := image_at(path, stamp or ""), bytes) or (
+                os.path.isfile(path) and os.access(path, os.R_OK)
+            ):
+                return image
+    raise UnknownItemError(f"The file of item {key} is not available.")
 
 
 @previews.get("/items/{key}/thumbnail", response_class=Response, responses=_BINARY)
 def read_thumbnail(site: TheSite, key: Key, size: Literal["small", "large"] = "small") -> Response:
     """Return a JPEG preview with no metadata."""
-    path, digest = (
-        _file_of(site, key),
-        site.collection.database().value("SELECT hex(file_hash) FROM items WHERE key = ?", key),
-    )
+    image = _image_of(site, key)
+    digest = site.collection.database().value("SELECT hex(file_hash) FROM items WHERE key = ?", key)
     try:
-        content = thumbnail(path, size, site.collection.thumbnails / str(key % 256) / f"{key}-{digest}-{size}.jpg")
+        content = thumbnail(image, size, site.collection.thumbnails / str(key % 256) / f"{key}-{digest}-{size}.jpg")
     except (OSError, ImageError) as error:
         raise UnknownItemError(f"The file of item {key} is no longer a readable image.") from error
     return Response(content, media_type="image/jpeg", headers={"cache-control": "private, max-age=300"})
@@ -94,10 +98,9 @@ def read_thumbnail_by_id(site: TheSite, id: Annotated[Text, Query()]) -> Respons
 @private.get("/items/{key}/original", response_class=Response, responses=_BINARY)
 def read_original(site: TheSite, key: Key) -> Response:
     """Return the file as it is."""
-    kind = mimetypes.guess_type(path := _file_of(site, key))[0] or ""
-    return FileResponse(
-        path, media_type=kind if kind.startswith("image/") and "xml" not in kind else "application/octet-stream"
-    )
+    image, kind = _image_of(site, key), mimetypes.guess_type(site.item(key).path or "")[0] or ""
+    kind = kind if kind.startswith("image/") and "xml" not in kind else "application/octet-stream"
+    return Response(image, media_type=kind) if isinstance(image, bytes) else FileResponse(image, media_type=kind)
 
 
 @private.post("/items", status_code=201, response_model=Item)

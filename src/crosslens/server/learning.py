@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter
 from pydantic import Field
 
-from crosslens.errors import missing_train_extra
+from crosslens.errors import missing_extra
 from crosslens.server.context import Body, Json, Key, Text, TheSite
 from crosslens.server.jobs import Job
 from crosslens.store.status import Status
@@ -20,6 +20,7 @@ class Training(Body):
     method: Name = "auto"
     learn_from: Literal["clicks", "labels", "captions"] | None = None
     bits: Annotated[int, Field(ge=8, le=1024)] | None = None
+    finetune: Annotated[int, Field(ge=0, le=999)] | Literal["all"] | None = None
     name: Name | None = None
     seed: int = Field(0, ge=0, lt=2**32)
 
@@ -39,7 +40,7 @@ def read_status(site: TheSite) -> Json:
 @router.get("/models", response_model=dict[str, Any])
 def list_models(site: TheSite) -> Json:
     """List the models. `cannot_train` gives the install command if the `train` extra is missing."""
-    models, missing = site.collection.models, missing_train_extra()
+    models, missing = site.collection.models, missing_extra("train")
     return Json({"active": models.active, "models": models.manifests(), "cannot_train": missing and str(missing)})
 
 
@@ -64,7 +65,7 @@ def list_jobs(site: TheSite) -> Json:
 @router.post("/jobs/train", status_code=202, response_model=Job)
 def start_training(site: TheSite, training: Training) -> Json:
     """Train in the background."""
-    if missing := missing_train_extra():
+    if missing := missing_extra("train"):
         raise missing
     options = training.model_dump(exclude_none=True)
     return Json(

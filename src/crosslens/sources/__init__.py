@@ -8,12 +8,17 @@ from crosslens.images import SUFFIXES
 from crosslens.records import Entry, Skipped
 from crosslens.sources.folder import FolderWalk
 from crosslens.sources.options import TABLE_SUFFIXES, SourceOptions
+from crosslens.sources.places import in_s3
 from crosslens.sources.stamps import stamp_of
 from crosslens.sources.vectors import holds_vectors, list_vectors
 
 
 def list_source(location: str, options: SourceOptions, *, avoid: str, mounts: set[str]) -> Iterator[Entry | Skipped]:
-    """List a folder, table, set of vectors or single image. `avoid` and `mounts` are as in `FolderWalk`."""
+    """List any kind of source. `avoid` and `mounts` are as in `FolderWalk`."""
+    if in_s3(location):
+        from crosslens.sources.bucket import list_bucket
+
+        return list_bucket(location, options)
     if holds_vectors(location):
         return list_vectors(location, options)
     if os.path.isdir(location):
@@ -21,8 +26,14 @@ def list_source(location: str, options: SourceOptions, *, avoid: str, mounts: se
     suffix = os.path.splitext(location)[1].lower()
     if suffix in SUFFIXES:
         return iter([Entry(location, os.path.basename(location), stamp_of(os.stat(location)))])
+    if suffix == ".tar":
+        from crosslens.sources.shards import list_shard
+
+        return list_shard(location, "", stamp_of(os.stat(location)), options)
     if suffix in TABLE_SUFFIXES:
+        from crosslens.sources.bucket import finder_for
         from crosslens.sources.catalogue import list_catalogue
 
-        return list_catalogue(location, options)
-    raise SourceError(f"Cannot index {location}. Give a folder, an image, or a {', '.join(TABLE_SUFFIXES)} file.")
+        return list_catalogue(location, options, finder_for(options.images or ""))
+    kinds = ", ".join((*TABLE_SUFFIXES, ".tar"))
+    raise SourceError(f"Cannot index {location}. Give a folder, an image, or a {kinds} file.")

@@ -7,6 +7,7 @@ import stat
 import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Protocol
 
 from crosslens.errors import SourceError
 from crosslens.images import SUFFIXES
@@ -25,7 +26,14 @@ class NoImageColumnError(SourceError):
     """A table does not say which image each row is about."""
 
 
-def list_catalogue(location: str, options: SourceOptions) -> Iterator[Entry | Skipped]:
+class Finder(Protocol):
+    """Finds the image that a row means."""
+
+    def find(self, name: str, place: str) -> tuple[str, str] | Skipped:
+        """Return its path and stamp."""
+
+
+def list_catalogue(location: str, options: SourceOptions, finder: Finder | None = None) -> Iterator[Entry | Skipped]:
     """Yield an entry for each row whose image exists. The table is streamed twice: to survey it, then to list it."""
 
     def is_header(names: list[str]) -> bool:
@@ -41,7 +49,7 @@ def list_catalogue(location: str, options: SourceOptions) -> Iterator[Entry | Sk
     if table.separator != ";":  # semicolons suggest a country where the comma is the decimal mark
         conventions.assumed.add("point")
     log.info("%s has %s", path.name, columns)
-    finder = _ImageFinder(path, options.images)
+    finder = finder or _ImageFinder(path, options.images)
     for number, cells in rows:
         place = f"row {number} of {path.name}"
         name = (columns.single("image", cells) or "").replace("\\", "/").removeprefix("./")

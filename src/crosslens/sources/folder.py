@@ -1,4 +1,4 @@
-"""A folder of images, with its sidecars and any imagefolder `metadata.*` tables."""
+"""A folder of images, with its sidecars, its WebDataset shards and any imagefolder `metadata.*` tables."""
 
 import json
 import os
@@ -10,11 +10,10 @@ from dataclasses import replace
 from crosslens.errors import SourceError
 from crosslens.images import SUFFIXES
 from crosslens.records import Description, Entry, Skipped, Unreachable, printable
-from crosslens.sources.options import TABLE_SUFFIXES, SourceOptions
+from crosslens.sources.options import METADATA_NAMES, SIDECAR_SUFFIXES, SourceOptions
+from crosslens.sources.places import is_shard
 from crosslens.sources.stamps import has_neighbours, stamp_of
 
-_SIDECAR_SUFFIXES = {".xmp", ".txt", ".caption"}
-_METADATA_NAMES = {f"metadata{suffix}" for suffix in TABLE_SUFFIXES} - {"metadata.txt", "metadata.json"}
 # Thumbnails, bins and snapshots that NAS boxes and operating systems keep among the photos.
 _CLUTTER = {
     *("@eadir", "@recycle", "@recently-snapshot", "@__thumb", "#recycle", "#snapshot", "$recycle.bin"),
@@ -66,11 +65,11 @@ class FolderWalk:
                 continue
             if child.is_dir(follow_symlinks=False):
                 self._folders.append((child.path, f"{prefix}{name}/"))
-            elif lower in _METADATA_NAMES:
+            elif lower in METADATA_NAMES:
                 yield from self._list_metadata(child.path, prefix)
-            elif lower[dot:] in _SIDECAR_SUFFIXES:
+            elif lower[dot:] in SIDECAR_SUFFIXES:
                 sidecars[lower[:dot]].append(child.path)
-            elif lower[dot:] in SUFFIXES:
+            elif lower[dot:] in SUFFIXES or is_shard(lower):
                 images.append((child, lower, lower[:dot]))
             elif child.is_symlink():
                 self._links.append((child.path, prefix + name))
@@ -89,7 +88,11 @@ class FolderWalk:
                 deleted = isinstance(error, FileNotFoundError) and has_neighbours(path)
                 yield (Skipped if deleted else Unreachable)(path, f"cannot be read: {error.strerror}")
                 continue
-            if stat.S_ISREG(status.st_mode):
+            if stat.S_ISREG(status.st_mode) and is_shard(lower_name):
+                from crosslens.sources.shards import list_shard
+
+                yield from list_shard(path, f"{prefix}{child.name}/", stamp_of(status), self._options)
+            elif stat.S_ISREG(status.st_mode):
                 beside = _stamped(sidecars.get(stem, []) + sidecars.get(lower_name, [])) if sidecars else None
                 yield Entry(path, prefix + child.name, stamp_of(status), None, description, beside)
 

@@ -1,10 +1,10 @@
 """A summary of what a collection holds."""
 
-import os
 from dataclasses import dataclass, field
 from typing import Any
 
 from crosslens.records import EncoderSpec, Skipped, printable
+from crosslens.sources.places import may_exist
 from crosslens.store.database import Database
 from crosslens.store.filters import field_names
 from crosslens.store.sources import read_sources
@@ -50,7 +50,7 @@ def read_status(database: Database, model: str) -> Status:
                 "name": source.name,
                 "location": printable(source.location),
                 "items": counts.get(source.key, 0),
-                "reachable": os.path.exists(source.location),
+                "reachable": may_exist(source.location),
             }
             for source in read_sources(database)
         ],

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from crosslens.records import EncoderSpec, Floats, Integers
+from crosslens.records import UNTUNED, EncoderSpec, Floats, Integers, Tuning
 from crosslens.store.database import Database
 
 Kind = Literal["image", "text", "regions"]
@@ -27,33 +27,51 @@ def stored_encoder(database: Database) -> EncoderSpec | None:
 
 
 class Vectors:
-    """One encoder's vectors."""
+    """One encoder's vectors. A tuned encoder shares those of any side that is not tuned."""
 
-    def __init__(self, database: Database, spec: EncoderSpec) -> None:
-        self._database, self.spec = database, spec
-        self.tag = content_hash(str(spec).encode(errors="replace")).hex()[:12]
+    def __init__(self, database: Database, spec: EncoderSpec, tuning: Tuning = UNTUNED) -> None:
+        self._database, self.spec, self.tuning = database, spec, tuning
+        self.tag, self._image_tag, self._text_tag = (
+            content_hash(f"{spec}{weights}".encode(errors="replace")).hex()[:12]
+            for weights in ("".join(tuning), *tuning)
+        )
+
+    def tag_of(self, kind: Kind) -> str:
+        """Name what made one kind of vector. `tag` names the whole encoder."""
+        return self._text_tag if kind == "text" else self._image_tag
 
     def has(self, kind: Kind, digest: bytes) -> bool:
         """Say whether this content is encoded already."""
         sql = "SELECT 1 FROM vectors WHERE hash = ? AND kind = ? AND encoder = ?"
-        return bool(self._database.value(sql, digest, kind, self.tag))
+        return bool(self._database.value(sql, digest, kind, self.tag_of(kind)))
 
     def add(self, kind: Kind, vectors: Iterable[tuple[bytes, Floats]]) -> None:
         """Store vectors under the hashes of their content."""
-        rows = [(self.tag, kind, digest, vector.astype(_STORED).tobytes()) for digest, vector in vectors]
+        rows = [(self.tag_of(kind), kind, digest, vector.astype(_STORED).tobytes()) for digest, vector in vectors]
         self._database.execute_many("INSERT OR IGNORE INTO vectors VALUES (?, ?, ?, ?)", rows)
         if rows and not self.width(kind):
-            self._database.set_setting(f"width {self.tag} {kind}", len(rows[0][3]) // _STORED.itemsize)
+            self._database.set_setting(f"width {self.tag_of(kind)} {kind}", len(rows[0][3]) // _STORED.itemsize)
             self._database.set_setting("encoder", asdict(stored_encoder(self._database) or self.spec))
+
+    def add_views(self, images: Sequence[tuple[bytes, Floats]]) -> None:
+        """Store what `Encoder.encode_views` gives."""
+        self.add("image", ((digest, views[0]) for digest, views in images))
+        self.add("regions", ((digest, views[1:].ravel()) for digest, views in images if len(views) > 1))
+
+    def drop_tuned(self) -> None:
+        """Delete the vectors of the tuned sides, and the settings that name them."""
+        for tag in {tag for tag, name in zip((self._image_tag, self._text_tag), self.tuning, strict=True) if name}:
+            self._database.execute("DELETE FROM vectors WHERE encoder = ?", tag)
+            self._database.execute("DELETE FROM settings WHERE instr(name, ?) OR instr(name, ?)", tag, self.tag)
 
     def width(self, kind: Kind) -> int:
         """Return the length of the vectors, or 0 while there are none."""
-        return int(self._database.setting(f"width {self.tag} {kind}") or 0)
+        return int(self._database.setting(f"width {self.tag_of(kind)} {kind}") or 0)
 
     def by_hash(self, kind: Kind, digests: Iterable[bytes]) -> dict[bytes, Floats]:
         """Return those of the vectors that exist."""
         sql = "SELECT vector FROM vectors WHERE hash = ? AND kind = ? AND encoder = ?"
-        blobs = ((digest, self._database.value(sql, digest, kind, self.tag)) for digest in digests)
+        blobs = ((digest, self._database.value(sql, digest, kind, self.tag_of(kind))) for digest in digests)
         return {digest: np.frombuffer(blob, _STORED).astype(np.float32) for digest, blob in blobs if blob}
 
     def of_words(self, words: Sequence[str], encode: Callable[[Sequence[str]], Floats]) -> Floats:
@@ -84,7 +102,7 @@ class Vectors:
         sql = f"""
             SELECT wanted.key, {extra}, vector FROM json_each(?) AS wanted CROSS JOIN {join}
             CROSS JOIN vectors ON vectors.hash = {digest} AND kind = ? AND encoder = ?"""
-        found = self._database.execute(sql, json.dumps(keys.tolist()), kind, self.tag).fetchall()
+        found = self._database.execute(sql, json.dumps(keys.tolist()), kind, self.tag_of(kind)).fetchall()
         vectors, extras = np.zeros((len(keys), self.width(kind)), np.float32), np.zeros(len(keys), np.int64)
         if found:
             places, values, blobs = zip(*found, strict=True)

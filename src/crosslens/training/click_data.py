@@ -26,7 +26,7 @@ class ClickData:
     """
 
     def __init__(self, log: ClickLog, base: Searcher) -> None:
-        self.log, self.base, self.aligned = log, base, True
+        self.log, self.base, self.aligned = log, base, base.snapshot.vectors.spec.aligned
         snapshot = base.snapshot
         self.keys = np.union1d(log.items, snapshot.images.spread_keys(STRANGERS))
         self.texts = self.encode(log.queries)

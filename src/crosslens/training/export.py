@@ -1,7 +1,5 @@
 """Turns a trained method into ONNX graphs, each checked against PyTorch before it is kept."""
 
-import logging
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from crosslens.encoders.pytorch.onnx import to_onnx
 from crosslens.errors import ModelError
 from crosslens.models.onnx_graph import OnnxGraph
 from crosslens.models.pipeline import Pipeline
@@ -53,20 +52,7 @@ def exported(method: Method) -> Pipeline:
 
 def _to_onnx(graph: _Graph, inputs: tuple[Tensor, ...], *, shared_batch: bool) -> bytes:
     batches = [torch.export.Dim(f"batch_{0 if shared_batch else place}") for place in range(len(inputs))]
-    chatter = logging.getLogger("torch.onnx")
-    level, chatter.level = chatter.level, logging.ERROR
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            program = torch.onnx.export(
-                graph,
-                tuple(example.contiguous() for example in inputs),
-                input_names=[f"input_{place}" for place in range(len(inputs))],
-                dynamic_shapes=(tuple({0: batch} for batch in batches),),
-                dynamo=True,
-                optimize=False,
-                verbose=False,
-            )
-    finally:
-        chatter.level = level
-    assert program
+    program = to_onnx(
+        graph, tuple(example.contiguous() for example in inputs), (tuple({0: batch} for batch in batches),)
+    )
     return bytes(program.model_proto.SerializeToString())

@@ -34,6 +34,7 @@ class TxtNet(nn.Module):
 
     def forward(self, bag: Tensor) -> Tensor:
         """Return (n, bits)."""
+        bag = (bag > 0).to(bag.dtype)
         pooled = (
             self.gains[scale] * functional.avg_pool1d(bag[:, None], window) for scale, window in enumerate(_WINDOWS)
         )
@@ -47,7 +48,7 @@ class TxtNet(nn.Module):
 
 
 class Hashing(Method):
-    """The signs of `image` and `text` are the codes. Texts that are all 0 or 1 go through `TxtNet`."""
+    """The signs of `image` and `text` are the codes. Bags of words go through `TxtNet`."""
 
     @dataclass(frozen=True, kw_only=True)
     class Settings(Schedule):
@@ -61,11 +62,14 @@ class Hashing(Method):
         dropout: float = 0.3
         sgd: bool = False
 
+    end_to_end = True
+
     def __init__(self, data: Pairs, settings: Settings) -> None:
         super().__init__(data, settings)
         check_bits(settings.bits)
         texts = data.texts
         is_bag = texts.shape[1] >= _WINDOWS[-1] and bool(((texts == 0) | (texts == 1)).all())
+        is_bag |= data.source.bags
 
         def dense(side: Tensor) -> nn.Module:
             return tower(side, settings.hidden, settings.bits, last=nn.Tanh(), dropout=settings.dropout)

@@ -21,6 +21,7 @@ from crosslens.training.pairs import Pairs
 
 _JUDGED_ITEMS = 1000
 _FEWEST = 5
+_RELEVANCE: dict[str, Relevance] = {"labels": "label", "captions": "pair"}
 Check = Callable[[Pipeline], str | None]
 
 
@@ -36,10 +37,14 @@ class Lesson:
     seen: Integers
 
 
-def from_pairs(data: Dataset, source: str, spoils: Check, *, gallery: str = "split") -> Lesson:
+def validation_task(data: Dataset, source: str, gallery: str = "split") -> Task:
+    """Return what judges a model that learns from `labels` or from `captions`."""
+    return task(data, "val", _RELEVANCE[source], gallery=gallery, at_most=_JUDGED_ITEMS)
+
+
+def from_pairs(data: Dataset, source: str, spoils: Check = lambda pipeline: None, *, gallery: str = "split") -> Lesson:
     """Learn from `labels` or from `captions`."""
-    relevance: Relevance = "label" if source == "labels" else "pair"
-    measure = "map" if source == "labels" else "mrr"
+    relevance, measure = _RELEVANCE[source], "map" if source == "labels" else "mrr"
     usable = data.with_labels() if source == "labels" else data.with_captions()
     training = usable.part("train")
     if len(training) < _FEWEST or not len(usable.part("val")):
@@ -49,7 +54,7 @@ def from_pairs(data: Dataset, source: str, spoils: Check, *, gallery: str = "spl
     def held_out(chosen: Task) -> Callable[[Pipeline], Table]:
         return lambda pipeline: chosen.per_item(pipeline, measure)
 
-    judge = Judge(held_out(task(data, "val", relevance, gallery=gallery, at_most=_JUDGED_ITEMS)), spoils)
+    judge = Judge(held_out(validation_task(data, source, gallery)), spoils)
     test = (
         held_out(task(data, "test", relevance, gallery=gallery, at_most=5 * _JUDGED_ITEMS))
         if len(usable.part("test"))

@@ -5,11 +5,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import torch
 
 from crosslens.errors import ModelError
-from crosslens.progress import Progress
+from crosslens.progress import Advance, Progress
+from crosslens.training import checkpoints
 from crosslens.training.method import Judge, Method
 
 
@@ -20,7 +22,7 @@ class Fit:
     method: Method
     score: float = 0.0
     best_epoch: int = 0
-    history: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    history: dict[str, list[float]] = field(default_factory=dict)
 
 
 def device() -> torch.device:
@@ -36,32 +38,52 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
-def _has_bfloat16() -> bool:
-    return bool(torch.cuda.is_bf16_supported() if torch.cuda.is_available() else torch.cpu._is_avx512_bf16_supported())
+def half_precision(wanted: bool = True) -> torch.autocast:
+    """Multiply in bfloat16 inside a block, where the hardware does that natively."""
+    native = torch.cuda.is_bf16_supported() if torch.cuda.is_available() else torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(device().type, torch.bfloat16, enabled=wanted and native)
 
 
-def fit(build: Callable[[], Method], judge: Judge, *, seed: int, progress: Progress, title: str) -> Fit:
+def fit(
+    build: Callable[[], Method],
+    judge: Judge,
+    *,
+    seed: int,
+    progress: Progress,
+    title: str,
+    checkpoint: Path | None = None,
+) -> Fit:
     """Train until validation stops improving, and restore the best epoch. The untrained state competes too."""
     with seeded(seed):
-        method = build().to(device()).eval()
-        settings, result = method.settings, Fit(method)
-        if settings.epochs:
-            result.score = judge.score(method.pipeline())
-            optimiser, best = method.optimiser(), copy.deepcopy(method.state_dict())
+        result = Fit(method := build().to(device()).eval())
+        if method.settings.epochs:
             with progress(title, None) as advance:
-                for epoch in range(1, settings.epochs + 1):
-                    for name, mean in _train_epoch(method, optimiser).items():
-                        result.history[name].append(mean)
-                    result.history["validation"].append(score := judge.score(method.eval().pipeline()))
-                    advance(1)
-                    if score > result.score:
-                        result.score, result.best_epoch, best = score, epoch, copy.deepcopy(method.state_dict())
-                    elif epoch - result.best_epoch >= settings.patience:
-                        break
-            method.load_state_dict(best)
+                _run_epochs(result, judge, advance, checkpoint)
         method.refine(judge)
         result.score = judge.score(method.pipeline())
         return result
+
+
+def _run_epochs(result: Fit, judge: Judge, advance: Advance, checkpoint: Path | None) -> None:
+    method, settings = result.method, result.method.settings
+    optimiser = method.optimiser()
+    if checkpoint and (restored := checkpoints.restore(checkpoint, method, optimiser)):
+        best, facts = restored
+        vars(result).update(facts)
+    else:
+        best, result.score = copy.deepcopy(method.state_dict()), judge.score(method.pipeline())
+    scores = result.history.setdefault("validation", [])
+    while len(scores) < min(settings.epochs, result.best_epoch + settings.patience):
+        for name, mean in _train_epoch(method, optimiser).items():
+            result.history.setdefault(name, []).append(mean)
+        scores.append(judge.score(method.eval().pipeline()))
+        if scores[-1] > result.score:
+            result.score, result.best_epoch, best = scores[-1], len(scores), copy.deepcopy(method.state_dict())
+        if checkpoint:
+            facts = {name: value for name, value in vars(result).items() if name != "method"}
+            checkpoints.save(checkpoint, method, best, optimiser, facts)
+        advance(1)
+    method.load_state_dict(best)
 
 
 def minimise(method: Method, parts: Callable[[], Iterable[torch.Tensor]], iterations: int) -> None:
@@ -84,9 +106,8 @@ def minimise(method: Method, parts: Callable[[], Iterable[torch.Tensor]], iterat
 def _train_epoch(method: Method, optimiser: torch.optim.Optimizer) -> dict[str, float]:
     totals: dict[str, list[torch.Tensor]] = defaultdict(list)
     steps = method.train().epoch()
-    half = method.settings.half_precision and _has_bfloat16()
     while True:
-        with torch.autocast(device().type, torch.bfloat16, enabled=half):
+        with half_precision(method.settings.half_precision):
             if (losses := next(steps, None)) is None:
                 break
         optimiser.zero_grad()

@@ -35,6 +35,8 @@ class Method(nn.Module):
 
     Settings: ClassVar[type[Schedule]] = Schedule
     choices: ClassVar[dict[str, tuple[Any, ...]]] = {}
+    end_to_end: ClassVar[bool] = False
+    """Whether it learns by gradient steps on small batches of `data.images` and `data.texts`, as an encoder can."""
 
     def __init__(self, data: Any, settings: Any) -> None:
         super().__init__()

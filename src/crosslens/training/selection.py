@@ -53,8 +53,6 @@ class Contest:
         ]
         if not names:
             raise ModelError("Codes are learned from labels or captions, not from clicks. Add --from labels.")
-        if unknown := set(settings) - {setting for entry in METHODS.values() for setting in entry.defaults}:
-            raise ModelError(f"No method has the setting {min(unknown)!r}. Name a method with --method to see its own.")
         tried, refusals = [], []
         for name in names:
             try:
@@ -72,10 +70,7 @@ class Contest:
     def candidate(self, name: str, given: dict[str, Any]) -> Candidate:
         """Fit one method with each of its `choices` that the user has not fixed, and keep the best."""
         entry, lesson = recipe(name), self.lesson
-        if lesson.source not in entry.learns_from:
-            raise ModelError(
-                f"{name} learns from {entry.learns_from.replace(' ', ' or ')}, not {lesson.source}. Change --from."
-            )
+        entry.check_source(name, lesson.source)
         if (key := repr((name, given))) in self._fits:
             return self._fits[key]
         if entry.method.needs_regions(entry.settings(given)):

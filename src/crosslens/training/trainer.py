@@ -2,29 +2,23 @@
 
 import datetime
 import uuid
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
-from crosslens.errors import ModelError
+import numpy as np
+
 from crosslens.evaluation.significance import Comparison, compare
-from crosslens.ingest.regions import fill_in_regions
-from crosslens.models.pipeline import PROJECTOR, ZERO_SHOT, Pipeline
+from crosslens.models.pipeline import Pipeline
 from crosslens.models.saved import Manifest, Model
 from crosslens.progress import Progress
-from crosslens.protocols.clicks import read_log
-from crosslens.protocols.dataset import Dataset
-from crosslens.protocols.free_text import FreeTextCheck
-from crosslens.protocols.from_collection import dataset_of
-from crosslens.search.searcher import Searcher
+from crosslens.records import UNTUNED, Tuning
 from crosslens.search.searchers import Searchers
-from crosslens.store.clicks import has_clicks
-from crosslens.training import lessons
+from crosslens.training.course import Course
 from crosslens.training.export import exported
-from crosslens.training.lessons import Lesson
-from crosslens.training.methods import recipe
-from crosslens.training.selection import Contest
-
-SOURCES = ("clicks", "labels", "captions")
+from crosslens.training.methods import check_settings, wants_codes
+from crosslens.training.settings import Finetuning
+from crosslens.training.tuned import tune_collection
 
 
 @dataclass(frozen=True)
@@ -43,53 +37,6 @@ class TrainingReport:
     candidates: list[dict[str, Any]]
 
 
-def contest_for(
-    searchers: Searchers, method: str, source: str | None, *, hashing: bool, seed: int, progress: Progress
-) -> Contest:
-    """Gather what a method is to learn from: by default the first of clicks, labels and captions that there is."""
-    zero_shot, active = searchers.get(ZERO_SHOT), searchers.get()
-    data = dataset_of(zero_shot.snapshot, searchers.encoder, seed=seed)
-    source = source or _default_source(zero_shot, data, method, hashing)
-    if source not in SOURCES:
-        raise ModelError(f"Models learn from {', '.join(SOURCES)}, not from {source!r}.")
-    spoils = FreeTextCheck(data, zero_shot)
-    if source == "clicks":
-        # Clicks build on what labels taught, and replace what earlier clicks did.
-        kept = {} if active.view.pipeline.wiring.bits else active.view.pipeline.only(*PROJECTOR)
-        lesson = lessons.from_clicks(searchers.over(replace(active.model, pipeline=Pipeline(kept))), spoils)
-    else:
-        lesson = lessons.from_pairs(data, source, spoils, gallery="rest" if hashing and source == "labels" else "split")
-    return Contest(lesson, seed, progress, lambda: store_regions(searchers, progress))
-
-
-def store_regions(searchers: Searchers, progress: Progress) -> None:
-    """Give every item its regions. From then on, indexing stores them too."""
-    snapshot = searchers.snapshot()
-    fill_in_regions(snapshot.database, snapshot.vectors, searchers.encoder(), progress)
-
-
-def _default_source(searcher: Searcher, data: Dataset, method: str, hashing: bool) -> str:
-    possible = [source for source in SOURCES if method == "auto" or source in recipe(method).learns_from]
-    found = {
-        "clicks": not hashing and _enough_clicks(searcher),
-        "labels": data.labelled.any(),
-        "captions": data.captioned.any(),
-    }
-    if method == "auto" and not any(found.values()) and not has_clicks(searcher.snapshot.database):
-        raise ModelError(
-            "There are no labels, clicks or captions to learn from. "
-            "Add a label column, index with --folder-labels, or pass --clicks."
-        )
-    return next((source for source in possible if found[source]), possible[0])
-
-
-def _enough_clicks(searcher: Searcher) -> bool:
-    try:
-        return has_clicks(searcher.snapshot.database) and bool(read_log(searcher.snapshot).queries)
-    except ModelError:
-        return False
-
-
 def train(
     searchers: Searchers,
     method: str,
@@ -101,18 +48,34 @@ def train(
     progress: Progress,
 ) -> TrainingReport:
     """Nothing that a search uses changes until the last step."""
-    models = searchers.models
+    models, (plan, settings) = searchers.models, Finetuning.taken_from(settings)
     models.free_name(name, method)
-    if method != "auto":
-        recipe(method).settings(settings)
-    hashing = "bits" in settings or (method != "auto" and recipe(method).hashes)
-    contest = contest_for(searchers, method, source, hashing=hashing, seed=seed, progress=progress)
+    check_settings(method, settings)
+    course = Course(searchers, method, source, wants_codes(method, settings), seed, progress)
+    active = searchers.get().model
+    # Without --finetune, training starts from the active model's encoder.
+    tuning, tuned_on, scratch = (
+        active.manifest.tuning,
+        active.seen if any(active.manifest.tuning) else active.seen[:0],
+        list[Path](),
+    )
+    if plan.finetune or (not searchers.spec().aligned and searchers.encoder().untrained_text):
+        tuning, tuned_on, scratch = tune_collection(searchers, plan, method, settings, course.source, seed, progress)
+    contest = course.contest(tuning)
     lesson, (winner, tried) = contest.lesson, contest.winner(method, settings)
     with progress("Exporting and checking", None):
-        pipeline, active = exported(winner.fit.method), searchers.get().model
-        validation = compare(lesson.judge.per_query(active.pipeline), lesson.judge.per_query(pipeline))
-        test = compare(lesson.test(Pipeline()), lesson.test(pipeline)) if lesson.test else None
-        objection = _objection(searchers, lesson, active, pipeline, validation)
+        pipeline = exported(winner.fit.method)
+        earlier, untuned = (
+            lesson if other == tuning else course.lesson(other) for other in (active.manifest.tuning, UNTUNED)
+        )
+        validation = compare(earlier.judge.per_query(active.pipeline), lesson.judge.per_query(pipeline))
+        test = compare(untuned.test(Pipeline()), lesson.test(pipeline)) if lesson.test and untuned.test else None
+        objection = lesson.judge.spoils(pipeline)
+        objection = (
+            f"it spoils free-text search: {objection}"
+            if objection
+            else _objection(course, active, tuning, pipeline, validation)
+        )
     report = TrainingReport(
         name=models.free_name(name, winner.name),
         method=winner.name,
@@ -132,11 +95,17 @@ def train(
         method=winner.name,
         learned_from=lesson.source,
         encoder=str(searchers.spec()),
+        tuning=tuning,
         created=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-        settings=asdict(trained.settings) | trained.notes | {"seed": seed, "best_epoch": winner.fit.best_epoch},
+        settings=(asdict(plan) if scratch else {})
+        | asdict(trained.settings)
+        | trained.notes
+        | {"seed": seed, "best_epoch": winner.fit.best_epoch},
         results=asdict(report),
     )
-    models.save(Model(manifest, pipeline, lesson.seen))
+    models.save(Model(manifest, pipeline, np.union1d(lesson.seen, tuned_on)))
+    for file in scratch:
+        file.unlink(missing_ok=True)
     if report.activated:
         with progress("Projecting the collection", None):
             searchers.get(report.name).view.prepare()
@@ -144,15 +113,13 @@ def train(
     return report
 
 
-def _objection(
-    searchers: Searchers, lesson: Lesson, active: Model, pipeline: Pipeline, validation: Comparison
-) -> str | None:
-    if harm := lesson.judge.spoils(pipeline):
-        return f"it spoils free-text search: {harm}"
+def _objection(course: Course, active: Model, tuning: Tuning, pipeline: Pipeline, validation: Comparison) -> str | None:
+    if not course.searchers.spec().aligned and not pipeline.projects:
+        return "it only reorders a shortlist, which these two encoders cannot make; train dscmr, cca or residual"
     if validation.low <= 0:
         return f"it does not clearly beat {active.manifest.name} on validation data"
-    if active.manifest.learned_from == "clicks" != lesson.source and _enough_clicks(searchers.get(ZERO_SHOT)):
-        judge = lessons.from_clicks(searchers.get(ZERO_SHOT), lesson.judge.spoils).judge
-        if judge.score(pipeline) < judge.score(active.pipeline):
+    if active.manifest.learned_from == "clicks" != course.source and course.enough_clicks():
+        new, old = (course.lesson(one, "clicks").judge for one in (tuning, active.manifest.tuning))
+        if new.score(pipeline) < old.score(active.pipeline):
             return "it loses what was learned from clicks; switch to it, then train on the clicks again"
     return None

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -38,28 +40,47 @@ class Shape:
     epsilon: float
 
 
-class Checkpoint:
-    """Reads single tensors, and single rows of the word table, from mapped safetensors files."""
+def _homes(paths: Iterable[Path]) -> dict[str, Path]:
+    return {name: path for path in paths for name in safe_open(path, "np").keys()}  # noqa: SIM118
 
-    def __init__(self, folder: Path) -> None:
+
+def is_siglip(folder: Path) -> bool:
+    """Say whether a model is of this family. One that cannot be read is left for `Checkpoint` to report."""
+    try:
+        return json.loads((folder / "config.json").read_bytes()).get("model_type") in ("siglip", "siglip2")
+    except (OSError, ValueError):
+        return True
+
+
+class Checkpoint:
+    """Reads single tensors, and single rows of the word table, from mapped safetensors files.
+
+    The tensors in the files `tuned` take the place of the folder's.
+    """
+
+    def __init__(self, folder: Path, tuned: Iterable[Path] = ()) -> None:
         self.folder = folder
         try:
             config = self.settings("config.json")
-            self._configs = {side: _BASE_SIZE | config.get(f"{side}_config", {}) for side in ("vision", "text")}
+            self.configs = {side: _BASE_SIZE | config.get(f"{side}_config", {}) for side in ("vision", "text")}
             paths = sorted(folder.glob("*.safetensors"))
-            self._homes = {name: path for path in paths for name in safe_open(path, "np").keys()}  # noqa: SIM118
+            self._originals = _homes(paths)
+            self._homes = self._originals | _homes(tuned)
         except (OSError, ValueError, SafetensorError) as error:
             raise EncoderError(f"{folder} is not a whole model ({error}). Download it again.") from error
-        activations = {side["hidden_act"] for side in self._configs.values()}
-        if config.get("model_type") != "siglip" or activations != {_BASE_SIZE["hidden_act"]}:
-            raise EncoderError(f"{folder} is not a fixed-resolution SigLIP model. Choose one that is.")
+        activations = {side["hidden_act"] for side in self.configs.values()}
+        if activations != {_BASE_SIZE["hidden_act"]}:
+            raise EncoderError(f"{folder} has an activation function that SigLIP does not. Choose another model.")
         if _WORD_TABLE not in self._homes:
             raise EncoderError(f"{folder} has no weights. Add the model's .safetensors files.")
         if safe_open(self._homes[_WORD_TABLE], "np").get_slice(_WORD_TABLE).get_dtype() == "BF16":
             import ml_dtypes  # noqa: F401  (teaches NumPy that type, and is slow to load)
-        self.image_size: int = self._configs["vision"]["image_size"]
-        self.patch_size: int = self._configs["vision"]["patch_size"]
-        self.token_limit: int = self._configs["text"]["max_position_embeddings"]
+        vision = self.configs["vision"]
+        if config["model_type"] == "siglip2":  # NaFlex, which is run at the square of its position table
+            vision["image_size"] = math.isqrt(vision.pop("num_patches", 256)) * vision["patch_size"]
+        self.image_size: int = vision["image_size"]
+        self.patch_size: int = vision["patch_size"]
+        self.token_limit: int = self.configs["text"]["max_position_embeddings"]
 
     def settings(self, file_name: str) -> dict[str, Any]:
         """Read one of the checkpoint's JSON files."""
@@ -67,22 +88,31 @@ class Checkpoint:
 
     def shape(self, side: Side) -> Shape:
         """Return a tower's dimensions."""
-        config = self._configs[side]
+        config = self.configs[side]
         keys = ("hidden_size", "num_hidden_layers", "num_attention_heads", "layer_norm_eps")
         return Shape(*(config[key] for key in keys))
 
     def fingerprint(self) -> str:
-        """Identify the weights by the start of every tensor, which is far quicker than reading them all."""
+        """Identify the untuned weights by the start of every tensor, which is far quicker than reading them all."""
         digest = hashlib.sha256()
-        files = {path: safe_open(path, "np") for path in set(self._homes.values())}
-        for name, path in sorted(self._homes.items()):
+        files = {path: safe_open(path, "np") for path in set(self._originals.values())}
+        for name, path in sorted(self._originals.items()):
             if name.startswith(("vision_model", "text_model")):
                 digest.update(np.asarray(files[path].get_slice(name)[:1], np.float32).tobytes())
         return digest.hexdigest()[:16]
 
     def __getitem__(self, name: str) -> Floats:
         # Opened afresh each time, so that pages already read leave this process's memory.
-        return np.asarray(safe_open(self._homes[name], "np").get_tensor(name), np.float32)
+        tensor = np.asarray(safe_open(self._homes[name], "np").get_tensor(name), np.float32)
+        if name.endswith("patch_embedding.weight") and tensor.ndim == 2:  # NaFlex keeps a matrix, not a kernel
+            return tensor.reshape(len(tensor), self.patch_size, self.patch_size, 3).transpose(0, 3, 1, 2)
+        return tensor
+
+    def positions(self, side: int) -> Integers:
+        """Give each patch the nearest trained position. Interpolated ones, which the model never saw, cost recall."""
+        trained = self.image_size // self.patch_size
+        nearest = (2 * np.arange(side) + 1) * trained // (2 * side)
+        return (nearest[:, None] * trained + nearest).ravel()
 
     def word_vectors(self, tokens: Integers) -> Floats:
         """Look tokens up without loading the table, which is half of the checkpoint."""

@@ -5,51 +5,52 @@ import json
 import logging
 import shutil
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from filelock import FileLock
 from numpy.typing import NDArray
 
-from crosslens.encoders.base import Encoder, Pixels, unit
-from crosslens.encoders.runtime import ov
+from crosslens.encoders.base import Encoder, Pixels, Side, unit
+from crosslens.encoders.runtime import ov, settings_for
 from crosslens.encoders.siglip.checkpoint import Checkpoint
 from crosslens.encoders.siglip.tokenizer import Tokenizer
-from crosslens.files import cache_folder, replacing
-from crosslens.progress import Progress, silent
+from crosslens.files import built_once, cache_folder
+from crosslens.progress import Progress
 from crosslens.records import EncoderSpec, Floats
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+    from crosslens.encoders.pytorch.tower import Tower
+
 log = logging.getLogger(__name__)
 
-Tower = Literal["vision", "regions", "text"]
+Graph = Literal["vision", "regions", "text"]
 GRAPH_VERSION = 1
 """Part of the cache key: raise it when the graphs or the statistics change."""
 _FAST_SHARE = 160 / 224
 _MATCH_LOGIT = -4.8  # chosen by benchmarks/weak.py
-# Images come in bulk, so each core takes its own; a text is usually a query, so all cores share it.
-_SETTINGS = {
-    tower: {"PERFORMANCE_HINT": "LATENCY" if tower == "text" else "THROUGHPUT", "ENABLE_CPU_PINNING": False}
-    for tower in get_args(Tower)
-}
 
 
 class SiglipEncoder(Encoder):
-    """Any fixed-resolution SigLIP or SigLIP 2 model, on the processor."""
+    """Any SigLIP or SigLIP 2 model, on the processor."""
 
-    def __init__(self, checkpoint: Checkpoint, spec: EncoderSpec, progress: Progress = silent) -> None:
-        self.checkpoint, self.spec, self._progress = checkpoint, spec, progress
-        self.resolution = checkpoint.image_size
-        if spec.preset == "fast":
-            self.resolution = round(self.resolution * _FAST_SHARE / checkpoint.patch_size) * checkpoint.patch_size
-        self._towers: dict[Tower, ov.CompiledModel] = {}
-        self._mappings: dict[Tower, Pixels] = {}
+    def __init__(
+        self, checkpoint: Checkpoint, spec: EncoderSpec, progress: Progress, weights: Mapping[Side, Path] | None = None
+    ) -> None:
+        self.checkpoint, self.spec, self._progress, self._weights = checkpoint, spec, progress, weights or {}
+        self._towers: dict[Graph, ov.CompiledModel] = {}
+        self._mappings: dict[Graph, Pixels] = {}
         self._loading = threading.Lock()
+
+    @property
+    def resolution(self) -> int:
+        """The model's own, or less under the fast preset."""
+        size, patch = self.checkpoint.image_size, self.checkpoint.patch_size
+        return round(size * _FAST_SHARE / patch) * patch if self.spec.preset == "fast" else size
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
@@ -87,13 +88,28 @@ class SiglipEncoder(Encoder):
 
     def encode_texts(self, texts: Sequence[str]) -> Floats:
         """Return a row for each text."""
-        return self._run("text", self.checkpoint.word_vectors(self.tokenizer(texts)))[:, 0]
+        return self._run("text", self.text_inputs(texts))[:, 0]
 
     def fits(self, text: str) -> bool:
         """Say whether the text is within the token limit."""
         return self.tokenizer.fits(text)
 
-    def _run(self, tower: Tower, batch: NDArray[Any]) -> Floats:
+    def text_inputs(self, texts: Sequence[str]) -> Floats:
+        """Return the texts' word vectors."""
+        return self.checkpoint.word_vectors(self.tokenizer(texts))
+
+    def tower(self, side: Side) -> "Tower":
+        """Return one side in PyTorch."""
+        from crosslens.encoders.pytorch.siglip import SiglipImages, SiglipTexts
+
+        tower = SiglipImages(self.checkpoint, self.resolution) if side == "image" else SiglipTexts(self.checkpoint)
+        return tower.with_weights(None)
+
+    def tuned(self, weights: Mapping[Side, Path]) -> "SiglipEncoder":
+        """Return the encoder with some weights replaced. It is quantised and checked like the original."""
+        return SiglipEncoder(Checkpoint(self.checkpoint.folder, weights.values()), self.spec, self._progress, weights)
+
+    def _run(self, tower: Graph, batch: NDArray[Any]) -> Floats:
         with self._loading:
             if tower not in self._towers:
                 try:
@@ -103,29 +119,23 @@ class SiglipEncoder(Encoder):
                     self._towers[tower] = self._load(tower)
         return unit(self._towers[tower].create_infer_request().infer(batch, share_inputs=True)[0])
 
-    def _load(self, tower: Tower) -> ov.CompiledModel:
+    def _load(self, tower: Graph) -> ov.CompiledModel:
         folder = self._prepared(tower)
         settings = json.loads((folder / "precision.json").read_bytes())["settings"]
         # OpenVINO reads the weights in place, so the mapping must live as long as the tower.
         self._mappings[tower] = np.memmap(folder / "graph.blob", np.uint8, "c")
         blob = ov.Tensor(self._mappings[tower], shared_memory=True)
-        return ov.Core().import_model(blob, "CPU", _SETTINGS[tower] | settings)
+        return ov.Core().import_model(blob, "CPU", settings_for(bulk=tower != "text") | settings)
 
-    def _prepared(self, tower: Tower) -> Path:
+    def _prepared(self, tower: Graph) -> Path:
         processor = [ov.Core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
         variant = tower if tower == "text" else f"{tower}-{self.resolution}"
         identity = repr((self.spec.revision, GRAPH_VERSION, ov.__version__, processor))
-        path = cache_folder() / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}-{variant}"
-        if not path.exists():
-            with (
-                FileLock(path.with_suffix(".lock")),
-                self._progress(f"Preparing the {tower} tower, once", None),
-            ):
-                if not path.exists():
-                    self._build(tower, path)
-        return path
+        tuned = self._weights.get("text" if tower == "text" else "image")
+        name = f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}-{variant}"
+        return built_once((tuned.parent if tuned else cache_folder()) / name, partial(self._build, tower))
 
-    def _build(self, tower: Tower, path: Path) -> None:
+    def _build(self, tower: Graph, folder: Path) -> None:
         from crosslens.encoders.siglip import prepare, probes, towers
 
         inputs: NDArray[Any]
@@ -136,11 +146,12 @@ class SiglipEncoder(Encoder):
             inputs = np.stack([self.preprocess(image) for image in probes.images()])
         else:
             build = partial(towers.text_tower, self.checkpoint)
-            inputs = self.checkpoint.word_vectors(self.tokenizer(probes.TEXTS))
+            inputs = self.text_inputs(probes.TEXTS)
         statistics = f"{self.checkpoint.fingerprint()}-{'text' if tower == 'text' else f'vision-{self.resolution}'}"
-        precision, settings, compiled = prepare.compile_checked(build, statistics, inputs, _SETTINGS[tower])
+        with self._progress(f"Preparing the {tower} tower, once", None):
+            precision, settings, compiled = prepare.compile_checked(
+                build, statistics, inputs, settings_for(bulk=tower != "text")
+            )
         log.info("The %s tower runs in %s.", tower, precision)
-        with replacing(path) as draft:
-            draft.mkdir()
-            (draft / "graph.blob").write_bytes(compiled.export_model().getbuffer())
-            (draft / "precision.json").write_text(json.dumps({"name": precision, "settings": settings}))
+        (folder / "graph.blob").write_bytes(compiled.export_model().getbuffer())
+        (folder / "precision.json").write_text(json.dumps({"name": precision, "settings": settings}))

@@ -89,13 +89,6 @@ def _last_token(x: Node) -> Node:
     return ops.gather(x, np.array([-1]), np.array(1))
 
 
-def _resize_positions(table: Floats, side: int) -> Floats:
-    """Give each patch the nearest trained position. Interpolated ones, which the model never saw, cost recall."""
-    trained = math.isqrt(len(table))
-    nearest = (2 * np.arange(side) + 1) * trained // (2 * side)
-    return np.asarray(table[(nearest[:, None] * trained + nearest).ravel()])
-
-
 def vision_tower(checkpoint: Checkpoint, layers: FloatLayers, *, resolution: int, regions: bool = False) -> ov.Model:
     """Build the graph from RGB bytes, shaped (batch, height, width, 3), to vectors, shaped (batch, view, width)."""
     tower = _Tower(checkpoint, "vision", layers)
@@ -109,7 +102,7 @@ def vision_tower(checkpoint: Checkpoint, layers: FloatLayers, *, resolution: int
     weight = embedding.weight.transpose(0, 2, 3, 1).reshape(tower.shape.width, -1)
     centred = ops.subtract(ops.convert(patches, "f32"), np.float32(127.5))
     x = FloatLayers().affine(centred, Affine("", weight / 127.5, embedding.bias))
-    x = ops.add(x, _resize_positions(tower.tensor("embeddings.position_embedding.weight"), side))
+    x = ops.add(x, tower.tensor("embeddings.position_embedding.weight")[checkpoint.positions(side)])
     whole = np.ones((1, side * side), bool)
     views = np.concatenate([whole, grid_cells(side)]) if regions else whole
     return ov.Model([tower.pool(tower.blocks(x), views)], [pixels])

@@ -18,8 +18,7 @@ from crosslens.training.methods.qdcmh import Qdcmh, Triplet
 from crosslens.training.methods.rcca import Rcca
 from crosslens.training.methods.relation import Relation
 from crosslens.training.methods.residual import Residual
-
-_SWITCHES = {"true": True, "false": False, "1": True, "0": False, "yes": True, "no": False}
+from crosslens.training.settings import checked
 
 
 @dataclass(frozen=True)
@@ -41,12 +40,16 @@ class Recipe:
         """Whether it makes binary codes."""
         return "bits" in self.defaults
 
+    def check_source(self, name: str, source: str) -> None:
+        """Refuse what the method cannot learn from."""
+        if source not in self.learns_from:
+            raise ModelError(
+                f"{name} learns from {self.learns_from.replace(' ', ' or ')}, not {source}. Change --from."
+            )
+
     def settings(self, given: dict[str, Any]) -> Schedule:
         """Check the user's settings, which may be text from the command line."""
-        defaults = self.defaults
-        return self.method.Settings(
-            **defaults | {name: _checked(name, value, defaults) for name, value in given.items()}
-        )
+        return self.method.Settings(**checked(given, self.defaults))
 
 
 METHODS = {
@@ -77,12 +80,6 @@ METHODS = {
     "bilinear": Recipe(Amc, "clicks captions", fixed={"pixels": "plain", "words": "plain", "fusion": "bilinear"}),
     "rcca": Recipe(Rcca, "clicks"),
 }
-_WORDS = {
-    "pixels": ("attend", "plain", "off"),
-    "words": ("attend", "plain", "off"),
-    "fusion": ("attend", "late", "bilinear"),
-}
-_MAY_BE_ZERO = ("epochs",)
 
 
 def recipe(name: str) -> Recipe:
@@ -92,15 +89,14 @@ def recipe(name: str) -> Recipe:
     return METHODS[name]
 
 
-def _checked(name: str, value: Any, defaults: dict[str, Any]) -> Any:
-    if name not in defaults:
-        raise ModelError(f"This method has no setting {name!r}. Choose from {', '.join(defaults)}.")
-    kind = type(defaults[name])
-    try:
-        typed = _SWITCHES[str(value).lower()] if kind is bool else kind(value)
-        least = 1 if kind is int and name not in _MAY_BE_ZERO else 0
-        if typed in _WORDS[name] if kind is str else least <= typed < (1 if name in ("dropout", "momentum") else 1e9):
-            return typed
-    except (KeyError, ValueError, TypeError):
-        pass
-    raise ModelError(f"The setting {name} cannot be {value!r}. Give a value like its default, {defaults[name]!r}.")
+def check_settings(name: str, given: dict[str, Any]) -> None:
+    """Refuse a wrong method or setting before any work is done. With `auto`, a setting goes to whichever has it."""
+    if name != "auto":
+        recipe(name).settings(given)
+    elif unknown := set(given) - {setting for entry in METHODS.values() for setting in entry.defaults}:
+        raise ModelError(f"No method has the setting {min(unknown)!r}. Name a method with --method to see its own.")
+
+
+def wants_codes(name: str, given: dict[str, Any]) -> bool:
+    """Say whether a method, or `auto`, with these settings makes binary codes."""
+    return "bits" in given or (name in METHODS and METHODS[name].hashes)

@@ -40,6 +40,8 @@ class Dscmr(Method):
         hidden: int = 2048
         width: int = 1024
 
+    end_to_end = True
+
     def __init__(self, data: Pairs, settings: Settings) -> None:
         super().__init__(data, settings)
         self.image_tower = tower(data.images, settings.hidden, last=nn.ReLU())

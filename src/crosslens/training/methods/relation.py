@@ -39,6 +39,8 @@ class Relation(Method):
         extra_layer: bool = False
         rank_by_cosine: bool = False
 
+    end_to_end = True
+
     def __init__(self, data: Pairs, settings: Settings) -> None:
         super().__init__(data, settings)
         self.image_tower, self.text_tower = (

@@ -9,14 +9,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from crosslens.errors import ModelError
 from crosslens.training.layers import tower, unit
 from crosslens.training.method import Losses, Method, Schedule
 from crosslens.training.pairs import Pairs
 
+_SHARED, _UNALIGNED_SOFTENING = 256, 6
+
 
 class Residual(Method):
-    """Needs captions, and an encoder whose two sides already share a space."""
+    """Needs captions. Where two encoders share no space to correct, the towers make one."""
 
     @dataclass(frozen=True, kw_only=True)
     class Settings(Schedule):
@@ -29,28 +30,34 @@ class Residual(Method):
         temperature: float = 0.015
         dropout: float = 0.2
 
+    end_to_end = True
+
     def __init__(self, data: Pairs, settings: Settings) -> None:
         super().__init__(data, settings)
-        if not data.source.aligned:
-            raise ModelError("These images and texts share no space to correct. Use --method cca or dcca.")
+        self._aligned = data.aligned
         self.image_change, self.text_change = (
-            tower(side, 512, side.shape[1], dropout=settings.dropout) for side in (data.images, data.captions)
+            tower(side, 512, side.shape[1] if data.aligned else _SHARED, dropout=settings.dropout)
+            for side in (data.images, data.captions)
         )
-        for parameter in (*self.image_change[-2].parameters(), *self.text_change[-2].parameters()):
+        for parameter in (*self.image_change[-2].parameters(), *self.text_change[-2].parameters()) * data.aligned:
             nn.init.zeros_(parameter)
+
+    def _project(self, x: Tensor, change: nn.Module) -> Tensor:
+        return unit(x + 0.05 * change(x) if self._aligned else change(x))
 
     def image(self, x: Tensor) -> Tensor:
         """Project images."""
-        return unit(x + 0.05 * self.image_change(x))
+        return self._project(x, self.image_change)
 
     def text(self, x: Tensor) -> Tensor:
         """Project texts."""
-        return unit(x + 0.05 * self.text_change(x))
+        return self._project(x, self.text_change)
 
     def losses(self, rows: Tensor) -> Losses:
         """Return each direction's loss."""
         logits = (
             self.image(self.data.images[rows]) @ self.text(self.data.one_caption(rows)).T / self.settings.temperature
         )
+        logits = logits if self._aligned else logits / _UNALIGNED_SOFTENING
         own = torch.arange(len(rows), device=logits.device)
         return {"captions": functional.cross_entropy(logits, own), "images": functional.cross_entropy(logits.T, own)}

@@ -1,0 +1,32 @@
+"""Whether bulk encoding runs on a GPU."""
+
+import re
+import shutil
+import sys
+
+from crosslens.encoders.base import Encoder
+from crosslens.errors import EncoderError, missing_extra
+
+_WORTH_STARTING = 200  # inputs; the processor finishes fewer before PyTorch has loaded
+
+
+def on_device(encoder: Encoder, device: str, count: int) -> Encoder:
+    """Return the encoder as it should run for `count` inputs, on `auto`, `cpu`, `cuda`, `cuda:N` or `mps`."""
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device):
+        raise EncoderError(f"There is no device {device!r}. Choose auto, cpu, cuda, cuda:N or mps.")
+    if device == "cpu" or (device == "auto" and (count < _WORTH_STARTING or not _may_have_gpu())):
+        return encoder
+    from crosslens.encoders.pytorch.encoder import TorchEncoder, gpus
+
+    found = gpus()
+    if device == "auto":
+        return TorchEncoder(encoder, found[0]) if found else encoder
+    if device not in found:
+        raise EncoderError(f"PyTorch finds no {device} device. Choose from {', '.join(['cpu', *found])}.")
+    return TorchEncoder(encoder, device)
+
+
+def _may_have_gpu() -> bool:
+    """Importing PyTorch takes seconds, which most machines are spared."""
+    has_driver = sys.platform == "darwin" or any(map(shutil.which, ("nvidia-smi", "rocm-smi")))
+    return has_driver and not missing_extra("train")

@@ -1,0 +1,86 @@
+"""Runs any encoder's towers in PyTorch, in half precision."""
+
+import functools
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from crosslens.encoders.base import Encoder, Pixels, Side, unit
+from crosslens.records import Floats
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+
+def gpus() -> list[str]:
+    """Name the devices besides the processor."""
+    cuda = [f"cuda:{number}" for number in range(torch.cuda.device_count())] if torch.cuda.is_available() else []
+    return [*(["cuda", *cuda] if cuda else []), *(["mps"] if torch.backends.mps.is_available() else [])]
+
+
+class TorchEncoder(Encoder):
+    """Shares `base`'s preprocessing, tokens and spec, so its vectors can be searched by `base` on any processor.
+
+    Callers decode in several threads, and each hands over a whole batch as bytes. The device takes them in turn.
+    """
+
+    batch_size = 64
+
+    def __init__(self, base: Encoder, device: str) -> None:
+        self._base, self._device, self.spec = base, torch.device(device), base.spec
+        self._turn, self._tower = threading.Lock(), functools.cache(base.tower)
+
+    @property
+    def resolution(self) -> int:
+        """As `base`'s."""
+        return self._base.resolution
+
+    @property
+    def match_threshold(self) -> float:
+        """As `base`'s."""
+        return self._base.match_threshold
+
+    def prepare(self) -> None:
+        """Get `base` ready to answer queries."""
+        self._base.prepare()
+
+    def preprocess(self, image: "Image") -> Pixels:
+        """As `base`'s."""
+        return self._base.preprocess(image)
+
+    def fits(self, text: str) -> bool:
+        """As `base`'s."""
+        return self._base.fits(text)
+
+    def encode_pixels(self, batch: Sequence[Pixels]) -> Floats:
+        """Return a row for each preprocessed image."""
+        return self._run("image", np.stack(batch))[:, 0]
+
+    def encode_regions(self, batch: Sequence[Pixels]) -> Floats:
+        """Return each image's vector and those of its cells."""
+        return self._run("image", np.stack(batch), regions=True)
+
+    def encode_texts(self, texts: Sequence[str]) -> Floats:
+        """Return a row for each text."""
+        with self._turn:
+            has_network = self._tower("text") is not None
+        return self._run("text", self._base.text_inputs(texts))[:, 0] if has_network else self._base.encode_texts(texts)
+
+    @torch.inference_mode()
+    def _run(self, side: Side, batch: NDArray[Any], *, regions: bool = False) -> Floats:
+        inputs, on_cuda = torch.from_numpy(batch), self._device.type == "cuda"
+        inputs = inputs.pin_memory() if on_cuda else inputs
+        with self._turn:
+            tower = self._tower(side)
+            assert tower
+            tower, inputs = tower.to(self._device), inputs.to(self._device, non_blocking=on_cuda)
+            with torch.autocast(self._device.type):
+                vectors = tower(inputs, regions)
+        if not vectors.isfinite().all():  # some models overflow float16
+            with self._turn:
+                vectors = tower(inputs, regions)
+        return unit(vectors.float().cpu().numpy())

@@ -1,0 +1,52 @@
+"""SigLIP's towers from transformers, taking the same inputs and weights as the OpenVINO ones."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import SiglipTextConfig, SiglipTextModel, SiglipVisionConfig, SiglipVisionModel
+
+from crosslens.encoders.base import grid_cells
+from crosslens.encoders.pytorch.tower import Tower
+from crosslens.encoders.siglip.checkpoint import Checkpoint
+
+
+def _filled(model: nn.Module, checkpoint: Checkpoint, prefix: str) -> Any:
+    weights = {name: torch.tensor(checkpoint[f"{prefix}.{name}"]) for name in model.state_dict()}
+    model.load_state_dict(weights, assign=True)
+    return model
+
+
+class SiglipImages(Tower):
+    """Takes RGB bytes."""
+
+    def __init__(self, checkpoint: Checkpoint, resolution: int) -> None:
+        super().__init__()
+        with torch.device("meta"):
+            model = SiglipVisionModel(SiglipVisionConfig(**checkpoint.configs["vision"]))
+        self.vision_model, side = _filled(model, checkpoint, "vision_model"), resolution // checkpoint.patch_size
+        self.vision_model.embeddings.position_ids = torch.tensor(checkpoint.positions(side))[None]
+        self._cells = [cell.nonzero()[0].tolist() for cell in grid_cells(side)]
+
+    def forward(self, inputs: Tensor, regions: bool = False) -> Tensor:
+        """Encode a batch. A region is the model's own head, run on one cell's tokens."""
+        output = self.vision_model((inputs / 127.5 - 1).permute(0, 3, 1, 2))
+        cells = [self.vision_model.head(output.last_hidden_state[:, cell]) for cell in self._cells if regions]
+        return torch.stack([output.pooler_output, *cells], dim=1)
+
+
+class SiglipTexts(Tower):
+    """Takes word vectors, so the table of them, which is half of the checkpoint, is never loaded."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        super().__init__()
+        with torch.device("meta"):
+            model = SiglipTextModel(SiglipTextConfig(**checkpoint.configs["text"]))
+        del model.embeddings.token_embedding, model.embeddings.position_ids
+        self.text_model = _filled(model, checkpoint, "text_model")
+
+    def forward(self, inputs: Tensor, regions: bool = False) -> Tensor:
+        """Encode a batch."""
+        model = self.text_model
+        tokens = model.encoder(inputs + model.embeddings.position_embedding.weight).last_hidden_state
+        return torch.as_tensor(model.head(model.final_layer_norm(tokens[:, -1:])))

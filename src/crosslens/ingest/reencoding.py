@@ -1,0 +1,125 @@
+"""Gives more vectors to what is indexed already: regions, or those of a tuned encoder. It resumes where it stopped."""
+
+import json
+import logging
+import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from crosslens.encoders.base import Encoder, Pixels
+from crosslens.errors import ImageError
+from crosslens.images.decode import decode
+from crosslens.index.mirror import latest_revision
+from crosslens.ingest.streaming import batched
+from crosslens.ingest.workers import TEXTS_PER_IMAGE, Workers, encode_texts
+from crosslens.progress import Progress
+from crosslens.records import Floats, Integers
+from crosslens.sources.places import image_at
+from crosslens.store.database import Database
+from crosslens.store.vectors import Kind, Vectors
+
+log = logging.getLogger(__name__)
+
+_TRIAL = 16
+Job = tuple[bytes, bytes, str]
+"""An item's pixel hash, path and stamp."""
+
+
+def pixels_of(encoder: Encoder, path: bytes, stamp: str) -> Pixels:
+    """Read an item's image again. Raises `OSError` or `ImageError`."""
+    return encoder.preprocess(decode(image_at(os.fsdecode(path), stamp), at_least=encoder.resolution).image)
+
+
+def _encode(regions: bool, encoder: Encoder, jobs: list[Job]) -> list[tuple[bytes, Floats | None]]:
+    pixels = {}
+    for digest, path, stamp in jobs:
+        with suppress(OSError, ImageError):
+            pixels[digest] = pixels_of(encoder, path, stamp)
+    views = (
+        dict(zip(pixels, encoder.encode_views(list(pixels.values()), regions=regions), strict=True)) if pixels else {}
+    )
+    return [(digest, views.get(digest)) for digest, *_ in jobs]
+
+
+@dataclass(frozen=True)
+class Reencoder:
+    """`vectors` and the workers' encoder belong together."""
+
+    database: Database
+    vectors: Vectors
+    workers: Workers
+    progress: Progress
+
+    def fill_in_regions(self) -> None:
+        """Encode every item that lacks regions again, having said how long that takes."""
+        if not len(keys := self._lacking("items", "regions", 0)):
+            return
+        trial, encoder = list(self._rows("items", keys[:_TRIAL])), self.workers.encoder()
+        _encode(True, encoder, trial[:1])
+        start = time.monotonic()
+        list(self.workers.run(partial(_encode, True), trial, len(trial), int))
+        minutes = max((time.monotonic() - start) / len(trial) * len(keys) / 60, 1)
+        log.info(
+            "Encoding the regions of %s images takes about %.0f min. If it is stopped, it resumes.",
+            f"{len(keys):,}",
+            minutes,
+        )
+        self._images(keys, regions=True)
+
+    def catch_up(self) -> int:
+        """Encode what a tuned encoder has not seen yet. Return the number of images that could not be read."""
+        database, vectors, mark = self.database, self.vectors, f"caught up {self.vectors.tag}"
+        since, (now, _) = database.setting(mark) or 0, latest_revision(database)
+        if since == now:
+            return 0
+        unread = 0
+        if vectors.tuning.image and len(keys := self._lacking("items", "image", since)):
+            unread = self._images(keys, regions=bool(vectors.width("regions")))
+        if vectors.tuning.text and len(keys := self._lacking("captions", "text", since)):
+            self._captions(keys)
+            # Another process may have cached these rows while they had no vectors.
+            sql = (
+                "INSERT INTO changes (kind, key) SELECT DISTINCT kind, key FROM changes WHERE revision > ? AND kind = ?"
+            )
+            database.execute(sql, since, "captions")
+        if not unread:
+            database.set_setting(mark, now)
+        return unread
+
+    def _lacking(self, table: str, kind: Kind, since: int) -> Integers:
+        digest, wanted = ("pixel_hash", "present AND file_hash NOT NULL") if table == "items" else ("hash", "encoded")
+        sql = f"""
+            SELECT min(key) AS n FROM {table} WHERE {wanted}
+            AND key IN (SELECT key FROM changes WHERE revision > ? AND kind = ?)
+            AND NOT EXISTS (SELECT 1 FROM vectors WHERE vectors.hash = {table}.{digest} AND kind = ? AND encoder = ?)
+            GROUP BY +{digest} ORDER BY n"""
+        return self.database.integers(sql, since, table, kind, self.vectors.tag_of(kind))
+
+    def _rows(self, table: str, keys: Integers) -> Iterator[Any]:
+        columns = "pixel_hash, path, stamp" if table == "items" else "hash, text"
+        sql = f"SELECT {columns} FROM {table} WHERE key IN (SELECT value FROM json_each(?))"
+        for page in batched(keys.tolist(), 1024):
+            yield from self.database.execute(sql, json.dumps(page)).fetchall()
+
+    def _images(self, keys: Integers, *, regions: bool) -> int:
+        unread = 0
+        with self.progress("Encoding regions" if regions else "Encoding images again", len(keys)) as advance:
+            for results in self.workers.run(partial(_encode, regions), self._rows("items", keys), len(keys), advance):
+                done = [(digest, views) for digest, views in results if views is not None]
+                unread += len(results) - len(done)
+                with self.database.transaction():
+                    self.vectors.add_views(done)
+                    sql = "INSERT INTO changes (kind, key) SELECT 'items', key FROM items WHERE pixel_hash = ?"
+                    self.database.execute_many(sql, ((digest,) for digest, _ in done))
+        return unread
+
+    def _captions(self, keys: Integers) -> None:
+        with self.progress("Encoding captions again", len(keys)) as advance:
+            jobs = self._rows("captions", keys)
+            for encoded in self.workers.run(encode_texts, jobs, len(keys), advance, per_image=TEXTS_PER_IMAGE):
+                with self.database.transaction():
+                    self.vectors.add("text", encoded)

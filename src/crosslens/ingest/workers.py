@@ -1,0 +1,38 @@
+"""Who decodes and encodes: threads on this machine, unless `cluster.py` stands in."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+from crosslens.encoders.base import Encoder
+from crosslens.encoders.devices import on_device
+from crosslens.ingest.streaming import Job, Result, in_commits
+from crosslens.progress import Advance
+from crosslens.records import Floats
+
+Task = Callable[[Encoder, list[Job]], list[Result]]
+TEXTS_PER_IMAGE = 4
+"""How many texts cost about as much as one image."""
+
+
+@dataclass(frozen=True)
+class Workers:
+    """The encoder is loaded only when there is something to encode."""
+
+    encoder: Callable[[], Encoder]
+    device: str = "auto"
+    see_the_store: ClassVar = True
+
+    def run(
+        self, task: Task[Job, Result], jobs: Iterable[Job], count: int, advance: Advance, *, per_image: int = 1
+    ) -> Iterator[list[Result]]:
+        """Yield the results of `count` jobs in order, a commit's worth at a time."""
+        encoder = on_device(self.encoder(), self.device, count // per_image)
+        return in_commits(partial(task, encoder), jobs, encoder.batch_size * per_image, advance)
+
+
+def encode_texts(encoder: Encoder, jobs: list[tuple[bytes, str]]) -> list[tuple[bytes, Floats]]:
+    """Pair each text's hash with its vector."""
+    digests, texts = zip(*jobs, strict=True)
+    return list(zip(digests, encoder.encode_texts(texts), strict=True))

@@ -1,0 +1,76 @@
+"""An encoder's last blocks, running on activations that were computed once and kept on disk."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from crosslens.encoders.pytorch.tower import Cut, Tower
+from crosslens.errors import ModelError
+from crosslens.files import replacing
+from crosslens.ingest.streaming import ahead
+from crosslens.progress import Progress
+from crosslens.records import Floats
+from crosslens.training.layers import unit
+from crosslens.training.loop import device, half_precision
+
+_BATCH, _LARGEST = 16, float(np.finfo(np.float16).max)
+Inputs = Callable[[list[int]], NDArray[Any]]
+"""Gives the tower's inputs for some rows, all of one shape."""
+
+
+class LastBlocks:
+    """Row i is the i-th image or text. Each is 300 kB on disk for the default encoder's images."""
+
+    def __init__(self, tower: Tower, blocks: int, inputs: Inputs, count: int, file: Path, progress: Progress) -> None:
+        self._cut, self._inputs, self._count = Cut(tower.to(device()), blocks), inputs, count
+        self._example = torch.tensor(inputs([0]), device=device())
+        with torch.no_grad(), half_precision():
+            first = self._below(self._example)
+            if not (self._above(first, self._example) * unit(tower(self._example)[:, 0].float())).sum() > 0.99:
+                raise ModelError("This encoder cannot be cut between its blocks. Use --finetune all.")
+        if not file.exists() or file.stat().st_size != count * first.nbytes:
+            self._store(file, progress)
+        self._activations = np.memmap(file, first.cpu().numpy().dtype, "r", shape=(count, *first.shape[1:]))
+        self.parameters = {name: one.requires_grad_() for name, one in tower.last_parameters(blocks).items()}
+
+    def _below(self, inputs: Tensor) -> Tensor:
+        activations = self._cut.below(inputs)
+        return activations.clamp(-_LARGEST, _LARGEST).half() if activations.is_floating_point() else activations
+
+    def _above(self, activations: Tensor, inputs: Tensor) -> Tensor:
+        return unit(
+            self._cut.above(activations.float() if activations.is_floating_point() else activations, inputs).float()
+        )
+
+    def _store(self, file: Path, progress: Progress) -> None:
+        with (
+            progress("Encoding up to the trained blocks", self._count) as advance,
+            replacing(file) as draft,
+            draft.open("wb") as out,
+        ):
+            for batch in map(partial(torch.tensor, device=device()), ahead(self._inputs, range(self._count), _BATCH)):
+                with half_precision():
+                    out.write(self._below(batch).cpu().numpy().tobytes())
+                advance(len(batch))
+
+    def __getitem__(self, rows: Tensor) -> Tensor:
+        """Return unit vectors, with gradients."""
+        chosen, are_tokens = rows.tolist(), self._example.ndim == 2
+        inputs = (
+            torch.tensor(self._inputs(chosen), device=device())
+            if are_tokens
+            else self._example.expand(len(rows), *self._example.shape[1:])
+        )
+        return self._above(torch.tensor(self._activations[chosen], device=device()), inputs)
+
+    @torch.no_grad()
+    def vectors(self, rows: NDArray[np.integer[Any]]) -> Floats:
+        """Return unit vectors for any number of rows."""
+        with half_precision():
+            return torch.cat([self[batch] for batch in torch.tensor(rows).split(2 * _BATCH)]).cpu().numpy()

@@ -1,0 +1,237 @@
+"""Indexing on real Ray clusters and from a real S3-compatible server, all on loopback."""
+
+import io
+import json
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import tarfile
+import tempfile
+import time
+from contextlib import suppress
+
+import numpy as np
+import psutil
+import pytest
+from fastapi.testclient import TestClient
+
+from crosslens import Collection
+from crosslens.errors import SourceError
+from crosslens.ingest.cluster import quiet_home
+from crosslens.server.app import create_app
+from crosslens.sources.places import is_shard, s3
+from tests.conftest import ROOT, by_id, ids, start, wait_until
+from tests.fakes import paint, picture
+from tests.worlds import labelled_folder
+
+
+@pytest.fixture(scope="module", autouse=True)
+def loopback_only(tmp_path_factory):
+    attempts = tmp_path_factory.mktemp("guard") / "attempts"
+    settings = {
+        "PYTHONPATH": os.pathsep.join([str(ROOT / "tests" / "loopback"), str(ROOT)]),
+        "OUTSIDE_ATTEMPTS": str(attempts),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "off",  # or a cluster reports once that its statistics are off
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(),
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_ACCESS_KEY_ID": "test-user",
+        "AWS_SECRET_ACCESS_KEY": "test-password",
+        "AWS_REGION": "us-east-1",
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{free_port()}",
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in settings.items():
+            patch.setenv(name, value)
+        yield
+    assert not attempts.exists(), attempts.read_text()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def answers(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@pytest.fixture(scope="module")
+def bucket(loopback_only, tmp_path_factory):
+    if not shutil.which("minio"):
+        pytest.skip("MinIO is not installed")
+    from pyarrow.fs import S3FileSystem
+
+    endpoint, folder = os.environ["AWS_ENDPOINT_URL"], tmp_path_factory.mktemp("minio")
+    settings = {"MINIO_ROOT_USER": "test-user", "MINIO_ROOT_PASSWORD": "test-password", "HOME": str(folder)}
+    settings |= dict.fromkeys(("MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"), "off")
+    command = ["minio", "server", "--quiet", "--address", endpoint.removeprefix("http://"), folder / "data"]
+    with subprocess.Popen(command, env=os.environ | settings, stdout=subprocess.DEVNULL) as server:
+        try:
+            wait_until(lambda: answers(int(endpoint.rpartition(":")[2])))
+            s3.cache_clear()
+            maker = S3FileSystem(endpoint_override=endpoint, region="us-east-1", allow_bucket_creation=True)
+
+            def made():
+                with suppress(OSError):
+                    return maker.create_dir("photos") is None
+
+            wait_until(made)
+            yield "s3://photos"
+        finally:
+            server.kill()
+            s3.cache_clear()
+
+
+def upload(folder, address):
+    for path in (path for path in folder.rglob("*") if path.is_file()):
+        with s3().open_output_stream(f"{address[5:]}/{path.relative_to(folder)}") as stream:
+            stream.write(path.read_bytes())
+    return address
+
+
+@pytest.fixture(scope="module")
+def cluster(loopback_only):
+    """The address of a two-node cluster, and the process whose descendants it is."""
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # on any system, this keeps Ray to loopback
+        environment = os.environ | {"HOME": quiet_home(folder), "FAKE_ENCODER_DELAY": "0.15"}
+        command, pipes = (
+            [sys.executable, "-m", "tests.two_nodes", folder],
+            dict.fromkeys(("stdin", "stdout"), subprocess.PIPE),
+        )
+        with psutil.Popen(command, env=environment, text=True, **pipes) as nodes:
+            yield nodes.stdout.readline().strip(), nodes
+            nodes.communicate(timeout=60)
+
+
+def write_shard(path, samples):
+    path.parent.mkdir(exist_ok=True)
+    with tarfile.open(path, "w") as shard:
+        for name, content in samples.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            shard.addfile(member, io.BytesIO(content))
+    return path
+
+
+def png(colour, seed=0):
+    picture(colour, seed=seed).save(buffer := io.BytesIO(), "PNG")
+    return buffer.getvalue()
+
+
+def contents(collection):
+    items = list(collection.items())
+    snapshot = collection.searchers().snapshot()
+    rows = [(item.key, item.id, item.captions, item.labels, item.fields) for item in items]
+    return rows, snapshot.images.vectors.tolist(), snapshot.captions.vectors.tolist(), len(collection.status().skipped)
+
+
+def finished(process):
+    output, errors = process.communicate(timeout=240)
+    assert process.returncode == 0, errors
+    return json.loads(output)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    {
+        "00012.tar": 1,
+        "train-0003.tar": 1,
+        "x_00001-of-00128.tar": 1,
+        "backup.tar": 0,
+        "photos-2019.tar": 0,
+        "20190412.tar": 0,
+    }.items(),
+)
+def test_only_numbered_tar_files_in_a_folder_are_shards(name, expected):
+    assert is_shard(name) == expected
+
+
+def test_a_shard_gives_images_words_and_previews(collection, tmp_path):
+    samples = {"a.png": png("red"), "a.txt": b"a tomato", "a.cls": b"7", "b.png": png("blue"), "c.png": png("red")}
+    shard = write_shard(tmp_path / "set" / "00000.tar", samples | {"c.json": b'{"caption": "a twin", "year": 2020}'})
+    collection.index(shard.parent)
+    items = by_id(collection)
+    assert [(item.captions, item.labels) for item in items.values()] == [
+        (["a tomato"], ["7"]),
+        ([], []),
+        (["a twin"], []),
+    ]
+    assert ids(collection.search("red", where="year=2020")) == ["00000.tar/c.png"]
+    with TestClient(create_app(collection), base_url="http://127.0.0.1") as client:
+        assert client.get(f"/api/items/{items['00000.tar/b.png'].key}/original").content == png("blue")
+    assert collection.index(shard.parent).unchanged == 3
+    shard.write_bytes(shard.read_bytes()[:1024])
+    assert "not a whole" in collection.index(paint(shard.parent / "loose.png", "green").parent).skipped[0].reason
+    assert {"00000.tar/b.png", "00000.tar/c.png"} < set(by_id(collection))
+
+
+def test_a_bucket_gives_what_its_folder_does(collection, bucket, tmp_path):
+    folder = labelled_folder(tmp_path / "set", 12)
+    paint(folder / "more" / "x.png", "red", seed=99).with_suffix(".txt").write_text("a sidecar")
+    shutil.copy(folder / "more" / "x.png", folder / "more" / "twin.png")
+    write_shard(folder / "shards" / "00000.tar", {"a.png": png("blue", 98), "a.txt": b"in a shard"})
+    (local := Collection(tmp_path / "local")).index(folder)
+    collection.index(address := upload(folder, f"{bucket}/same"))
+
+    def words(one):
+        return {item.id: (item.captions, item.labels) for item in one.items()}
+
+    assert words(collection) == words(local)
+    assert collection.search("a sidecar")[0].path == f"{address}/more/x.png"
+    s3().delete_file("photos/same/more/twin.png")
+    report = collection.index(f"{address}/")
+    assert (report.removed, report.unchanged, report.encoded) == (1, 14, 0)
+    with pytest.raises(SourceError, match="nothing there"):
+        collection.index(f"{bucket}/absent")
+    (tmp_path / "table.csv").write_text("id,image\nseven,7.png\n")
+    (other := Collection(tmp_path / "other")).index(tmp_path / "table.csv", images=address)
+    assert other.item("seven").path == f"{address}/7.png"
+
+
+def test_a_local_cluster_equals_a_local_run_and_listens_on_loopback(collection, tmp_path):
+    folder = labelled_folder(tmp_path / "set", 100)
+    (folder / "broken.png").write_bytes(b"no image")
+    (local := Collection(tmp_path / "local")).index(folder)
+    driver, listeners = start("index", folder, "--ray", "local", "--json"), set()
+    while driver.poll() is None:
+        with suppress(psutil.Error):
+            for child in psutil.Process(driver.pid).children(recursive=True):
+                listeners |= {one.laddr.ip for one in child.net_connections() if one.status == "LISTEN"}
+        time.sleep(0.5)
+    assert finished(driver)["encoded"] == 100
+    assert contents(collection) == contents(local)
+    assert listeners
+    assert listeners <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+
+
+def test_killing_a_worker_and_then_the_driver_loses_nothing(collection, cluster, bucket, tmp_path):
+    (address, nodes), total = cluster, 1200
+    for number in range(3):
+        samples = {f"{seed}.png": png("green", seed) for seed in range(number, total, 3)}
+        write_shard(tmp_path / "set" / f"{number:05}.tar", samples)
+    source = upload(tmp_path / "set", f"{bucket}/shards")
+    (local := Collection(tmp_path / "local")).index(tmp_path / "set")
+
+    def actors():
+        return [child for child in nodes.children(recursive=True) if "_Actor" in " ".join(child.cmdline())]
+
+    driver = start("index", source, "--ray", address, "--json")
+    wait_until(lambda: collection.status().items >= 64 and len(actors()) == 2, 120)
+    assert len({actor.ppid() for actor in actors()}) == 2  # one on each node
+    actors()[0].kill()
+    at_the_kill = collection.status().items
+    wait_until(lambda: collection.status().items > at_the_kill + 250, 120)
+    driver.kill()
+    driver.wait()
+    committed = collection.status().items
+    assert committed < total
+    assert finished(start("index", source, "--ray", address, "--json"))["encoded"] == total - committed
+    assert contents(collection) == contents(local)
+    assert np.count_nonzero(collection.searchers().snapshot().present) == total
