@@ -8,7 +8,6 @@ import shutil
 import socket
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 from contextlib import suppress
@@ -22,10 +21,11 @@ from crosslens import Collection
 from crosslens.errors import SourceError
 from crosslens.ingest.cluster import quiet_home
 from crosslens.server.app import create_app
-from crosslens.sources.places import is_shard, s3
+from crosslens.sources.names import role_of
+from crosslens.sources.places import s3
 from tests.conftest import ROOT, by_id, ids, start, wait_until
 from tests.fakes import paint, picture
-from tests.worlds import labelled_folder
+from tests.worlds import labelled_folder, shard_of
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -112,11 +112,7 @@ def cluster(loopback_only):
 
 def write_shard(path, samples):
     path.parent.mkdir(exist_ok=True)
-    with tarfile.open(path, "w") as shard:
-        for name, content in samples.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(content)
-            shard.addfile(member, io.BytesIO(content))
+    path.write_bytes(shard_of(samples))
     return path
 
 
@@ -150,7 +146,7 @@ def finished(process):
     }.items(),
 )
 def test_only_numbered_tar_files_in_a_folder_are_shards(name, expected):
-    assert is_shard(name) == expected
+    assert (role_of(name) == "shard") == expected
 
 
 def test_a_shard_gives_images_words_and_previews(collection, tmp_path):

@@ -201,7 +201,7 @@ def test_a_sentence_cnn_trains_with_the_method(tiny, indexed_pair, tmp_path):
     assert [bool(name) for name in collection.models.manifests()[-1].tuning] == [False, True]
     tuned = collection.searchers().get().encoder.load()
     assert tuned.encode_texts(["RED", TEXTS[2]])[0] == pytest.approx(tuned.encode_texts(["red"])[0], abs=1e-5)
-    assert {hit.labels[0] for hit in collection.search("white thing", mode="visual")} == {"plain"}
+    assert {hit.labels[0] for hit in collection.search("white thing 1000", mode="visual")} == {"plain"}
 
 
 def test_a_recipe_runs_its_papers_protocol(tiny, indexed_pair):
@@ -211,8 +211,8 @@ def test_a_recipe_runs_its_papers_protocol(tiny, indexed_pair):
     command = [sys.executable, "-m", "crosslens", "benchmark", indexed_pair / "photos", "--recipe", "qdcmh", *options]
     found = subprocess.run([*map(str, command), "--json"], capture_output=True, text=True)
     assert found.returncode == 0, found.stderr
-    (run,) = json.loads(found.stdout)["runs"]
-    assert (run["settings"]["finetune"], run["settings"]["bits"]) == (999, 16)
+    (settings,) = json.loads(found.stdout)["methods"]["qdcmh"]["settings"]
+    assert (settings["finetune"], settings["bits"]) == (999, 16)
 
 
 @torch.no_grad()

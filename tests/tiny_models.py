@@ -27,7 +27,7 @@ def _tokenizer():
 
 def resnet(folder):
     torch.manual_seed(0)
-    config = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[16, 32], depths=[1, 2])
+    config = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[16, 40], depths=[1, 2])
     return _save(
         folder, transformers.ResNetModel(config), transformers.ConvNextImageProcessorPil(size={"shortest_edge": 32})
     )

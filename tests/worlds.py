@@ -1,6 +1,8 @@
 """Small collections in which there is something to learn."""
 
+import io
 import json
+import tarfile
 
 import numpy as np
 
@@ -37,3 +39,13 @@ def click_log(path, count=150, *, useful=True):
             )
     path.write_text("\n".join(lines))
     return path
+
+
+def shard_of(samples):
+    """The bytes of a tar file."""
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as shard:
+        for name, content in samples.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            shard.addfile(member, io.BytesIO(content))
+    return buffer.getvalue()

@@ -5,7 +5,7 @@ import shutil
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property, partial
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +34,7 @@ from crosslens.sources.places import may_exist, resolved
 from crosslens.training import lessons
 from crosslens.training.course import Course
 from crosslens.training.export import exported
-from crosslens.training.finetuning import Tuner
+from crosslens.training.finetuning import Tuner, has_text_cnn, teacher
 from crosslens.training.methods import check_settings, recipe, wants_codes
 from crosslens.training.selection import Contest
 from crosslens.training.settings import Finetuning
@@ -145,8 +145,8 @@ class Benchmark:
     def _encoder(self) -> Callable[[], Encoder]:
         if not holds_features(Path(self.source)):
             return self._collection.searchers().encoder
-        spec = choose_spec(None, self.index_options.get("encoder"), self.index_options.get("preset"))
-        return partial(EncoderSlot(self.workspace, self.progress).load, spec)
+        slot, options = EncoderSlot(self.workspace, self.progress), self.index_options
+        return cache(lambda: slot.load(choose_spec(None, options.get("encoder"), options.get("preset"))))
 
     def _split(self, seed: int) -> Dataset:
         data = self._data
@@ -175,7 +175,11 @@ class Benchmark:
             lesson = lessons.from_pairs(data, source, FreeTextCheck(data, None, standard), gallery=gallery)
             pipeline, run = _trained(Contest(lesson, seed, self.progress, self._store_regions), name, settings, point)
             if data is not frozen:
-                run = replace(run, seconds=time.perf_counter() - start, settings=run.settings | asdict(plan))
+                run = replace(
+                    run,
+                    seconds=time.perf_counter() - start,
+                    settings=run.settings | asdict(plan) | {"tuned_under": teacher(name, source)},
+                )
             test = task(data, "test", relevance, gallery=gallery)
             results = test.run(pipeline, self._measures(STANDARD))
             pictures = _pictures(test, pipeline, results) if seed == 0 and relevance == "label" else {}
@@ -186,8 +190,7 @@ class Benchmark:
         self, data: Dataset, plan: Finetuning, name: str, settings: dict[str, Any], source: str, seed: int
     ) -> Dataset:
         """Return the data as the encoder sees it after training with a method, if it is to train."""
-        has_text_cnn = not data.aligned and data.caption_texts is not None and self._encoder().untrained_text
-        if not plan.finetune and not has_text_cnn:
+        if not plan.finetune and not has_text_cnn(data, self._encoder):
             return data
         if not data.pixels and data.caption_texts is None:
             raise ModelError("Ready features cannot be fine-tuned. Give the images, or pass --finetune 0.")
@@ -200,14 +203,17 @@ class Benchmark:
     def _on_clicks(self, variants: list[Variant], seed: int) -> list[Run]:
         assert self.qrels
         searchers = self._collection.searchers()
+        if has_text_cnn(self._data, self._encoder):
+            raise ModelError("A benchmark of clicks cannot train a sentence CNN. Use `train` and `evaluate`.")
         test = judged_task(
             self._collection.database(), self.queries, self.qrels, judged_only=self.judged_only, mode=None
         )
         contest, runs = Course(searchers, "auto", "clicks", False, seed, self.progress).contest(UNTUNED), []
         for name, given, point in variants:
             pipeline, run = _trained(contest, name, Finetuning.taken_from(given)[1], point, export=True)
+            asked = test if pipeline.projects or searchers.spec().aligned else replace(test, mode="keyword")
             searcher = searchers.over(Model(Manifest(name=name), pipeline), HONEST_COLUMNS)
-            runs.append(replace(run, scores={"text_to_image": test.run(searcher, self._measures(MEASURES))}))
+            runs.append(replace(run, scores={"text_to_image": asked.run(searcher, self._measures(MEASURES))}))
         return runs
 
 

@@ -116,8 +116,11 @@ class Collection:
             known = source_at(database, location)
             known.options = replace(known.options, **options)
             load = partial(self._slot.load, spec)
-            workers = Cluster(load, device, ray) if ray else Workers(load, device)
-            report = Indexer(database, spec, workers, self.progress, self._refresh).run(known)
+            workers = Cluster(load, device, address=ray) if ray else Workers(load, device)
+            # Searches leave the new images to these workers, which give them to a tuned encoder at the end.
+            with (searchers := self.searchers()).reencoding():
+                report = Indexer(database, spec, workers, self.progress, self._refresh).run(known)
+                searchers.catch_up(self.models.manifest(self.models.active).tuning, workers, retry=True)
             self._refresh()
             return report
 
@@ -183,7 +186,8 @@ class Collection:
             vectors = Vectors(database, spec) if (spec := stored_encoder(database)) else None
             with database.transaction():
                 count = forget_source(database, vectors, found[0])
-            shutil.rmtree(self.thumbnails, ignore_errors=True)
+            for cached in (self.thumbnails, self.path / "cache" / "shards"):
+                shutil.rmtree(cached, ignore_errors=True)
             if vectors and not self.has_images():
                 shutil.rmtree(self.path / "cache" / vectors.tag, ignore_errors=True)
             self._refresh()
@@ -342,7 +346,7 @@ class Collection:
             raise QueryError(f"Exports are Parquet files. End the name {path.name} with .parquet.")
         if any(source.location == str(path) for source in read_sources(self.database())):
             raise QueryError(f"{path} is a source of this collection. Export to another name.")
-        return write_parquet(self.searchers().get(model), path)
+        return write_parquet(self.searchers().snapshot(), self.searchers().get(model), path)
 
     def database(self, *, create: bool = False) -> Database:
         """Return the store."""

@@ -4,7 +4,7 @@ import importlib.util
 
 UNALIGNED = (
     "These images and texts come from two encoders, and share no space until a model is trained. "
-    "Run `crosslens train`; until then, use --mode keyword."
+    "Run `crosslens train`; until then, `search --mode keyword` works."
 )
 
 

@@ -10,17 +10,18 @@ import pyarrow.parquet
 
 from crosslens.files import replacing
 from crosslens.index.codes import HammingIndex
+from crosslens.index.snapshot import Snapshot
 from crosslens.records import Item, printable
 from crosslens.search.searcher import Searcher
 from crosslens.store.items import item_pages
 
 
-def write_parquet(searcher: Searcher, target: Path) -> int:
+def write_parquet(snapshot: Snapshot, searcher: Searcher, target: Path) -> int:
     """Write one row for each item, a page at a time, and return their number.
 
-    `vector` is the encoder's. A model adds `model_vector`, or `code` in the byte layout of FAISS's binary indexes.
+    `vector` is the untuned encoder's. A model adds `model_vector`, or `code` in the byte layout of FAISS's binary indexes.
     """
-    snapshot, pipeline, texts = searcher.snapshot, searcher.view.pipeline, pa.list_(pa.string())
+    pipeline, texts = searcher.view.pipeline, pa.list_(pa.string())
     columns = {
         "key": pa.int64(),
         "id": pa.string(),
@@ -35,7 +36,7 @@ def write_parquet(searcher: Searcher, target: Path) -> int:
     def page(items: list[Item]) -> pa.Table:
         keys, projected = np.array([item.key for item in items], np.int64), searcher.view.images
         arrays: dict[str, Any] = {"vector": snapshot.images.rows(keys)}
-        if pipeline.projects:
+        if pipeline.projects or any(searcher.model.manifest.tuning):
             arrays |= (
                 {"code": projected.packed(keys)}
                 if isinstance(projected, HammingIndex)
@@ -53,6 +54,10 @@ def write_parquet(searcher: Searcher, target: Path) -> int:
     count = 0
     with replacing(target) as draft, pyarrow.parquet.ParquetWriter(draft, page([]).schema) as writer:
         for items in item_pages(snapshot.database):
-            writer.write_table(table := page([item for item in items if item.key < len(snapshot.present)]))
+            writer.write_table(
+                table := page(
+                    [item for item in items if item.key < min(len(snapshot.present), len(searcher.snapshot.present))]
+                )
+            )
             count += len(table)
     return count

@@ -14,6 +14,7 @@ Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Value = str | int | float
 """A field's value. Dates are ISO 8601 text."""
+BAG_OF_WORDS = "bag-of-words"
 PAIR = "+"
 """Joins the names, and the revisions, of an image model and a text model."""
 
@@ -30,6 +31,11 @@ class EncoderSpec:
     def aligned(self) -> bool:
         """Whether images and texts share a space before any training."""
         return PAIR not in self.revision
+
+    @property
+    def counts_words(self) -> bool:
+        """Whether a text's vector is its bag of words."""
+        return self.name.endswith(PAIR + BAG_OF_WORDS)
 
     def __str__(self) -> str:
         return f"{self.name}@{self.revision}:{self.preset}"

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from crosslens import encoders
-from crosslens.encoders.base import SIDES, Encoder
+from crosslens.encoders.base import SIDES, Encoder, Side
 from crosslens.errors import EncoderError
 from crosslens.progress import Progress
 from crosslens.records import PAIR, UNTUNED, EncoderSpec, Tuning
@@ -52,12 +52,15 @@ class EncoderSlot:
             return self._tuned(held, tuning) if any(tuning) else held
 
     def _tune(self, encoder: Encoder, tuning: Tuning) -> Encoder:
-        files = {side: weights_file(self._collection, name) for side, name in zip(SIDES, tuning, strict=True) if name}
-        if lost := [path for path in files.values() if not path.exists()]:
+        if lost := [path for path in self.files(tuning).values() if not path.exists()]:
             raise EncoderError(
                 f"{lost[0]} is missing. Restore it from a backup, or run `crosslens models use zero-shot`."
             )
-        return encoder.tuned(files)
+        return encoder.tuned(self.files(tuning))
+
+    def files(self, tuning: Tuning) -> dict[Side, Path]:
+        """Return the weights of the tuned sides."""
+        return {side: weights_file(self._collection, name) for side, name in zip(SIDES, tuning, strict=True) if name}
 
 
 def _known(spec: EncoderSpec) -> bool:

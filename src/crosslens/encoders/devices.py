@@ -3,9 +3,10 @@
 import re
 import shutil
 import sys
+from contextlib import suppress
 
 from crosslens.encoders.base import Encoder
-from crosslens.errors import EncoderError, missing_extra
+from crosslens.errors import CrosslensError, EncoderError, missing_extra
 
 _WORTH_STARTING = 200  # inputs; the processor finishes fewer before PyTorch has loaded
 
@@ -20,7 +21,10 @@ def on_device(encoder: Encoder, device: str, count: int) -> Encoder:
 
     found = gpus()
     if device == "auto":
-        return TorchEncoder(encoder, found[0]) if found else encoder
+        with suppress(CrosslensError):  # an exported model's original files may be gone
+            if found:
+                return TorchEncoder(encoder, found[0]).loaded()
+        return encoder
     if device not in found:
         raise EncoderError(f"PyTorch finds no {device} device. Choose from {', '.join(['cpu', *found])}.")
     return TorchEncoder(encoder, device)

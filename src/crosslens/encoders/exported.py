@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from crosslens.encoders import hub
 from crosslens.encoders.base import Encoder, Pixels, Side, unit
 from crosslens.encoders.runtime import FLOAT32, ov, settings_for
+from crosslens.errors import EncoderError, missing_extra
 from crosslens.files import built_once, cache_folder
 from crosslens.progress import Progress
 from crosslens.records import PAIR, EncoderSpec, Floats
@@ -79,8 +80,14 @@ class Half:
             built_once(self.folder, self._export)
             try:
                 return self._read()
-            except Exception:  # a damaged file; the tokenizer's reader raises plain `Exception`
+            except Exception as error:  # the tokenizer's reader raises plain `Exception`
+                if missing_extra("train"):
+                    raise EncoderError(
+                        f"Cannot read {self.folder} ({error}). Restore it, or install the train extra."
+                    ) from error
+                fresh = built_once(self.folder.with_name(f"{self.folder.name}-new"), self._export)
                 shutil.rmtree(self.folder)
+                fresh.rename(self.folder)
                 return self._read()
 
     @property
@@ -122,7 +129,7 @@ class ExportedEncoder(Encoder):
         image, text = halves = half("image", *models[0]), half("text", *models[-1])
         own = halves[: len(models)]
         spec = EncoderSpec(PAIR.join(one.name for one in own), PAIR.join(one.revision for one in own))
-        return cls(spec, image, None if text.name == hub.BAG_OF_WORDS else text)
+        return cls(spec, image, None if spec.counts_words else text)
 
     @property
     def resolution(self) -> int:

@@ -9,10 +9,11 @@ from pathlib import Path
 
 from crosslens.errors import EncoderError
 from crosslens.files import cache_folder, replacing
+from crosslens.records import BAG_OF_WORDS
 
 DEFAULT_ENCODER = "google/siglip2-base-patch16-224"
 DEFAULT_REVISION = "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"
-BAG_OF_WORDS, TORCHVISION = "bag-of-words", "torchvision/"
+TORCHVISION = "torchvision/"
 _FILES = (
     "config.json",
     "preprocessor_config.json",

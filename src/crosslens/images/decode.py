@@ -46,15 +46,16 @@ class Picture:
     description: Description
 
 
-def decode(source: ImageLike, *, at_least: int) -> Picture:
+def decode(source: ImageLike, *, at_least: int, name: str = "") -> Picture:
     """Decode no more detail than sides of `at_least` pixels need. An animation gives its first frame.
 
+    Bytes are read as camera RAW only if `name` has such a suffix.
     Raises `OSError` if the file cannot be opened, and `ImageError` if it is not a sound image.
     """
     _set_up_pillow()
     if isinstance(source, Image.Image):
         return _picture(source.copy(), at_least)
-    is_raw = not isinstance(source, bytes) and os.path.splitext(source)[1].lower() in RAW_SUFFIXES
+    is_raw = os.path.splitext(name if isinstance(source, bytes) else source)[1].lower() in RAW_SUFFIXES
     with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
         if not file.read(1):
             raise ImageError("the file is empty")

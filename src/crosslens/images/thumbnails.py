@@ -1,6 +1,7 @@
 """Small JPEG copies with no metadata, so that they carry no GPS position."""
 
 import io
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,12 +11,12 @@ from crosslens.images.decode import decode
 SIZES = {"small": 400, "large": 1400}
 
 
-def thumbnail(source: str | bytes, size: str, cached: Path) -> bytes:
+def thumbnail(load: Callable[[], str | bytes], name: str, size: str, cached: Path) -> bytes:
     """Return a JPEG no taller than the named size, keeping it at `cached` if there is room."""
     with suppress(OSError):
         if (content := cached.read_bytes()).startswith(b"\xff\xd8") and content.endswith(b"\xff\xd9"):
             return content
-    image = decode(source, at_least=SIZES[size] * 2 // 3).image
+    image = decode(load(), at_least=SIZES[size] * 2 // 3, name=name).image
     image.thumbnail((3 * SIZES[size], SIZES[size]))
     image.info.clear()
     image.save(buffer := io.BytesIO(), "JPEG", quality=85)

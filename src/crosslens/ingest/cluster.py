@@ -4,6 +4,7 @@ import logging
 import os
 import pickle
 import secrets
+import site
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,8 +17,10 @@ from typing import Any, ClassVar
 from crosslens import encoders
 from crosslens.cores import THREADS
 from crosslens.encoders.base import Encoder
+from crosslens.encoders.choice import weights_file
 from crosslens.encoders.devices import on_device
 from crosslens.errors import EncoderError, require_extra
+from crosslens.files import cache_folder, replacing
 from crosslens.ingest.streaming import Job, Result, ahead, batched, gathered
 from crosslens.ingest.workers import Task, Workers
 from crosslens.progress import Advance
@@ -26,6 +29,19 @@ LOCAL = "local"
 _CPU_BLOCK, _GPU_BLOCK = 32, 2048  # images; a killed worker loses the blocks that it held
 _BLOCKS_PER_ROUND = 16_384  # bounds the driver's memory. Each round starts its own actors.
 _CORES_PER_GPU, _RETRIES = 16, 5
+_PASSED_ON = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_REGION")  # each node has its own credentials
+
+
+def _loaded(load: Callable[[], Encoder], weights: Any) -> Encoder:
+    """Load an encoder on a worker, writing any tuned weights to that machine's cache."""
+    import ray
+
+    files = {}
+    for side, (name, content) in ray.get(weights).items():
+        files[side] = weights_file(cache_folder(), name)
+        with replacing(files[side]) as draft:
+            draft.write_bytes(content)
+    return load().tuned(files) if files else load()
 
 
 class _Actor:
@@ -71,7 +87,9 @@ class Cluster(Workers):
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("GPU")]
         cores = int(min(_CORES_PER_GPU, *(node.get("CPU", 0) // node["GPU"] for node in nodes))) if gpus else 1
         environment = {THREADS: str(max(cores, 1))} | ({"HOME": str(Path.home())} if self.address == LOCAL else {})
+        environment |= {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
         load = partial(encoders.load_encoder, spec.name, spec.revision, spec.preset)
+        weights = ray.put({side: (path.parent.name, path.read_bytes()) for side, path in self.weights.items()})
         blocks = batched(jobs, (_GPU_BLOCK if gpus else _CPU_BLOCK) * per_image)
         while rows := [
             {"block": pickle.dumps(block)} for block in islice(blocks, _BLOCKS_PER_ROUND // (64 if gpus else 1))
@@ -79,7 +97,13 @@ class Cluster(Workers):
             size = min(gpus or cpus, len(rows))
             results = ray.data.from_items(rows, override_num_blocks=len(rows)).map(
                 _Actor,
-                fn_constructor_args=(load, task, per_image, "cuda" if gpus else "cpu", environment),
+                fn_constructor_args=(
+                    partial(_loaded, load, weights),
+                    task,
+                    per_image,
+                    ("auto" if self.device == "auto" else "cuda") if gpus else "cpu",
+                    environment,
+                ),
                 compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=size, max_size=size),
                 num_cpus=cores,
                 num_gpus=min(gpus, 1),
@@ -111,7 +135,8 @@ def connected(address: str) -> Iterator[None]:
             quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
             if address == LOCAL:
                 stack.enter_context(_environment(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex()))
-                with _environment(HOME=quiet_home(stack.enter_context(tempfile.TemporaryDirectory()))):
+                home = quiet_home(stack.enter_context(tempfile.TemporaryDirectory()))
+                with _environment(HOME=home, PYTHONUSERBASE=site.getuserbase()):
                     ray.init(LOCAL, include_dashboard=False, object_store_memory=1 << 29, **quiet)
             else:
                 try:

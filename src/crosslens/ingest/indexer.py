@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from crosslens.encoders.base import Encoder
-from crosslens.errors import EncoderError, SourceError
-from crosslens.ingest.reading import FileReader, Reading, file_hash
+from crosslens.errors import EncoderError, MissingExtraError, SourceError
+from crosslens.ingest.reading import FileReader, Reading
 from crosslens.ingest.ready import VectorReader
 from crosslens.ingest.scan import Scan
 from crosslens.ingest.streaming import COMMIT_ROWS, in_commits
@@ -17,7 +17,7 @@ from crosslens.ingest.writing import Writer
 from crosslens.progress import Advance, Progress
 from crosslens.records import EncoderSpec, Skipped, printable
 from crosslens.sources import list_source
-from crosslens.sources.places import image_at
+from crosslens.sources.places import file_hash, image_at
 from crosslens.sources.vectors import Shards, holds_vectors
 from crosslens.store.database import Database
 from crosslens.store.sources import Source, save_source
@@ -93,7 +93,7 @@ class Indexer:
         )
 
     def _scan(self, source: Source) -> Scan:
-        found = list_source(source.location, source.options, avoid=str(self.database.folder), mounts=source.mounts)
+        found = list_source(source.location, source.options, collection=self.database.folder, mounts=source.mounts)
         with self.progress("Listing", None) as advance:
             scan = Scan(self.database, found, advance)
         if scan.file_count:
@@ -120,14 +120,13 @@ class Indexer:
 
     def _encoder_for(self, shards: Shards) -> Encoder | None:
         """Check ready vectors against the encoder that is said to have made them, if it can be loaded."""
+        width, encoder = Vectors(self.database, self.spec).width("image"), None
         try:
-            encoder = self.workers.encoder()
-        except EncoderError as error:
+            if not (loaded := self.workers.encoder()).spec.aligned:
+                raise SourceError("Ready vectors must come from one model for images and texts, not from a pair.")
+            width, encoder = width or loaded.encode_texts([""]).shape[1], loaded
+        except (EncoderError, MissingExtraError) as error:
             log.warning("This collection will answer vector queries only, as its encoder cannot be loaded: %s", error)
-            encoder = None
-        width = Vectors(self.database, self.spec).width("image") or (
-            encoder and encoder.spec.aligned and encoder.encode_texts([""]).shape[1]
-        )
         if width and width != shards.width:
             raise SourceError(
                 f"These vectors have {shards.width} numbers and {self.spec.name}'s have {width}. Check --encoder."

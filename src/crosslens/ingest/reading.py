@@ -1,7 +1,5 @@
 """Turns changed files into what the store needs, doing no work that was done before."""
 
-import hashlib
-import io
 import json
 import os
 from collections.abc import Sequence
@@ -12,7 +10,7 @@ from crosslens.errors import ImageError, SourceError
 from crosslens.images.decode import decode
 from crosslens.ingest.scan import Change, Content
 from crosslens.records import Description, Floats, Skipped, Unreachable
-from crosslens.sources.places import image_at
+from crosslens.sources.places import file_hash, image_at
 from crosslens.sources.sidecars import read_sidecar
 from crosslens.store.database import Database
 from crosslens.store.vectors import Vectors, content_hash
@@ -28,12 +26,6 @@ class Reading:
     caption_vector: tuple[bytes, Floats] | None = None
     sidecar_words: str | None = None
     problems: list[Skipped] = field(default_factory=list)
-
-
-def file_hash(image: str | bytes) -> bytes:
-    """Name the bytes of what `image_at` gives."""
-    with io.BytesIO(image) if isinstance(image, bytes) else open(image, "rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()[:16]
 
 
 @dataclass(frozen=True)
@@ -56,9 +48,7 @@ class FileReader:
     def _read(self, encoder: Encoder, reading: Reading) -> Pixels | None:
         change, path = reading.change, os.fsdecode(reading.change.path)
         try:
-            reading.content, pixels = (
-                (change.known, None) if change.known else self._content(encoder, image_at(path, change.stamp))
-            )
+            reading.content, pixels = self._content(encoder, change)
         except OSError as error:
             reading.problems.append(Unreachable(path, f"cannot be read: {error.strerror}"))
             return None
@@ -69,11 +59,16 @@ class FileReader:
             self._read_sidecars(reading, change.sidecars)
         return pixels
 
-    def _content(self, encoder: Encoder, image: str | bytes) -> tuple[Content, Pixels | None]:
+    def _content(self, encoder: Encoder, change: Change) -> tuple[Content, Pixels | None]:
+        if change.stored and change.stamp == change.stored_stamp:
+            return change.stored, None
+        image = image_at(path := os.fsdecode(change.path), change.stamp)
         digest, sql = file_hash(image), f"SELECT {', '.join(Content._fields)} FROM items WHERE file_hash = ?"
+        if change.stored and digest == change.stored.file_hash:
+            return change.stored, None
         if self.store and (known := self.store[0].execute(sql, digest).fetchone()):
             return Content(*known), None
-        picture = decode(image, at_least=encoder.resolution)
+        picture = decode(image, at_least=encoder.resolution, name=path)
         pixels = encoder.preprocess(picture.image)
         content = Content(
             digest, content_hash(pixels.tobytes()), picture.width, picture.height, picture.description.dumps()

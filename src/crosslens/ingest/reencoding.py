@@ -18,27 +18,32 @@ from crosslens.ingest.streaming import batched
 from crosslens.ingest.workers import TEXTS_PER_IMAGE, Workers, encode_texts
 from crosslens.progress import Progress
 from crosslens.records import Floats, Integers
-from crosslens.sources.places import image_at
+from crosslens.sources.places import file_hash, image_at
 from crosslens.store.database import Database
-from crosslens.store.vectors import Kind, Vectors
+from crosslens.store.vectors import Kind, Vectors, content_hash
 
 log = logging.getLogger(__name__)
 
 _TRIAL = 16
-Job = tuple[bytes, bytes, str]
-"""An item's pixel hash, path and stamp."""
+Job = tuple[bytes, bytes, str, bytes | None]
+JOB_COLUMNS = "pixel_hash, path, stamp, file_hash"
 
 
-def pixels_of(encoder: Encoder, path: bytes, stamp: str) -> Pixels:
-    """Read an item's image again. Raises `OSError` or `ImageError`."""
-    return encoder.preprocess(decode(image_at(os.fsdecode(path), stamp), at_least=encoder.resolution).image)
+def pixels_of(encoder: Encoder, job: Job) -> Pixels:
+    """Read an item's image again, unless its file now holds another. Raises `OSError` or `ImageError`."""
+    pixel_hash, path, stamp, stored_hash = job
+    image = image_at(os.fsdecode(path), stamp)
+    pixels = encoder.preprocess(decode(image, at_least=encoder.resolution, name=os.fsdecode(path)).image)
+    if content_hash(pixels.tobytes()) != pixel_hash and file_hash(image) != stored_hash:
+        raise ImageError("it has changed since it was indexed")
+    return pixels
 
 
 def _encode(regions: bool, encoder: Encoder, jobs: list[Job]) -> list[tuple[bytes, Floats | None]]:
     pixels = {}
-    for digest, path, stamp in jobs:
+    for job in jobs:
         with suppress(OSError, ImageError):
-            pixels[digest] = pixels_of(encoder, path, stamp)
+            pixels[job[0]] = pixels_of(encoder, job)
     views = (
         dict(zip(pixels, encoder.encode_views(list(pixels.values()), regions=regions), strict=True)) if pixels else {}
     )
@@ -70,28 +75,27 @@ class Reencoder:
         )
         self._images(keys, regions=True)
 
-    def catch_up(self) -> int:
-        """Encode what a tuned encoder has not seen yet. Return the number of images that could not be read."""
-        database, vectors, mark = self.database, self.vectors, f"caught up {self.vectors.tag}"
-        since, (now, _) = database.setting(mark) or 0, latest_revision(database)
-        if since == now:
-            return 0
+    def catch_up(self, *, retry: bool = False) -> int:
+        """Encode what has changed since a tuned encoder last looked or, to `retry`, all that it lacks.
+
+        Return the number of images that could not be read.
+        """
+        database, vectors = self.database, self.vectors
+        since, (now, _) = 0 if retry else vectors.caught_up, latest_revision(database)
         unread = 0
         if vectors.tuning.image and len(keys := self._lacking("items", "image", since)):
             unread = self._images(keys, regions=bool(vectors.width("regions")))
         if vectors.tuning.text and len(keys := self._lacking("captions", "text", since)):
             self._captions(keys)
             # Another process may have cached these rows while they had no vectors.
-            sql = (
-                "INSERT INTO changes (kind, key) SELECT DISTINCT kind, key FROM changes WHERE revision > ? AND kind = ?"
-            )
-            database.execute(sql, since, "captions")
-        if not unread:
-            database.set_setting(mark, now)
+            sql = "SELECT DISTINCT kind, key FROM changes WHERE revision > ? AND kind = 'captions'"
+            database.execute(f"INSERT INTO changes (kind, key) {sql}", vectors.caught_up)
+        vectors.caught_up = now
         return unread
 
     def _lacking(self, table: str, kind: Kind, since: int) -> Integers:
-        digest, wanted = ("pixel_hash", "present AND file_hash NOT NULL") if table == "items" else ("hash", "encoded")
+        digest, wanted = ("pixel_hash", "present") if table == "items" else ("hash", "encoded")
+        wanted += " AND file_hash NOT NULL" * (kind == "regions")  # ready vectors do without
         sql = f"""
             SELECT min(key) AS n FROM {table} WHERE {wanted}
             AND key IN (SELECT key FROM changes WHERE revision > ? AND kind = ?)
@@ -100,7 +104,7 @@ class Reencoder:
         return self.database.integers(sql, since, table, kind, self.vectors.tag_of(kind))
 
     def _rows(self, table: str, keys: Integers) -> Iterator[Any]:
-        columns = "pixel_hash, path, stamp" if table == "items" else "hash, text"
+        columns = JOB_COLUMNS if table == "items" else "hash, text"
         sql = f"SELECT {columns} FROM {table} WHERE key IN (SELECT value FROM json_each(?))"
         for page in batched(keys.tolist(), 1024):
             yield from self.database.execute(sql, json.dumps(page)).fetchall()

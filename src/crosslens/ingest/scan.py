@@ -31,8 +31,9 @@ class Change(NamedTuple):
     ids: str | None
     words: str | None
     sidecars: str | None
-    known: Content | None = None
-    """What the file holds, if only its words have changed."""
+    stored_stamp: str | None = None
+    stored: Content | None = None
+    """What a file of this name held when it had that stamp."""
 
 
 class Scan:
@@ -116,11 +117,11 @@ class Scan:
         own, last = len(Change._fields) - 1, 0
         columns = ", ".join(Change._fields[:own] + Content._fields)
         sql = f"""
-            SELECT rowid, stored_stamp = stamp AND file_hash NOT NULL, {columns}
+            SELECT rowid, file_hash NOT NULL, {columns}
             FROM changed WHERE rowid > ? ORDER BY rowid LIMIT ?"""
         while page := self._database.execute(sql, last, _PAGE).fetchall():
-            for _, unchanged, *cells in page:
-                yield Change(*cells[:own])._replace(known=Content(*cells[own:]) if unchanged else None)
+            for _, is_known, *cells in page:
+                yield Change(*cells[:own])._replace(stored=Content(*cells[own:]) if is_known else None)
             last = page[-1][0]
 
 

@@ -1,11 +1,12 @@
 """Who decodes and encodes: threads on this machine, unless `cluster.py` stands in."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import ClassVar
 
-from crosslens.encoders.base import Encoder
+from crosslens.encoders.base import Encoder, Side
 from crosslens.encoders.devices import on_device
 from crosslens.ingest.streaming import Job, Result, in_commits
 from crosslens.progress import Advance
@@ -22,6 +23,8 @@ class Workers:
 
     encoder: Callable[[], Encoder]
     device: str = "auto"
+    weights: Mapping[Side, Path] = field(default_factory=dict)
+    """What a tuned encoder was loaded from."""
     see_the_store: ClassVar = True
 
     def run(

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from crosslens.ingest.reading import Reading
 from crosslens.ingest.scan import Change, Content
 from crosslens.records import Skipped, Unreachable, printable
-from crosslens.sources.places import is_plain_file
+from crosslens.sources.places import container, in_s3, may_exist
 from crosslens.sources.stamps import has_neighbours
 from crosslens.store.database import Database
 from crosslens.store.items import DELETED_BY_HAND, hide, publish
@@ -35,7 +35,7 @@ class Writer:
         """Record that the source no longer lists an item. It stays only if another does and the file exists."""
         self._database.execute("UPDATE listings SET listed = 0 WHERE item = ? AND source = ?", key, self._source)
         stamp = self._database.value("SELECT stamp FROM items WHERE key = ?", key)
-        if os.path.exists(path) or not is_plain_file(os.fsdecode(path), stamp):
+        if may_exist(container(os.fsdecode(path), stamp)):
             publish(self._database, self._vectors, key)
         else:
             hide(self._database, key)
@@ -123,8 +123,9 @@ class Writer:
         sql = "SELECT key, path, stamp FROM items WHERE file_hash = ? AND present LIMIT 8"
         for key, path, stamp in self._database.execute(sql, content.file_hash).fetchall():
             # Moving a whole folder leaves its files' stamps alone; a copy of an unplugged drive has new ones.
-            gone = is_plain_file(os.fsdecode(path), stamp) and not os.path.lexists(path)
-            if gone and (stamp == change.stamp or has_neighbours(os.fsdecode(path))):
+            holder = container(os.fsdecode(path), stamp)
+            gone = not in_s3(holder) and not os.path.lexists(holder)
+            if gone and (stamp == change.stamp or has_neighbours(holder)):
                 self._detach(key)
                 return int(key)
         return None

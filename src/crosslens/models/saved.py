@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -51,10 +52,10 @@ class Model:
 
 
 class Models:
-    """The saved models, and which one is active."""
+    """The saved models, and which one is active. `prepare` readies a tuned encoder before a switch to it."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, prepare: Callable[[Tuning], object]) -> None:
+        self._database, self._prepare = database, prepare
 
     @property
     def active(self) -> str:
@@ -68,6 +69,11 @@ class Models:
         """List the models, oldest first."""
         rows = self._database.execute("SELECT manifest FROM models ORDER BY rowid")
         return [Manifest(name=ZERO_SHOT), *(Manifest.loads(text) for (text,) in rows)]
+
+    def manifest(self, name: str) -> Manifest:
+        """Return what is known about one model."""
+        stored = self._database.value("SELECT manifest FROM models WHERE uid = ?", self.uid(name))
+        return Manifest.loads(stored) if stored else Manifest(name=ZERO_SHOT)
 
     def uid(self, name: str) -> str:
         """Return what identifies a model, raising if there is none of that name."""
@@ -128,6 +134,8 @@ class Models:
 
     def use(self, name: str) -> None:
         """Make a model active. `previous` steps back, as often as there were switches."""
+        if any(tuning := self.manifest(self.resolve(name)).tuning):
+            self._prepare(tuning)
         with self._database.transaction():
             history = self._history()
             if name == PREVIOUS:

@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 
 from crosslens.encoders.base import Encoder, Pixels
-from crosslens.encoders.hub import BAG_OF_WORDS
 from crosslens.errors import ImageError, SourceError
 from crosslens.index.snapshot import Snapshot
-from crosslens.ingest.reencoding import pixels_of
+from crosslens.ingest.reencoding import JOB_COLUMNS, pixels_of
 from crosslens.models.item_inputs import ItemInputs
 from crosslens.protocols.clicks import ClickLog
 from crosslens.protocols.dataset import Dataset, label_prompts, label_vectors, multi_hot
 from crosslens.protocols.splits import SPLITS, lasting_splits
-from crosslens.records import PAIR, Floats, Integers
+from crosslens.records import Floats, Integers
 from crosslens.store.items import item_pages, read_captions
 
 MAX_UNLABELLED = 50_000
@@ -78,12 +77,12 @@ def _vectors_of(texts: list[str], snapshot: Snapshot, encoder: Callable[[], Enco
 
 def _images(keys: Integers, snapshot: Snapshot, encoder: Callable[[], Encoder]) -> dict[str, Any]:
     def pixels(key: int) -> Pixels:
-        path, stamp = snapshot.database.execute("SELECT path, stamp FROM items WHERE key = ?", key).fetchone()
+        job = snapshot.database.execute(f"SELECT {JOB_COLUMNS} FROM items WHERE key = ?", key).fetchone()
         try:
-            return pixels_of(encoder(), path, stamp)
+            return pixels_of(encoder(), job)
         except (OSError, ImageError) as error:
             raise SourceError(
-                f"Cannot read {os.fsdecode(path)} ({error}). Mount it, or run `crosslens index`."
+                f"Cannot read {os.fsdecode(job[1])} ({error}). Mount it, or run `crosslens index`."
             ) from error
 
     spec = snapshot.vectors.spec
@@ -92,6 +91,6 @@ def _images(keys: Integers, snapshot: Snapshot, encoder: Callable[[], Encoder]) 
         "images": snapshot.images.rows(keys),
         "pixels": pixels,
         "aligned": spec.aligned,
-        "bags": spec.name.endswith(PAIR + BAG_OF_WORDS),
+        "bags": spec.counts_words,
         "item_inputs": functools.partial(ItemInputs, snapshot, encoder),
     }

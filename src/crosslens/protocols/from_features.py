@@ -8,13 +8,12 @@ import numpy as np
 from PIL import Image
 
 from crosslens.encoders.base import Encoder, Pixels
-from crosslens.encoders.hub import BAG_OF_WORDS
 from crosslens.errors import ImageError, SourceError
 from crosslens.images.decode import decode
 from crosslens.ingest.streaming import in_commits
 from crosslens.progress import Progress
 from crosslens.protocols.dataset import Dataset
-from crosslens.records import PAIR, Floats
+from crosslens.records import Floats
 from crosslens.sources.features import read_features
 
 
@@ -48,7 +47,7 @@ def dataset_from_features(
         aligned=has_pictures and has_captions and encoder().spec.aligned,
         pixels=pixels if has_pictures else None,
         caption_texts=np.array(captions, object) if has_captions else None,
-        bags=has_captions and encoder().spec.name.endswith(PAIR + BAG_OF_WORDS),
+        bags=has_captions and encoder().spec.counts_words,
     )
 
 

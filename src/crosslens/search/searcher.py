@@ -48,6 +48,10 @@ class Searcher:
         """Return one page of hits."""
         snapshot, plain = self.snapshot, self._untuned() if self._untuned else self
         by_example = query.target == "images" and not (query.text or query.exclude)
+        if plain is not self and query.vector is not None and (query.text or query.exclude):
+            raise QueryError(
+                "A vector is in the untuned encoder's space. Leave out the words, or use --model zero-shot."
+            )
         if plain is not self and (by_example or query.vector is not None):
             return plain.search(replace(query, rescore=False))
         parts, words = self._encode(query), self._match_words(query)

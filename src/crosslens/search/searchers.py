@@ -4,13 +4,18 @@ import functools
 import logging
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
+
+from filelock import FileLock, Timeout
 
 from crosslens.encoders.base import Encoder
 from crosslens.encoders.choice import EncoderSlot
 from crosslens.errors import EncoderError, ModelError, StoreError
 from crosslens.index.mirror import latest_revision
 from crosslens.index.snapshot import Snapshot
+from crosslens.ingest.workers import Workers
 from crosslens.models.pipeline import ZERO_SHOT
 from crosslens.models.saved import Model, Models
 from crosslens.progress import Progress
@@ -31,7 +36,12 @@ class Searchers:
     """Keeps what is slow to make (encoders, models, snapshots) for as long as it is valid."""
 
     def __init__(self, database: Database, slot: EncoderSlot, progress: Progress) -> None:
-        self._database, self._slot, self._progress, self.models = database, slot, progress, Models(database)
+        self._database, self._slot, self._progress, self.models = (
+            database,
+            slot,
+            progress,
+            Models(database, self.snapshot),
+        )
         self._queries = functools.lru_cache(maxsize=4)(
             lambda spec, tuning: QueryEncoder(functools.partial(self.encoder, spec, tuning))
         )
@@ -57,11 +67,10 @@ class Searchers:
     def get(self, name: str | None = None, columns: Sequence[str] = keywords.COLUMNS) -> Searcher:
         """Return a searcher for a saved model, by default the active one."""
         name = self.models.resolve(name or self.models.active)
+        model = self._model(name, self.models.uid(name))
+        snapshot, key = self.snapshot(model.manifest.tuning), (model.manifest.uid, tuple(columns))
         with self._lock:
-            model = self._model(name, self.models.uid(name))
-            snapshot = self.snapshot(model.manifest.tuning)
-            key = (model.manifest.uid, tuple(columns))
-            if key not in self._searchers:
+            if key not in self._searchers or self._searchers[key].snapshot is not snapshot:
                 self._searchers[key] = self.over(model, columns, snapshot)
             return self._searchers[key]
 
@@ -79,22 +88,35 @@ class Searchers:
         return Searcher(snapshot, self._queries(spec, model.manifest.tuning), model, columns, untuned)
 
     def snapshot(self, tuning: Tuning = UNTUNED) -> Snapshot:
-        """Return the latest snapshot. A tuned encoder first encodes whatever is new to it."""
+        """Return the latest snapshot. A tuned encoder first encodes what is new to it, unless someone else is."""
+        if any(tuning) and self._vectors(tuning).caught_up != latest_revision(self._database)[0]:
+            with suppress(Timeout), self.reencoding(wait=False):
+                self.catch_up(tuning)
         with self._lock:
             held = self._snapshots.get(tuning)
             if not held or held.revision != latest_revision(self._database):
-                if any(tuning) and (unread := self.reencoder(tuning).catch_up()):
-                    log.warning("%d images cannot be read, so the fine-tuned model leaves them out for now.", unread)
-                held = self._snapshots[tuning] = Snapshot(self._database, Vectors(self._database, self.spec(), tuning))
+                held = self._snapshots[tuning] = Snapshot(self._database, self._vectors(tuning))
                 self._searchers = {
                     key: one for key, one in self._searchers.items() if one.snapshot in self._snapshots.values()
                 }
             return held
 
-    def reencoder(self, tuning: Tuning) -> "Reencoder":
+    def _vectors(self, tuning: Tuning) -> Vectors:
+        return Vectors(self._database, self.spec(), tuning)
+
+    def reencoding(self, *, wait: bool = True) -> FileLock:
+        """Return the lock of whoever brings tuned encoders up to date."""
+        return FileLock(self._database.folder / "reencoding.lock", blocking=wait)
+
+    def catch_up(self, tuning: Tuning, workers: Workers | None = None, *, retry: bool = False) -> None:
+        """Have a tuned encoder encode what it lacks."""
+        if any(tuning) and (unread := self.reencoder(tuning, workers).catch_up(retry=retry)):
+            log.warning("%d images cannot be read, so the fine-tuned model lacks them until `index` can.", unread)
+
+    def reencoder(self, tuning: Tuning, workers: Workers | None = None) -> "Reencoder":
         """Return what encodes the collection's images and captions again."""
         from crosslens.ingest.reencoding import Reencoder
-        from crosslens.ingest.workers import Workers
 
-        workers = Workers(functools.partial(self.encoder, None, tuning))
-        return Reencoder(self._database, Vectors(self._database, self.spec(), tuning), workers, self._progress)
+        load = functools.partial(self.encoder, None, tuning)
+        tuned = replace(workers or Workers(load), encoder=load, weights=self._slot.files(tuning))
+        return Reencoder(self._database, self._vectors(tuning), tuned, self._progress)

@@ -17,7 +17,7 @@ from crosslens.records import Item
 from crosslens.server.context import Body, Json, Key, Site, Text, Texts, TheSite
 from crosslens.server.policy import MAX_K
 from crosslens.server.searching import image_bytes
-from crosslens.sources.places import image_at, in_s3
+from crosslens.sources.places import container, file_hash, image_at, in_s3
 
 previews, private = APIRouter(prefix="/api", tags=["items"]), APIRouter(prefix="/api", tags=["items"])
 _BINARY: dict[int | str, dict[str, object]] = {200: {"content": {"image/*": {}}}}
@@ -65,25 +65,33 @@ def read_item(site: TheSite, key: Key) -> Json:
     return Json(site.policy.show(site.item(key)))
 
 
-def _image_of(site: Site, key: int) -> str | bytes:
-    """A file that has become a link since it was indexed could lead anywhere."""
-    path, stamp = site.item(key).path, site.collection.database().value("SELECT stamp FROM items WHERE key = ?", key)
-    if path and (in_s3(path) or os.path.realpath(path) == path):
-        with suppress(OSError):
-            if isinstance(image := image_at(path, stamp or ""), bytes) or (
-                os.path.isfile(path) and os.access(path, os.R_OK)
-            ):
-                return image
-    raise UnknownItemError(f"The file of item {key} is not available.")
+def _file_of(site: Site, key: int) -> tuple[str, str, bytes]:
+    """Return the path, stamp and hash. A file that has become a link since it was indexed could lead anywhere."""
+    path, sql = site.item(key).path or "", "SELECT stamp, file_hash FROM items WHERE key = ?"
+    stamp, digest = site.collection.database().execute(sql, key).fetchone() or ("", b"")
+    holder = container(path, stamp)
+    if not in_s3(path) and not (
+        os.path.realpath(holder) == holder and os.path.isfile(holder) and os.access(holder, os.R_OK)
+    ):
+        raise UnknownItemError(f"The file of item {key} is not available.")
+    return path, stamp, digest
+
+
+def _image(path: str, stamp: str, digest: bytes) -> str | bytes:
+    """A shard that was packed again has other bytes at the same place."""
+    with suppress(OSError):
+        if isinstance(image := image_at(path, stamp), str) or file_hash(image) == digest:
+            return image
+    raise UnknownItemError("The item's image has changed or cannot be reached.")
 
 
 @previews.get("/items/{key}/thumbnail", response_class=Response, responses=_BINARY)
 def read_thumbnail(site: TheSite, key: Key, size: Literal["small", "large"] = "small") -> Response:
     """Return a JPEG preview with no metadata."""
-    image = _image_of(site, key)
-    digest = site.collection.database().value("SELECT hex(file_hash) FROM items WHERE key = ?", key)
+    path, stamp, digest = _file_of(site, key)
+    cached = site.collection.thumbnails / str(key % 256) / f"{key}-{digest.hex().upper()}-{size}.jpg"
     try:
-        content = thumbnail(image, size, site.collection.thumbnails / str(key % 256) / f"{key}-{digest}-{size}.jpg")
+        content = thumbnail(lambda: _image(path, stamp, digest), path, size, cached)
     except (OSError, ImageError) as error:
         raise UnknownItemError(f"The file of item {key} is no longer a readable image.") from error
     return Response(content, media_type="image/jpeg", headers={"cache-control": "private, max-age=300"})
@@ -98,7 +106,8 @@ def read_thumbnail_by_id(site: TheSite, id: Annotated[Text, Query()]) -> Respons
 @private.get("/items/{key}/original", response_class=Response, responses=_BINARY)
 def read_original(site: TheSite, key: Key) -> Response:
     """Return the file as it is."""
-    image, kind = _image_of(site, key), mimetypes.guess_type(site.item(key).path or "")[0] or ""
+    path, stamp, digest = _file_of(site, key)
+    image, kind = _image(path, stamp, digest), mimetypes.guess_type(path)[0] or ""
     kind = kind if kind.startswith("image/") and "xml" not in kind else "application/octet-stream"
     return Response(image, media_type=kind) if isinstance(image, bytes) else FileResponse(image, media_type=kind)
 

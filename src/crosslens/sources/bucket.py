@@ -4,18 +4,19 @@ import json
 import posixpath
 import shutil
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+from contextlib import contextmanager
 from pathlib import Path
 
 from pyarrow.fs import FileInfo, FileSelector, FileType
 
 from crosslens.errors import SourceError
-from crosslens.images import SUFFIXES
 from crosslens.records import Description, Entry, Skipped
-from crosslens.sources.catalogue import list_catalogue
-from crosslens.sources.options import METADATA_NAMES, SIDECAR_SUFFIXES, TABLE_SUFFIXES, SourceOptions
-from crosslens.sources.places import S3, in_s3, is_shard, open_file, s3
+from crosslens.sources.catalogue import list_catalogue, list_metadata
+from crosslens.sources.names import role_of
+from crosslens.sources.options import TABLE_SUFFIXES, SourceOptions
+from crosslens.sources.places import S3, in_s3, open_file, s3
 from crosslens.sources.shards import list_shard
 
 
@@ -52,33 +53,49 @@ def finder_for(images: str) -> BucketFinder | None:
     return BucketFinder(images) if in_s3(images) else None
 
 
-def list_bucket(location: str, options: SourceOptions) -> Iterator[Entry | Skipped]:
-    """List what a folder with the same files would give."""
+def list_bucket(location: str, options: SourceOptions, collection: Path) -> Iterator[Entry | Skipped]:
+    """List what a folder or file with the same contents would give."""
     stamps = _stamps(location)
-    root = posixpath.dirname(location) if location in stamps else location
+    if location in stamps and location.lower().endswith(TABLE_SUFFIXES):
+        with _downloaded(location) as table:
+            yield from list_catalogue(table, options, finder_for(options.images or posixpath.dirname(location)))
+    elif location in stamps and location.lower().endswith(".tar"):
+        yield from list_shard(location, "", stamps[location], options, collection)
+    else:
+        yield from _list_objects(
+            posixpath.dirname(location) if location in stamps else location, stamps, options, collection
+        )
+
+
+def _list_objects(
+    root: str, stamps: dict[str, str], options: SourceOptions, collection: Path
+) -> Iterator[Entry | Skipped]:
+    roles, sidecars = {}, defaultdict(list)
     for path in sorted(stamps, key=lambda path: (path.count("/"), path)):
-        (folder, file_name), (stem, suffix) = posixpath.split(path), posixpath.splitext(path)
-        name, suffix = path[len(root) + 1 :], suffix.lower()
-        if "/." in f"/{name}":
-            continue
-        if is_shard(file_name.lower()) or (path == location and suffix == ".tar"):
-            yield from list_shard(path, "" if path == location else f"{name}/", stamps[path], options)
-        elif suffix in SUFFIXES:
-            candidates = (start + end for start in (stem, path) for end in sorted(SIDECAR_SUFFIXES))
-            beside = [(sidecar, stamps[sidecar]) for sidecar in candidates if sidecar in stamps]
+        if "clutter" not in (along := [role_of(part) for part in path[len(root) + 1 :].lower().split("/")]):
+            roles[path] = along[-1]
+            if along[-1] == "sidecar":
+                sidecars[path.lower().rpartition(".")[0]].append((path, stamps[path]))
+    for path, role in roles.items():
+        folder, name = posixpath.dirname(path), path[len(root) + 1 :]
+        if role == "shard":
+            yield from list_shard(path, f"{name}/", stamps[path], options, collection)
+        elif role == "image":
+            beside = sidecars.get(path.lower().rpartition(".")[0], []) + sidecars.get(path.lower(), [])
             words = (
                 Description(labels=[posixpath.basename(folder)]) if options.folder_labels and folder != root else None
             )
             yield Entry(path, name, stamps[path], None, words, json.dumps(beside) if beside else None)
-        elif path == location and suffix in TABLE_SUFFIXES:
-            yield from _list_table(path, options, finder_for(options.images or folder))
-        elif file_name.lower() in METADATA_NAMES:
-            for found in _list_table(path, replace(options, images=None), BucketFinder(folder, stamps)):
-                yield found._replace(name=found.path[len(root) + 1 :]) if isinstance(found, Entry) else found
+        elif role == "metadata":
+            with _downloaded(path) as table:
+                yield from list_metadata(
+                    table, name.removesuffix(posixpath.basename(path)), options, BucketFinder(folder, stamps)
+                )
 
 
-def _list_table(path: str, options: SourceOptions, finder: BucketFinder | None) -> Iterator[Entry | Skipped]:
+@contextmanager
+def _downloaded(path: str) -> Iterator[str]:
     with tempfile.TemporaryDirectory() as folder:
         with open_file(path) as original, (copy := Path(folder, posixpath.basename(path))).open("wb") as file:
             shutil.copyfileobj(original, file)
-        yield from list_catalogue(str(copy), options, finder)
+        yield str(copy)

@@ -6,6 +6,7 @@ import os
 import stat
 import unicodedata
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
@@ -67,6 +68,21 @@ def list_catalogue(location: str, options: SourceOptions, finder: Finder | None 
             if options.folder_labels:
                 description.labels.append(printable(os.path.basename(os.path.dirname(found[0]))))
             yield Entry(found[0], name, found[1], columns.single("id", cells), description)
+
+
+def list_metadata(
+    table: str, prefix: str, options: SourceOptions, finder: Finder | None = None
+) -> Iterator[Entry | Skipped]:
+    """List a table that lies among the images, in the subfolder `prefix` of a source."""
+    try:
+        for found in list_catalogue(table, replace(options, images=None), finder):
+            yield found._replace(name=prefix + found.name) if isinstance(found, Entry) else found
+    except NoImageColumnError as error:  # some other program's file of the same name
+        if options.columns:
+            raise
+        yield Unreachable(table, str(error))
+    except OSError as error:
+        raise SourceError(f"Cannot read {table}: {error.strerror}. Fix its permissions or move it.") from error
 
 
 def _survey(path: Path, rows: Iterable[Row], options: SourceOptions, conventions: Conventions) -> Columns:

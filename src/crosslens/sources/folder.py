@@ -5,32 +5,24 @@ import os
 import stat
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from dataclasses import replace
+from pathlib import Path
 
-from crosslens.errors import SourceError
-from crosslens.images import SUFFIXES
 from crosslens.records import Description, Entry, Skipped, Unreachable, printable
-from crosslens.sources.options import METADATA_NAMES, SIDECAR_SUFFIXES, SourceOptions
-from crosslens.sources.places import is_shard
+from crosslens.sources.names import role_of
+from crosslens.sources.options import SourceOptions
 from crosslens.sources.stamps import has_neighbours, stamp_of
-
-# Thumbnails, bins and snapshots that NAS boxes and operating systems keep among the photos.
-_CLUTTER = {
-    *("@eadir", "@recycle", "@recently-snapshot", "@__thumb", "#recycle", "#snapshot", "$recycle.bin"),
-    *("__macosx", "system volume information", "lost+found"),
-}
 
 
 class FolderWalk:
-    """Lists every image once, in a fixed order, leaving out hidden names and the folder `avoid`.
+    """Lists every image once, in a fixed order, leaving out hidden names and the collection's own folder.
 
     `mounts` holds the subfolders that were other drives on the last walk, and is brought up to date.
     One that has become empty is unplugged, not emptied.
     """
 
-    def __init__(self, root: str, options: SourceOptions, *, avoid: str, mounts: set[str]) -> None:
+    def __init__(self, root: str, options: SourceOptions, *, collection: Path, mounts: set[str]) -> None:
         self._root, self._options, self._mounts = root, options, mounts
-        self._seen = {avoid}
+        self._collection, self._seen = collection, {str(collection)}
 
     def __iter__(self) -> Iterator[Entry | Skipped]:
         for mount in sorted(self._mounts):
@@ -51,7 +43,7 @@ class FolderWalk:
         self._seen.add(folder)
         try:
             with os.scandir(folder) as scan:
-                children = sorted((child.name, child) for child in scan if child.name[0] != ".")
+                children = sorted((child.name, child) for child in scan)
         except OSError as error:
             yield Unreachable(folder, f"cannot be read: {error.strerror}")
             return
@@ -60,17 +52,19 @@ class FolderWalk:
         images, sidecars = [], defaultdict(list)
         for name, child in children:
             lower = name.lower()
-            dot = lower.rfind(".")
-            if lower in _CLUTTER or lower.endswith(".lrdata"):
+            role, stem = role_of(lower), lower.rpartition(".")[0]
+            if role == "clutter":
                 continue
             if child.is_dir(follow_symlinks=False):
                 self._folders.append((child.path, f"{prefix}{name}/"))
-            elif lower in METADATA_NAMES:
-                yield from self._list_metadata(child.path, prefix)
-            elif lower[dot:] in SIDECAR_SUFFIXES:
-                sidecars[lower[:dot]].append(child.path)
-            elif lower[dot:] in SUFFIXES or is_shard(lower):
-                images.append((child, lower, lower[:dot]))
+            elif role == "metadata":
+                from crosslens.sources.catalogue import list_metadata
+
+                yield from list_metadata(child.path, prefix, self._options)
+            elif role == "sidecar":
+                sidecars[stem].append(child.path)
+            elif role:
+                images.append((child, lower, stem))
             elif child.is_symlink():
                 self._links.append((child.path, prefix + name))
         yield from self._list_images(images, sidecars, prefix)
@@ -88,10 +82,10 @@ class FolderWalk:
                 deleted = isinstance(error, FileNotFoundError) and has_neighbours(path)
                 yield (Skipped if deleted else Unreachable)(path, f"cannot be read: {error.strerror}")
                 continue
-            if stat.S_ISREG(status.st_mode) and is_shard(lower_name):
+            if stat.S_ISREG(status.st_mode) and lower_name.endswith(".tar"):
                 from crosslens.sources.shards import list_shard
 
-                yield from list_shard(path, f"{prefix}{child.name}/", stamp_of(status), self._options)
+                yield from list_shard(path, f"{prefix}{child.name}/", stamp_of(status), self._options, self._collection)
             elif stat.S_ISREG(status.st_mode):
                 beside = _stamped(sidecars.get(stem, []) + sidecars.get(lower_name, [])) if sidecars else None
                 yield Entry(path, prefix + child.name, stamp_of(status), None, description, beside)
@@ -105,19 +99,6 @@ class FolderWalk:
         elif not os.path.exists(target):
             inside = target.startswith(os.path.join(self._root, ""))
             yield (Skipped if inside else Unreachable)(target, f"the link {name} leads nowhere")
-
-    def _list_metadata(self, table: str, prefix: str) -> Iterator[Entry | Skipped]:
-        from crosslens.sources.catalogue import NoImageColumnError, list_catalogue
-
-        try:
-            for found in list_catalogue(table, replace(self._options, images=None)):
-                yield found._replace(name=prefix + found.name) if isinstance(found, Entry) else found
-        except NoImageColumnError as error:  # some other program's file of the same name
-            if self._options.columns:
-                raise
-            yield Unreachable(table, str(error))
-        except OSError as error:
-            raise SourceError(f"Cannot read {table}: {error.strerror}. Fix its permissions or move it.") from error
 
 
 def _stamped(paths: list[str]) -> str | None:

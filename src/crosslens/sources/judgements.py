@@ -1,5 +1,6 @@
 """Files that grade items for queries."""
 
+import re
 import urllib.parse
 from collections import defaultdict
 from pathlib import Path
@@ -20,7 +21,7 @@ def read_judgements(path: Path) -> Judgements:
         cells, fields = line.split("\t"), line.split()
         if len(cells) == 3 and cells[2].lower() in _CLICKTURE_GRADES:
             judged[cells[0]][cells[1]] = _CLICKTURE_GRADES[cells[2].lower()]
-        elif len(fields) == 4 and fields[3].removeprefix("-").isdecimal() and int(fields[3]) <= _MAX_GRADE:
+        elif len(fields) == 4 and re.fullmatch(r"-?\d{1,3}", fields[3]) and int(fields[3]) <= _MAX_GRADE:
             judged[urllib.parse.unquote(fields[0])][urllib.parse.unquote(fields[2])] = max(int(fields[3]), 0)
         else:
             raise SourceError(

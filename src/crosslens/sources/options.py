@@ -4,8 +4,6 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".jsonl", ".ndjson", ".json", ".parquet")
-METADATA_NAMES = {f"metadata{suffix}" for suffix in TABLE_SUFFIXES} - {"metadata.txt", "metadata.json"}
-SIDECAR_SUFFIXES = {".xmp", ".txt", ".caption"}
 
 
 @dataclass(frozen=True, kw_only=True)

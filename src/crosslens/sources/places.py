@@ -2,8 +2,9 @@
 
 import errno
 import functools
+import hashlib
+import io
 import os
-import re
 from typing import TYPE_CHECKING, BinaryIO
 
 if TYPE_CHECKING:
@@ -11,7 +12,6 @@ if TYPE_CHECKING:
 
 S3 = "s3://"
 _MEMBER = "@"
-_SHARD_NAME = re.compile(r"(^|[_-])(?!(19|20)\d\d\.)\d{4,6}(-of-\d+)?\.tar$")
 
 
 def in_s3(location: str) -> bool:
@@ -44,29 +44,33 @@ def open_file(path: str) -> BinaryIO:
     return s3().open_input_file(path.removeprefix(S3)) if in_s3(path) else open(path, "rb")
 
 
-def is_shard(name: str) -> bool:
-    """Tell a shard by its number, such as `00012.tar` or `train-0003.tar`, from a backup that lies among photos."""
-    return bool(_SHARD_NAME.search(name))
-
-
-def member_stamp(shard: str, shard_stamp: str, offset: int, size: int) -> str:
+def member_stamp(name: str, shard_stamp: str, offset: int, size: int) -> str:
     """Return the stamp of an image in a shard. It also says where the shard's path ends, and where the bytes are."""
-    return f"{_MEMBER} {len(shard)} {offset} {size} {shard_stamp}"
+    return f"{_MEMBER} {len(name) + 1} {offset} {size} {shard_stamp}"
 
 
-def is_plain_file(path: str, stamp: str) -> bool:
-    """Say whether the operating system knows an image by its path."""
-    return not in_s3(path) and not stamp.startswith(_MEMBER)
+def container(path: str, stamp: str) -> str:
+    """Return the file or object that holds an image: its shard, or itself."""
+    return path[: -int(stamp.split()[1])] if stamp.startswith(_MEMBER) else path
 
 
 def image_at(path: str, stamp: str) -> str | bytes:
     """Return what `decode` takes: a plain file's path, or any other image's bytes. Raises `OSError`."""
-    if is_plain_file(path, stamp):
+    holder = container(path, stamp)
+    if holder == path and not in_s3(path):
         return path
-    length, offset, size = map(int, stamp.split()[1:4]) if stamp.startswith(_MEMBER) else (len(path), 0, None)
     try:
-        with open_file(path[:length]) as file:
-            file.seek(offset or 0)
-            return file.read() if size is None else file.read(size)
+        with open_file(holder) as file:
+            if holder == path:
+                return file.read()
+            offset, size = map(int, stamp.split()[2:4])
+            file.seek(offset)
+            return file.read(size)
     except OSError as error:  # Arrow's errors have no `strerror`
         raise OSError(error.errno or errno.EIO, error.strerror or str(error)) from error
+
+
+def file_hash(image: str | bytes) -> bytes:
+    """Name the bytes of what `image_at` gives."""
+    with io.BytesIO(image) if isinstance(image, bytes) else open(image, "rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()[:16]

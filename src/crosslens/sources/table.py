@@ -124,7 +124,7 @@ class Table:
             batches = pyarrow.parquet.ParquetFile(self.path).iter_batches(4096)
             for number, record in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
                 yield number, self._pairs(number, record)
-        except pyarrow.ArrowException as error:
+        except (pyarrow.ArrowException, OSError, OverflowError) as error:
             raise SourceError(f"{self.path} is not readable Parquet ({error}). Export it again.") from error
 
     @staticmethod

@@ -40,6 +40,15 @@ class Vectors:
         """Name what made one kind of vector. `tag` names the whole encoder."""
         return self._text_tag if kind == "text" else self._image_tag
 
+    @property
+    def caught_up(self) -> int:
+        """The revision of the store up to which a tuned encoder has encoded everything."""
+        return int(self._database.setting(f"caught up {self.tag}") or 0)
+
+    @caught_up.setter
+    def caught_up(self, revision: int) -> None:
+        self._database.set_setting(f"caught up {self.tag}", revision)
+
     def has(self, kind: Kind, digest: bytes) -> bool:
         """Say whether this content is encoded already."""
         sql = "SELECT 1 FROM vectors WHERE hash = ? AND kind = ? AND encoder = ?"

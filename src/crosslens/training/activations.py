@@ -32,7 +32,7 @@ class LastBlocks:
         self._example = torch.tensor(inputs([0]), device=device())
         with torch.no_grad(), half_precision():
             first = self._below(self._example)
-            if not (self._above(first, self._example) * unit(tower(self._example)[:, 0].float())).sum() > 0.99:
+            if (self._above(first, self._example) - unit(tower(self._example)[:, 0].float())).norm() > 0.15:
                 raise ModelError("This encoder cannot be cut between its blocks. Use --finetune all.")
         if not file.exists() or file.stat().st_size != count * first.nbytes:
             self._store(file, progress)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from crosslens.training.methods import recipe
 from crosslens.training.selection import Contest
 
 SOURCES = ("clicks", "labels", "captions")
+_SPACE = "space_from_clicks"
 
 
 @dataclass
@@ -36,6 +38,8 @@ class Course:
     hashing: bool
     seed: int
     progress: Progress
+    notes: dict[str, Any] = field(default_factory=dict)
+    """Saved with the model's settings."""
     _views: dict[Tuning, tuple[Searcher, Dataset, FreeTextCheck]] = field(default_factory=dict)
 
     @cached_property
@@ -46,7 +50,14 @@ class Course:
         source = self.asked or self._default_source()
         if self.method != "auto":
             recipe(self.method).check_source(self.method, source)
+        if self.hashing and source == "clicks":
+            raise ModelError("Codes are learned from labels or captions, not from clicks. Add --from labels.")
         return source
+
+    @property
+    def data(self) -> Dataset:
+        """The items that have labels or captions, as the untuned encoder sees them."""
+        return self._view(UNTUNED)[1]
 
     def _default_source(self) -> str:
         searcher, data, _ = self._view(UNTUNED)
@@ -100,11 +111,13 @@ class Course:
     def _base_for_clicks(self, tuning: Tuning) -> Model:
         """Clicks build on what labels taught, and replace what earlier clicks did."""
         active, (searcher, *_) = self.searchers.get().model, self._view(tuning)
-        if active.manifest.tuning == tuning and active.pipeline.projects and not active.pipeline.wiring.bits:
+        usable = active.pipeline.projects and not active.pipeline.wiring.bits and _SPACE not in active.manifest.settings
+        if usable and active.manifest.tuning == tuning:
             return replace(active, pipeline=Pipeline(active.pipeline.only(*PROJECTOR)))
         if self.searchers.spec().aligned:
             return searcher.model
         # Two encoders first need a shared space, which clicked queries can teach as captions do.
+        self.notes[_SPACE] = True
         pairs = clicked_pairs(read_log(searcher.snapshot).part("train"), searcher.snapshot, searcher.encoder.load)
         shared = Contest(lessons.from_pairs(pairs, "captions"), self.seed, self.progress).candidate("residual", {})
         return replace(searcher.model, pipeline=exported(shared.fit.method))

@@ -24,11 +24,20 @@ from crosslens.training.activations import Inputs, LastBlocks
 from crosslens.training.loop import Fit, fit
 from crosslens.training.method import Judge, Losses, Method
 from crosslens.training.methods import recipe
-from crosslens.training.pairs import Pairs
+from crosslens.training.pairs import CaptionDraw, Pairs
 from crosslens.training.settings import EVERY_BLOCK, Finetuning
 
-_STAND_INS = {"labels": "dscmr", "captions": "residual"}
 _UNTRAINED_RATE, _UNTRAINED_EPOCHS = 1e-3, 40
+
+
+def has_text_cnn(data: Dataset, encoder: Callable[[], Encoder]) -> bool:
+    """Say whether the text side has random weights, and so trains even without `--finetune`."""
+    return not data.aligned and data.caption_texts is not None and encoder().untrained_text
+
+
+def teacher(name: str, source: str) -> str:
+    """Name the method under whose loss the encoder trains. One that takes no gradient steps on pairs is stood in for."""
+    return name if name != "auto" and recipe(name).method.end_to_end else "dscmr" if source == "labels" else "residual"
 
 
 class _Live:
@@ -101,7 +110,7 @@ class Tuner:
 
     def __post_init__(self) -> None:
         data, encoder = self.data, self.encoder
-        self.untrained = {"text"} if data.caption_texts is not None and encoder.untrained_text else set()
+        self.untrained = {"text"} if has_text_cnn(data, lambda: encoder) else set()
         self._texts = [] if data.caption_texts is None else [*data.caption_texts, *label_prompts(data.label_names)]
         self.files: list[Path] = []
         self.blocks: dict[Side, LastBlocks] = {}
@@ -135,9 +144,9 @@ class Tuner:
         return lambda rows: self.encoder.text_inputs([self._texts[row] for row in rows])
 
     def tune(self, name: str, settings: dict[str, Any], source: str, seed: int) -> Fit:
-        """Train under a method's loss. One that takes no gradient steps on pairs is stood in for."""
-        if name == "auto" or not recipe(name).method.end_to_end:
-            name, settings = _STAND_INS[source], {}
+        """Train under a method's loss."""
+        if teacher(name, source) != name:
+            name, settings = teacher(name, source), {}
         entry, data = recipe(name), self.data
         lesson = lessons.from_pairs(data, source)
         frozen = fit(
@@ -165,12 +174,11 @@ class Tuner:
 
     def _live(self, rows: Any) -> dict[Side, _Live]:
         data, chosen = self.data, torch.tensor(rows)
-        counts = torch.bincount(torch.tensor(data.owners), minlength=len(data))
-        starts, labels = counts.cumsum(0) - counts, torch.tensor(data.labels, dtype=torch.float32)
+        draw, labels = CaptionDraw(data), torch.tensor(data.labels, dtype=torch.float32)
 
         def a_text(batch: Tensor) -> Tensor:
             own = chosen[batch.cpu()]
-            drawn, bare = starts[own] + (torch.rand(len(own)) * counts[own]).long(), counts[own] == 0
+            drawn, bare = draw(own)
             if bare.any():
                 drawn[bare] = len(data.captions) + torch.multinomial(labels[own[bare]], 1)[:, 0]
             return drawn

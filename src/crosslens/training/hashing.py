@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from crosslens.errors import ModelError
+from crosslens.encoders.base import SIDES
 from crosslens.models.pipeline import Wiring
 from crosslens.training.layers import tower
 from crosslens.training.method import Losses, Method, Schedule
@@ -66,7 +66,6 @@ class Hashing(Method):
 
     def __init__(self, data: Pairs, settings: Settings) -> None:
         super().__init__(data, settings)
-        check_bits(settings.bits)
         texts = data.texts
         is_bag = texts.shape[1] >= _WINDOWS[-1] and bool(((texts == 0) | (texts == 1)).all())
         is_bag |= data.source.bags
@@ -106,10 +105,16 @@ class Alternating(Hashing):
         super().__init__(data, settings)
         with torch.no_grad():
             blocks = torch.arange(len(data)).split(1024)
-            self.tables = {
-                side: torch.cat([self._forward(side, rows) for rows in blocks]) for side in ("image", "text")
-            }
-        self.codes, self.training_side = sign(self.tables["image"] + self.tables["text"]), "image"
+            self._tables = nn.Buffer(
+                torch.stack([torch.cat([self._forward(side, rows) for rows in blocks]) for side in SIDES])
+            )
+        self.codes: Tensor = nn.Buffer(sign(self._tables.sum(dim=0)))
+        self.training_side: str = "image"
+
+    @property
+    def tables(self) -> dict[str, Tensor]:
+        """F and G."""
+        return dict(zip(SIDES, self._tables, strict=True))
 
     def _forward(self, side: str, rows: Tensor) -> Tensor:
         inputs = (self.data.images if side == "image" else self.data.texts)[rows]
@@ -130,9 +135,3 @@ class Alternating(Hashing):
             self.training_side = side
             yield from map(self.losses, self.batches())
         self.codes = sign(self.tables["image"] + self.tables["text"])
-
-
-def check_bits(bits: int) -> None:
-    """Refuse a length that cannot be packed into bytes."""
-    if bits % 8 or not 8 <= bits <= 1024:
-        raise ModelError(f"Codes cannot have {bits} bits. Choose a multiple of 8 up to 1,024.")

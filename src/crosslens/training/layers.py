@@ -39,8 +39,9 @@ class Principal(nn.Module):
         _, strengths, directions = torch.svd_lowrank(centred, min(2 * size, *centred.shape))
         scales = (strengths[:size] + 1e-3 * strengths[0] + 1e-9) ** -0.3
         scales /= (centred @ directions[:, :size] * scales).norm(dim=1).mean().clamp(min=1e-3 * scales.max().item())
-        self.register_buffer("basis", directions[:, :size] * scales)
-        self.register_buffer("inverse", directions[:, :size] / scales)
+        directions = directions[:, :size] * (strengths[:size] > 1e-4 * strengths[0] + 1e-6)  # the rest is rounding
+        self.register_buffer("basis", directions * scales)
+        self.register_buffer("inverse", directions / scales)
         self.register_buffer("spreads", (centred @ self.basis).std(dim=0, correction=0))
         self.size = self.basis.shape[1]
 

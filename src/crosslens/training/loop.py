@@ -40,7 +40,11 @@ def seeded(seed: int) -> Iterator[None]:
 
 def half_precision(wanted: bool = True) -> torch.autocast:
     """Multiply in bfloat16 inside a block, where the hardware does that natively."""
-    native = torch.cuda.is_bf16_supported() if torch.cuda.is_available() else torch.cpu._is_avx512_bf16_supported()
+    native = (
+        torch.cuda.is_bf16_supported(including_emulation=False)
+        if torch.cuda.is_available()
+        else torch.cpu._is_avx512_bf16_supported()
+    )
     return torch.autocast(device().type, torch.bfloat16, enabled=wanted and native)
 
 
@@ -77,7 +81,7 @@ def _run_epochs(result: Fit, judge: Judge, advance: Advance, checkpoint: Path | 
         for name, mean in _train_epoch(method, optimiser).items():
             result.history.setdefault(name, []).append(mean)
         scores.append(judge.score(method.eval().pipeline()))
-        if scores[-1] > result.score:
+        if scores[-1] > result.score or not method.chooses_epoch:
             result.score, result.best_epoch, best = scores[-1], len(scores), copy.deepcopy(method.state_dict())
         if checkpoint:
             facts = {name: value for name, value in vars(result).items() if name != "method"}

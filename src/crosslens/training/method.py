@@ -38,6 +38,9 @@ class Method(nn.Module):
     end_to_end: ClassVar[bool] = False
     """Whether it learns by gradient steps on small batches of `data.images` and `data.texts`, as an encoder can."""
 
+    chooses_epoch = True
+    """Otherwise the last epoch is kept."""
+
     def __init__(self, data: Any, settings: Any) -> None:
         super().__init__()
         self.data, self.settings = data, settings

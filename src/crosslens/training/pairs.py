@@ -32,6 +32,18 @@ class ItemTensors:
         return images, regions, self.keywords[self._places[rows]]
 
 
+class CaptionDraw:
+    """Picks one caption of each row."""
+
+    def __init__(self, source: Dataset) -> None:
+        self._counts = torch.bincount(torch.tensor(source.owners), minlength=len(source))
+        self._starts = self._counts.cumsum(0) - self._counts
+
+    def __call__(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the captions' places, and which rows have none."""
+        return self._starts[rows] + (torch.rand(len(rows)) * self._counts[rows]).long(), self._counts[rows] == 0
+
+
 class Pairs:
     """Row i is an image, its text and its labels."""
 
@@ -41,8 +53,7 @@ class Pairs:
             torch.tensor(array, dtype=torch.float32, device=device())
             for array in (source.images, source.texts, source.labels, source.captions)
         )
-        self._counts = torch.bincount(torch.tensor(source.owners), minlength=len(source))
-        self._starts = self._counts.cumsum(0) - self._counts
+        self._draw = CaptionDraw(source)
 
     def __len__(self) -> int:
         return len(self.images)
@@ -55,7 +66,6 @@ class Pairs:
 
     def one_caption(self, rows: Tensor) -> Tensor:
         """Draw one caption of each row. A row with none gives its text."""
-        texts, counts = self.texts[rows], self._counts[rows]
-        drawn = self._starts[rows] + (torch.rand(len(rows)) * counts).long()
-        texts[counts > 0] = self.captions[drawn[counts > 0]]
+        texts, (drawn, bare) = self.texts[rows], self._draw(rows)
+        texts[~bare] = self.captions[drawn[~bare]]
         return texts

@@ -51,8 +51,6 @@ class Contest:
             for name, entry in METHODS.items()
             if entry.auto and self.lesson.source in entry.learns_from and entry.hashes == ("bits" in settings)
         ]
-        if not names:
-            raise ModelError("Codes are learned from labels or captions, not from clicks. Add --from labels.")
         tried, refusals = [], []
         for name in names:
             try:

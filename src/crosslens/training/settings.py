@@ -41,7 +41,10 @@ class Finetuning:
 
 def checked(given: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
     """Return the defaults, with the given values in their place."""
-    return defaults | {name: _checked(name, value, defaults) for name, value in given.items()}
+    settings = defaults | {name: _checked(name, value, defaults) for name, value in given.items()}
+    if (bits := settings.get("bits", 8)) % 8 or bits > 1024:
+        raise ModelError(f"Codes cannot have {bits} bits. Choose a multiple of 8 up to 1,024.")
+    return settings
 
 
 def _checked(name: str, value: Any, defaults: dict[str, Any]) -> Any:

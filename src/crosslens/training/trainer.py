@@ -16,6 +16,7 @@ from crosslens.records import UNTUNED, Tuning
 from crosslens.search.searchers import Searchers
 from crosslens.training.course import Course
 from crosslens.training.export import exported
+from crosslens.training.finetuning import has_text_cnn, teacher
 from crosslens.training.methods import check_settings, wants_codes
 from crosslens.training.settings import Finetuning
 from crosslens.training.tuned import tune_collection
@@ -59,15 +60,14 @@ def train(
         active.seen if any(active.manifest.tuning) else active.seen[:0],
         list[Path](),
     )
-    if plan.finetune or (not searchers.spec().aligned and searchers.encoder().untrained_text):
+    if plan.finetune or has_text_cnn(course.data, searchers.encoder):
         tuning, tuned_on, scratch = tune_collection(searchers, plan, method, settings, course.source, seed, progress)
     contest = course.contest(tuning)
     lesson, (winner, tried) = contest.lesson, contest.winner(method, settings)
     with progress("Exporting and checking", None):
         pipeline = exported(winner.fit.method)
-        earlier, untuned = (
-            lesson if other == tuning else course.lesson(other) for other in (active.manifest.tuning, UNTUNED)
-        )
+        earlier = course.lesson(active.manifest.tuning, base=active)
+        untuned = course.lesson(UNTUNED) if any(tuning) else lesson
         validation = compare(earlier.judge.per_query(active.pipeline), lesson.judge.per_query(pipeline))
         test = compare(untuned.test(Pipeline()), lesson.test(pipeline)) if lesson.test and untuned.test else None
         objection = lesson.judge.spoils(pipeline)
@@ -97,7 +97,8 @@ def train(
         encoder=str(searchers.spec()),
         tuning=tuning,
         created=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-        settings=(asdict(plan) if scratch else {})
+        settings=(asdict(plan) | {"tuned_under": teacher(method, lesson.source)} if scratch else {})
+        | course.notes
         | asdict(trained.settings)
         | trained.notes
         | {"seed": seed, "best_epoch": winner.fit.best_epoch},
@@ -119,7 +120,7 @@ def _objection(course: Course, active: Model, tuning: Tuning, pipeline: Pipeline
     if validation.low <= 0:
         return f"it does not clearly beat {active.manifest.name} on validation data"
     if active.manifest.learned_from == "clicks" != course.source and course.enough_clicks():
-        new, old = (course.lesson(one, "clicks").judge for one in (tuning, active.manifest.tuning))
+        new, old = course.lesson(tuning, "clicks").judge, course.lesson(active.manifest.tuning, "clicks", active).judge
         if new.score(pipeline) < old.score(active.pipeline):
             return "it loses what was learned from clicks; switch to it, then train on the clicks again"
     return None

@@ -42,7 +42,7 @@ def tune_collection(
     tuner = Tuner(searchers.encoder(), data, plan, database.folder / "cache" / "tuning", progress)
     tuner.tune(method, settings, source, seed)
     tuning = Tuning(**{side: _saved(database.folder, save(weights)) for side, weights in tuner.weights().items()})
-    if unread := searchers.reencoder(tuning).catch_up():
+    if unread := searchers.reencoder(tuning).catch_up(retry=True):
         raise ModelError(
             f"{unread:,} images cannot be read, and a tuned model would lose them. "
             "Mount them or run `crosslens index`, then train again; it resumes."

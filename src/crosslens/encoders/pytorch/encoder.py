@@ -34,6 +34,11 @@ class TorchEncoder(Encoder):
         self._base, self._device, self.spec = base, torch.device(device), base.spec
         self._turn, self._tower = threading.Lock(), functools.cache(base.tower)
 
+    def loaded(self) -> "TorchEncoder":
+        """Load the image tower now, raising if that cannot be done."""
+        self._tower("image")
+        return self
+
     @property
     def resolution(self) -> int:
         """As `base`'s."""

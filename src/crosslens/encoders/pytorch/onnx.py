@@ -36,6 +36,8 @@ def to_onnx(network: nn.Module, inputs: tuple[Any, ...], dynamic_shapes: Any) ->
     finally:
         chatter.level = level
     assert program
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with this machine's paths
     return program
 
 

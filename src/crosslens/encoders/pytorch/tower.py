@@ -37,17 +37,19 @@ class Tower(nn.Module):
     @cached_property
     def blocks(self) -> tuple[nn.Module, ...]:
         """The repeated unit that holds the most weights. A plain stack such as VGG has only its single layers."""
+
+        def layers(module: nn.Module) -> list[nn.Module]:
+            return [one for one in module.modules() if isinstance(one, nn.Conv1d | nn.Conv2d | nn.Linear)]
+
         kinds = defaultdict(list)
         for module in self.modules():
-            if next(module.parameters(), None) is not None:
+            if len(layers(module)) > 1 and not type(module).__module__.startswith("torch."):
                 kinds[type(module)].append(module)
-        repeated = [same for kind, same in kinds.items() if len(same) > 1 and not kind.__module__.startswith("torch.")]
-        layers = [module for module in self.modules() if isinstance(module, nn.Conv1d | nn.Conv2d | nn.Linear)]
 
         def weight(same: list[nn.Module]) -> tuple[int, int]:
             return sum(parameter.numel() for module in same for parameter in module.parameters()), len(same)
 
-        return tuple(max(repeated, key=weight, default=layers))
+        return tuple(max((same for same in kinds.values() if len(same) > 1), key=weight, default=layers(self)))
 
     def last_parameters(self, count: int) -> dict[str, nn.Parameter]:
         """Return the weights of the last blocks and of what follows them. More than there are means everything."""

@@ -78,8 +78,9 @@ $("#roll-back").addEventListener("click", switchTo("previous"));
 compare.addEventListener("submit", reporting(async () => {
   const sides = ["left", "right"].map(async (side) => {
     const model = compare.elements[side].value;
-    const { hits } = await api("search", { q: compare.elements.q.value, model, k: 18, explain: true });
-    return element("div", {}, element("h3", {}, model), grid(hits, `Results of ${model}`));
+    const found = await api("search", { q: compare.elements.q.value, model, k: 18, explain: true })
+      .then(({ hits }) => grid(hits, `Results of ${model}`), (error) => element("p", { class: "soft" }, error.message));
+    return element("div", {}, element("h3", {}, model), found);
   });
   $("#sides").replaceChildren(...(await Promise.all(sides)));
 }));

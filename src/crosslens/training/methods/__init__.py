@@ -93,8 +93,12 @@ def check_settings(name: str, given: dict[str, Any]) -> None:
     """Refuse a wrong method or setting before any work is done. With `auto`, a setting goes to whichever has it."""
     if name != "auto":
         recipe(name).settings(given)
-    elif unknown := set(given) - {setting for entry in METHODS.values() for setting in entry.defaults}:
+    elif unknown := set(given) - set(
+        every := {key: value for one in METHODS.values() for key, value in one.defaults.items()}
+    ):
         raise ModelError(f"No method has the setting {min(unknown)!r}. Name a method with --method to see its own.")
+    else:
+        checked(given, every)
 
 
 def wants_codes(name: str, given: dict[str, Any]) -> bool:

@@ -104,7 +104,10 @@ class Facets(Method):
         return self.data.texts[rows], tensor(numbers).expand(len(rows), -1)
 
     def _meanings(self, texts: Tensor) -> Tensor:
-        return torch.cat([self.pixels.z_direction(texts), self.captions.z_direction(texts)], dim=-1)
+        pixels = (
+            self.pixels.z_direction(texts) if self.data.aligned else texts.new_zeros(texts.shape[0], self.pixels.size)
+        )
+        return torch.cat([pixels, self.captions.z_direction(texts)], dim=-1)
 
     def _traits(self, images: Tensor, captions: Tensor, buckets: Tensor) -> Tensor:
         terms = (self.terms.basis[buckets.long()] * buckets.clamp(max=1)[..., None]).sum(dim=1)

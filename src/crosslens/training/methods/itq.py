@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from crosslens.models.pipeline import Wiring
-from crosslens.training.hashing import check_bits, sign
+from crosslens.training.hashing import sign
 from crosslens.training.methods.cca import Cca
 from crosslens.training.pairs import Pairs
 
@@ -31,7 +31,6 @@ class Itq(Cca):
     rotation: Tensor
 
     def __init__(self, data: Pairs, settings: Settings) -> None:
-        check_bits(settings.bits)
         super().__init__(data, settings)
         projected = torch.cat([super().image(data.images), super().text(data.texts)])
         rotation = torch.randn(projected.shape[1], settings.bits, device=projected.device)

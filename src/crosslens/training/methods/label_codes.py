@@ -11,7 +11,6 @@ import torch
 from torch import Tensor, nn
 
 from crosslens.models.pipeline import Wiring
-from crosslens.training.hashing import check_bits
 from crosslens.training.kernel_ridge import KernelRidge
 from crosslens.training.layers import similar
 from crosslens.training.method import Losses, Method, Schedule
@@ -56,7 +55,6 @@ class LabelCodes(Method):
 
     def __init__(self, data: Pairs, settings: Settings) -> None:
         super().__init__(data, settings)
-        check_bits(settings.bits)
         targets, folds = data.labels - data.labels.mean(dim=0), torch.randperm(len(data)) % _FOLDS
 
         def estimator(x: Tensor, rows: Tensor | slice) -> KernelRidge:

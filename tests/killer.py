@@ -1,0 +1,94 @@
+"""Runs each writing command in a child that is killed at its n-th write. It takes requests as lines of JSON."""
+
+import itertools
+import json
+import os
+import signal
+import sqlite3
+import sys
+from pathlib import Path
+
+from click.testing import CliRunner
+
+from crosslens import Collection, encoders
+from crosslens.cli import main
+from crosslens.ingest import streaming
+from tests.fakes import load_fake
+
+WRITES = ("INSERT", "UPDATE", "DELETE", "COMMIT", "BEGIN IMMEDIATE")
+
+
+def command(*arguments):
+    def run(collection, files):
+        words = [word.format(files=files) for word in arguments]
+        result = CliRunner().invoke(main, [*words, "-c", str(collection.path)], catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+
+    return run
+
+
+COMMANDS = {
+    "index": command("index", "{files}/more"),
+    "remove": command("remove", "extra"),
+    "tag": command("tag"),
+    "export": command("export", "{files}/out.parquet"),
+    "models use": command("models", "use", "spare"),
+    "models remove": command("models", "remove", "spare"),
+    "train": command("train", "--method", "cca", "--name", "new", "--set", "ridge=1", "--set", "components=4"),
+    "import": lambda collection, files: collection.import_clicks(f"{files}/more.tsv"),
+    "label": lambda collection, _: collection.label([f"{number}.png" for number in range(9)], add=["new"]),
+    "update": lambda collection, _: collection.update("2.png", captions=["a new caption"], fields={"price": 3}),
+    "add": lambda collection, files: collection.add(Path(files, "more", "m0.png").read_bytes(), id="upload"),
+    "delete": lambda collection, _: collection.delete("3.png"),
+}
+
+
+def run_until(fatal, name, path, files):
+    """Return the number of writes, if it is below `fatal`."""
+    counter, connect = itertools.count(1), sqlite3.connect
+
+    def write():
+        if next(counter) == fatal:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def traced(*arguments, **options):
+        connection = connect(*arguments, **options)
+        connection.set_trace_callback(lambda sql: sql.lstrip().startswith(WRITES) and write())
+        return connection
+
+    def audit(event, arguments):
+        writing = event == "open" and isinstance(arguments[2], int) and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+        if (writing or event in ("os.rename", "os.remove", "os.mkdir")) and str(arguments[0]).startswith((path, files)):
+            write()
+
+    sqlite3.connect = traced
+    sys.addaudithook(audit)
+    COMMANDS[name](Collection(path), files)
+    return next(counter) - 1
+
+
+if __name__ == "__main__":
+    import importlib
+
+    # Loaded once here, so that each child starts at once.
+    for module in (
+        "crosslens.training.trainer",
+        "crosslens.export",
+        "torch.onnx._internal.exporter._core",
+        "onnxscript.function_libs.torch_lib.ops",
+    ):
+        importlib.import_module(module)
+    encoders.load_encoder, streaming.COMMIT_ROWS = load_fake, 4
+    for line in sys.stdin:
+        reader, writer = os.pipe()
+        if not (child := os.fork()):
+            try:
+                os.write(writer, str(run_until(*json.loads(line))).encode())
+            except BaseException:
+                sys.excepthook(*sys.exc_info())
+            os._exit(0)
+        os.close(writer)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        with os.fdopen(reader) as result:
+            sys.stdout.write(json.dumps([status, result.read()]) + "\n")
+        sys.stdout.flush()
