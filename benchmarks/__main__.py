@@ -15,6 +15,8 @@ NAMES = (
     "scale",
     "clicks",
     "serving",
+    "encoders",
+    "everything",
 )
 
 for name in sys.argv[1:] or NAMES:

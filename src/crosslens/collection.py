@@ -29,7 +29,7 @@ from crosslens.progress import Progress, silent
 from crosslens.records import Hit, Item
 from crosslens.search.query import Mode, Query, Target
 from crosslens.search.searchers import Searchers
-from crosslens.search.suggestions import suggest, suggest_for_items
+from crosslens.search.suggestions import suggest_for_items, suggester
 from crosslens.sources.places import may_exist, resolved
 from crosslens.sources.vectors import holds_vectors
 from crosslens.store.clicks import ClickReport, store_clicks
@@ -251,11 +251,10 @@ class Collection:
     ) -> dict[str, Suggestions]:
         """Suggest keywords, with scores, for some items, for all of them, or for an outside image."""
         searcher = self.searchers().get(ZERO_SHOT)
+        suggest = suggester(searcher, vocabulary, k)
         if image is None:
-            return suggest_for_items(searcher, ids, vocabulary, k)
-        return {
-            "image": suggest(searcher, np.array([-1]), searcher.encoder.image(image).vector[None], vocabulary, k)[0]
-        }
+            return suggest_for_items(searcher, ids, suggest, self.progress)
+        return {"image": suggest(np.array([-1]), searcher.encoder.image(image).vector[None])[0]}
 
     @_touches_disk
     def import_clicks(self, log: PathLike) -> ClickReport:

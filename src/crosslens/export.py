@@ -19,7 +19,7 @@ from crosslens.store.items import item_pages
 def write_parquet(snapshot: Snapshot, searcher: Searcher, target: Path) -> int:
     """Write one row for each item, a page at a time, and return their number.
 
-    `vector` is the untuned encoder's. A model adds `model_vector`, or `code` in the byte layout of FAISS's binary indexes.
+    `vector` is the untuned encoder's. A model adds `model_vector`, or `code` as FAISS's binary indexes take it.
     """
     pipeline, texts = searcher.view.pipeline, pa.list_(pa.string())
     columns = {

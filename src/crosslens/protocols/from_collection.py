@@ -17,7 +17,7 @@ from crosslens.protocols.clicks import ClickLog
 from crosslens.protocols.dataset import Dataset, label_prompts, label_vectors, multi_hot
 from crosslens.protocols.splits import SPLITS, lasting_splits
 from crosslens.records import Floats, Integers
-from crosslens.store.items import item_pages, read_captions
+from crosslens.store.items import items_of, labelled_keys, read_captions
 
 MAX_UNLABELLED = 50_000
 """Every labelled item is used, and at most this many of the others."""
@@ -26,14 +26,13 @@ _QUERIES_PER_ITEM = 5
 
 def dataset_of(snapshot: Snapshot, encoder: Callable[[], Encoder], *, seed: int = 0, deal: bool = True) -> Dataset:
     """Gather the items that have a label or a caption. Without `deal`, those with no split get an empty one."""
-    keys, labels, given, unlabelled = [], [], [], 0
-    for page in item_pages(snapshot.database):
-        for item in page:
-            unlabelled += bool(item.captions and not item.labels)
-            if item.key < len(snapshot.present) and (item.labels or (item.captions and unlabelled <= MAX_UNLABELLED)):
-                keys.append(item.key)
-                labels.append(sorted({unicodedata.normalize("NFKC", label).casefold() for label in item.labels}))
-                given.append(item.fields.get("split"))
+    labelled = snapshot.mask(labelled_keys(snapshot.database))
+    others = np.flatnonzero(snapshot.mask(snapshot.caption_items) & snapshot.present & ~labelled)[:MAX_UNLABELLED]
+    keys, labels, given = [], [], []
+    for item in items_of(snapshot.database, np.union1d(np.flatnonzero(labelled & snapshot.present), others)):
+        keys.append(item.key)
+        labels.append(sorted({unicodedata.normalize("NFKC", label).casefold() for label in item.labels}))
+        given.append(item.fields.get("split"))
     flags, names = multi_hot(labels)
     chosen = np.array(keys, np.int64)
     theirs, owners = snapshot.captions_of(chosen)

@@ -1,5 +1,6 @@
 """Who trains, who validates and who tests."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -61,8 +62,10 @@ def lasting_splits(
     fields = [split if isinstance(split, str) and split in SPLITS else None for split in given]
     if "train" not in fields or not {"val", "test"} & set(fields):  # one split alone divides nothing
         fields = [split if split == "test" else None for split in fields]
-    sql = "SELECT key, pixel_hash, split FROM items LEFT JOIN splits USING (pixel_hash) WHERE present"
-    stored = {key: (picture, split) for key, picture, split in database.execute(sql)}
+    sql = """
+        SELECT key, pixel_hash, split FROM items LEFT JOIN splits USING (pixel_hash)
+        WHERE key IN (SELECT value FROM json_each(?))"""
+    stored = {key: (picture, split) for key, picture, split in database.execute(sql, json.dumps(keys))}
     pictures, dealt = zip(*(stored.get(key, (b"\xff", "train")) for key in keys), strict=True)
     if "val" not in fields:  # by the picture's hash, so that it stays the same as the table grows
         held = (

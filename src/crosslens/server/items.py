@@ -18,6 +18,7 @@ from crosslens.server.context import Body, Json, Key, Site, Text, Texts, TheSite
 from crosslens.server.policy import MAX_K
 from crosslens.server.searching import image_bytes
 from crosslens.sources.places import container, file_hash, image_at, in_s3
+from crosslens.store.items import items_of, labelled_keys
 
 previews, private = APIRouter(prefix="/api", tags=["items"]), APIRouter(prefix="/api", tags=["items"])
 _BINARY: dict[int | str, dict[str, object]] = {200: {"content": {"image/*": {}}}}
@@ -141,7 +142,7 @@ def export_labels(site: TheSite) -> Response:
     """Return a row for each item and label, as a table that `crosslens index` reads."""
     writer = csv.writer(buffer := io.StringIO())
     writer.writerow(["file_name", "id", "label"])
-    for item in site.collection.items():
+    for item in items_of(database := site.collection.database(), labelled_keys(database)):
         for label in item.labels:
             # A spreadsheet would run a cell that starts like a formula.
             writer.writerow(

@@ -8,8 +8,10 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from crosslens.errors import UnknownItemError
-from crosslens.records import Description, Item, Value, printable
+from crosslens.records import Description, Integers, Item, Value, printable
 from crosslens.store.database import Database
 from crosslens.store.keywords import EXACT
 from crosslens.store.terms import codes, fold, phrase, terms
@@ -17,6 +19,7 @@ from crosslens.store.vectors import Vectors, content_hash
 
 DELETED_BY_HAND = "EXISTS (SELECT 1 FROM edits WHERE edits.item = items.key AND json_extract(parts, '$.deleted'))"
 _CODE_COLUMN = re.compile(r"(^|_)(sku|code|barcode|ean|upc|gtin|isbn|mpn|ref|reference|article|no|number)$")
+_PAGE = 4096
 _MAX_FIELD_WORDS = 200  # characters; a longer value can be filtered on, but is not searched
 
 
@@ -58,10 +61,21 @@ def find_key(database: Database, public_id: str) -> int:
     return key
 
 
-def item_pages(database: Database, size: int = 4096) -> Iterator[list[Item]]:
+def labelled_keys(database: Database) -> Integers:
+    """Return the keys of the items that have a label, in ascending order."""
+    return np.unique(database.integers("SELECT item AS n FROM fields WHERE name = 'label'"))
+
+
+def items_of(database: Database, keys: Integers) -> Iterator[Item]:
+    """Yield those of any number of items that are present."""
+    for start in range(0, len(keys), _PAGE):
+        yield from read_items(database, keys[start : start + _PAGE].tolist()).values()
+
+
+def item_pages(database: Database) -> Iterator[list[Item]]:
     """Yield all present items in key order, a page at a time."""
     sql, last = "SELECT key AS n FROM items WHERE key > ? AND present ORDER BY key LIMIT ?", 0
-    while keys := database.integers(sql, last, size).tolist():
+    while keys := database.integers(sql, last, _PAGE).tolist():
         yield list(read_items(database, keys).values())
         last = keys[-1]
 

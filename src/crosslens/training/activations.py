@@ -59,18 +59,19 @@ class LastBlocks:
                     out.write(self._below(batch).cpu().numpy().tobytes())
                 advance(len(batch))
 
-    def __getitem__(self, rows: Tensor) -> Tensor:
+    def run(self, rows: Tensor, patch_share: float = 1.0) -> Tensor:
         """Return unit vectors, with gradients."""
-        chosen, are_tokens = rows.tolist(), self._example.ndim == 2
-        inputs = (
-            torch.tensor(self._inputs(chosen), device=device())
-            if are_tokens
-            else self._example.expand(len(rows), *self._example.shape[1:])
-        )
-        return self._above(torch.tensor(self._activations[chosen], device=device()), inputs)
+        chosen, inputs = rows.tolist(), self._example.expand(len(rows), *self._example.shape[1:])
+        if inputs.ndim == 2:  # tokens, whose padding matters
+            inputs = torch.tensor(self._inputs(chosen), device=device())
+        activations = torch.tensor(self._activations[chosen], device=device())
+        if patch_share < 1 and self._cut.lower and self._cut.tower.takes_any_patches:
+            count = activations.shape[1]
+            activations = activations[:, torch.randperm(count)[: 1 + int(count * patch_share)]]
+        return self._above(activations, inputs)
 
     @torch.no_grad()
     def vectors(self, rows: NDArray[np.integer[Any]]) -> Floats:
         """Return unit vectors for any number of rows."""
         with half_precision():
-            return torch.cat([self[batch] for batch in torch.tensor(rows).split(2 * _BATCH)]).cpu().numpy()
+            return torch.cat([self.run(batch) for batch in torch.tensor(rows).split(2 * _BATCH)]).cpu().numpy()

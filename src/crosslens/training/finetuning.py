@@ -1,12 +1,14 @@
 """Trains an encoder's last blocks together with a method.
 
 The method is first fitted to the frozen vectors, so that its random weights do not wreck the encoder's. Then both
-train, with a penalty on how far each vector has moved, and validation data picks the epoch.
+train, with a penalty on how far each vector has moved, for a few epochs at a falling rate. The caller then
+fits the method afresh to the tuned vectors, which did better on validation data than keeping the joint one.
 """
 
 import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,19 +38,19 @@ def has_text_cnn(data: Dataset, encoder: Callable[[], Encoder]) -> bool:
 
 
 def teacher(name: str, source: str) -> str:
-    """Name the method under whose loss the encoder trains. One that takes no gradient steps on pairs is stood in for."""
+    """Name the method under whose loss the encoder trains. One that is not `end_to_end` is stood in for."""
     return name if name != "auto" and recipe(name).method.end_to_end else "dscmr" if source == "labels" else "residual"
 
 
 class _Live:
     """Stands in for a table of frozen vectors, and notes how far the rows that it gave have moved."""
 
-    def __init__(self, blocks: LastBlocks, places: Callable[[Tensor], Tensor], frozen: Tensor) -> None:
-        self._blocks, self._places, self._frozen = blocks, places, frozen
+    def __init__(self, run: Callable[[Tensor], Tensor], places: Callable[[Tensor], Tensor], frozen: Tensor) -> None:
+        self._run, self._places, self._frozen = run, places, frozen
         self.drifts: list[Tensor] = []
 
     def __getitem__(self, rows: Tensor) -> Tensor:
-        vectors = self._blocks[places := self._places(rows)]
+        vectors = self._run(places := self._places(rows))
         self.drifts.append((vectors - self._frozen[places]).square().sum(dim=1).mean())
         return vectors
 
@@ -69,13 +71,13 @@ class _EndToEnd(Method):
         plan, only_new = tuner.plan, not tuner.plan.finetune
         epochs = _UNTRAINED_EPOCHS if only_new else plan.encoder_epochs
         super().__init__(
-            method.data, replace(method.settings, epochs=epochs, patience=max(3, epochs // 4), half_precision=True)
+            method.data, replace(method.settings, epochs=epochs, patience=_UNTRAINED_EPOCHS // 4, half_precision=True)
         )
         method.data = _LivePairs(method.data, live.get("image"), live.get("text"))
         method.settings = replace(method.settings, batch_size=plan.encoder_batch, epochs=epochs)
         self.method, self._plan, self._untrained = method, plan, tuner.untrained
         self._anchored = [table for side, table in live.items() if side not in tuner.untrained]
-        self._live = live
+        self._live, self.chooses_epoch = live, only_new
         self.tuned = nn.ModuleDict(
             {side: nn.ParameterList(one.parameters.values()) for side, one in tuner.blocks.items()}
         )
@@ -85,6 +87,7 @@ class _EndToEnd(Method):
         for side, parameters in self.tuned.items():
             rate = _UNTRAINED_RATE if side in self._untrained else self._plan.encoder_rate
             optimiser.add_param_group({"params": list(parameters.parameters()), "lr": rate, "weight_decay": 0.0})
+        self._optimiser = optimiser
         return optimiser
 
     def epoch(self) -> Iterator[Losses]:
@@ -93,6 +96,8 @@ class _EndToEnd(Method):
             for table in self._live.values():
                 table.drifts.clear()
             yield losses | ({"drift": self._plan.drift * torch.stack(drifts).sum()} if drifts else {})
+        for side, group in zip(self.tuned, self._optimiser.param_groups[-len(self.tuned) :], strict=True):
+            group["lr"] -= (side not in self._untrained) * self._plan.encoder_rate / self.settings.epochs
 
     def pipeline(self) -> Pipeline:
         return self.method.pipeline()
@@ -192,7 +197,11 @@ class Tuner:
                 else np.concatenate([data.captions, *([blocks.vectors(names)] if len(names) else [])])
             )
             places = a_text if side == "text" else lambda batch: chosen[batch.cpu()]
-            live[side] = _Live(blocks, places, next(iter(blocks.parameters.values())).new_tensor(frozen))
+            live[side] = _Live(
+                partial(blocks.run, patch_share=self.plan.patch_share),
+                places,
+                next(iter(blocks.parameters.values())).new_tensor(frozen),
+            )
         return live
 
     def encoded(self, chosen: Any) -> Dataset:

@@ -21,10 +21,12 @@ class Finetuning:
 
     finetune: int = 0
     finetune_text: bool = True
-    encoder_rate: float = 3e-5
-    encoder_epochs: int = 6
+    encoder_rate: float = 1e-4
+    encoder_epochs: int = 3
     encoder_batch: int = 32
-    drift: float = 1.0
+    patch_share: float = 0.35
+    """The share of a SigLIP image's patches that a step sees, which saves time and varies the image."""
+    drift: float = 0.2
     """Weighs the squared distance of each vector from what it was."""
 
     @classmethod

@@ -20,6 +20,8 @@ def _filled(model: nn.Module, checkpoint: Checkpoint, prefix: str) -> Any:
 class SiglipImages(Tower):
     """Takes RGB bytes."""
 
+    takes_any_patches = True
+
     def __init__(self, checkpoint: Checkpoint, resolution: int) -> None:
         super().__init__()
         with torch.device("meta"):

@@ -23,6 +23,8 @@ class Tower(nn.Module):
     about: dict[str, Any]
     """What the exported graph's user must know about its input."""
     tokenizer: Any = None
+    takes_any_patches = False
+    """Whether its blocks work on any subset of an image's tokens."""
 
     def forward(self, inputs: Tensor, regions: bool = False) -> Tensor:
         """Encode a batch."""

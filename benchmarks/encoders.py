@@ -1,0 +1,83 @@
+"""Other encoders, fine-tuning and Ray, on real data."""
+
+import os
+import time
+from contextlib import nullcontext
+
+import torch
+import transformers
+from PIL import Image
+
+from benchmarks.data import default_encoder, fresh, rows, transformers_folder
+from benchmarks.learning import show
+from benchmarks.measure import table
+from crosslens import Collection
+from crosslens.benchmark import Benchmark
+from crosslens.encoders.pytorch.encoder import gpus
+
+PAIR = {"encoder": "microsoft/resnet-50+sentence-transformers/all-MiniLM-L6-v2"}
+
+
+def pair():
+    show("Pascal Sentence, ResNet-50 and MiniLM", "pascal", "cca dscmr relation blend", Benchmark, index_options=PAIR)
+
+
+def finetuning(**options):
+    splits = {"seeds": 3, "resplit": True, "sweep": ("finetune", [0, 2])}
+    show("Pascal Sentence, 3 random splits, frozen and tuned", "pascal", "dscmr", **splits | options)
+
+
+def photos(count=3000):
+    folder = fresh("photos")
+    for row in rows("flickr8k")[:count]:
+        os.symlink(row["path"], folder / row["path"].name)
+    return folder
+
+
+def rate(folder, **options):
+    """Return the images per second after the first has been encoded, and the seconds until then."""
+    start, steps = time.perf_counter(), []
+
+    def progress(stage, total):
+        return nullcontext(lambda count: stage == "Indexing images" and steps.append((time.perf_counter(), count)))
+
+    Collection(fresh("timed"), progress=progress).index(folder, **options)
+    return sum(count for _, count in steps[1:]) / (steps[-1][0] - steps[0][0]), steps[0][0] - start
+
+
+def ray():
+    default_encoder()
+    folder = photos()
+    (local, local_start), (on_ray, ray_start) = rate(folder, device="cpu"), rate(folder, device="cpu", ray="local")
+    lines = [
+        ["local", f"{local:.1f}", f"{local_start:.0f} s", ""],
+        ["`--ray local`", f"{on_ray:.1f}", f"{ray_start:.0f} s", f"{on_ray / local:.0%}"],
+    ]
+    table("3,000 Flickr8k images", ["Run", "Images/s", "Start-up", "Of the local rate"], lines)
+
+
+def gpu():
+    """The peer is a plain transformers loop in float32, fed by a DataLoader."""
+    folder, device = photos(), gpus()[0]
+    model = transformers.AutoModel.from_pretrained(transformers_folder()).to(device).eval()
+    processor = transformers.AutoImageProcessor.from_pretrained(transformers_folder())
+
+    def collate(paths):
+        return processor([Image.open(path).convert("RGB") for path in paths], return_tensors="pt")
+
+    loader, times = torch.utils.data.DataLoader(list(folder.iterdir()), 64, num_workers=4, collate_fn=collate), []
+    with torch.inference_mode():
+        for batch in loader:
+            model.get_image_features(**batch.to(device)).pooler_output.cpu()
+            times.append(time.perf_counter())
+    peer, (ours, _) = (len(loader.dataset) - 64) / (times[-1] - times[0]), rate(folder, device=device)
+    table(f"3,000 images on {device}", ["crosslens", "transformers", "Ratio"], [[ours, peer, ours / peer]])
+
+
+def main():
+    pair()
+    finetuning()
+    finetuning(kind=Benchmark, index_options=PAIR)
+    ray()
+    if gpus():
+        gpu()
