@@ -37,7 +37,7 @@ from crosslens.training.export import exported
 from crosslens.training.finetuning import Tuner, has_text_cnn, teacher
 from crosslens.training.methods import check_settings, recipe, wants_codes
 from crosslens.training.selection import Contest
-from crosslens.training.settings import Finetuning
+from crosslens.training.settings import Finetuning, names_of
 
 _MAPPED = 600
 Variant = tuple[str, dict[str, Any], dict[str, Any]]
@@ -111,7 +111,7 @@ class Benchmark:
             if name == "auto"
             else set()
             if name == ZERO_SHOT
-            else {*recipe(name).defaults, *asdict(Finetuning())}
+            else {*names_of(recipe(name).method.Settings), *names_of(Finetuning)}
             for name in self.methods
         }
         if unused := given - set().union(*known.values()):

@@ -42,7 +42,7 @@ def suggest_for_items(
     searcher: Searcher, ids: Sequence[str], suggest: Suggester, progress: Progress
 ) -> dict[str, Suggestions]:
     """Replace the stored suggestions of some items, or with no ids of all, a page at a time."""
-    snapshot, database, by_id = searcher.snapshot, searcher.snapshot.database, {}
+    snapshot, database, by_id = searcher.snapshot, searcher.snapshot.database, dict[str, Suggestions]()
     keys = np.array([find_key(database, id_) for id_ in ids]) if ids else np.flatnonzero(snapshot.present)
     with progress("Suggesting keywords", len(keys)) as advance:
         for page in np.split(keys, range(_PAGE, len(keys), _PAGE)):

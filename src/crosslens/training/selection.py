@@ -54,11 +54,7 @@ class Contest:
         tried, refusals = [], []
         for name in names:
             try:
-                tried.append(
-                    self.candidate(
-                        name, {key: value for key, value in settings.items() if key in METHODS[name].defaults}
-                    )
-                )
+                tried.append(self.candidate(name, METHODS[name].takes(settings)))
             except ModelError as error:  # such as quadruplets on two classes
                 refusals.append(error)
         if not tried:

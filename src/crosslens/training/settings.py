@@ -1,18 +1,14 @@
 """Checks the settings that a user gives, which may be text from the command line."""
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass, fields
+from typing import Any, TypeVar, get_args
 
 from crosslens.errors import ModelError
 
-_SWITCHES = {"true": True, "false": False, "1": True, "0": False, "yes": True, "no": False}
-_WORDS = {
-    "pixels": ("attend", "plain", "off"),
-    "words": ("attend", "plain", "off"),
-    "fusion": ("attend", "late", "bilinear"),
-}
-_MAY_BE_ZERO = ("epochs", "finetune")
+Settings = TypeVar("Settings")
 EVERY_BLOCK = 999
+_SWITCHES = {"true": True, "false": False, "1": True, "0": False, "yes": True, "no": False}
+_MAY_BE_ZERO, _BELOW_ONE = ("epochs", "finetune"), ("dropout", "momentum")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,32 +28,38 @@ class Finetuning:
     @classmethod
     def taken_from(cls, given: dict[str, Any]) -> tuple["Finetuning", dict[str, Any]]:
         """Return these settings, and the rest."""
-        defaults = asdict(cls())
-        own = {
-            name: EVERY_BLOCK if (name, value) == ("finetune", "all") else value
-            for name, value in given.items()
-            if name in defaults
-        }
-        return cls(**checked(own, defaults)), {name: value for name, value in given.items() if name not in own}
+        own = {name: value for name, value in given.items() if name in names_of(cls)}
+        if own.get("finetune") == "all":
+            own["finetune"] = EVERY_BLOCK
+        return checked(cls, own), {name: value for name, value in given.items() if name not in own}
 
 
-def checked(given: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
-    """Return the defaults, with the given values in their place."""
-    settings = defaults | {name: _checked(name, value, defaults) for name, value in given.items()}
-    if (bits := settings.get("bits", 8)) % 8 or bits > 1024:
+def names_of(kind: Any) -> list[str]:
+    """List the settings of a dataclass."""
+    return [setting.name for setting in fields(kind)]
+
+
+def checked(kind: type[Settings], given: dict[str, Any]) -> Settings:
+    """Fill a dataclass of settings with the given values, as its types."""
+    known = {setting.name: setting for setting in fields(kind)}  # type: ignore[arg-type]
+    if unknown := given.keys() - known.keys():
+        raise ModelError(f"This method has no setting {min(unknown)!r}. Choose from {', '.join(known)}.")
+    typed = {
+        name: _typed(name, value, known[name].default, get_args(known[name].type)) for name, value in given.items()
+    }
+    if (bits := typed.get("bits", 8)) % 8 or bits > 1024:
         raise ModelError(f"Codes cannot have {bits} bits. Choose a multiple of 8 up to 1,024.")
-    return settings
+    return kind(**typed)
 
 
-def _checked(name: str, value: Any, defaults: dict[str, Any]) -> Any:
-    if name not in defaults:
-        raise ModelError(f"This method has no setting {name!r}. Choose from {', '.join(defaults)}.")
-    kind = type(defaults[name])
+def _typed(name: str, value: Any, default: Any, words: tuple[str, ...]) -> Any:
+    kind = type(default)
     try:
         typed = _SWITCHES[str(value).lower()] if kind is bool else kind(value)
         least = 1 if kind is int and name not in _MAY_BE_ZERO else 0
-        if typed in _WORDS[name] if kind is str else least <= typed < (1 if name in ("dropout", "momentum") else 1e9):
+        if typed in words if words else least <= typed < (1 if name in _BELOW_ONE else 1e9):
             return typed
     except (KeyError, ValueError, TypeError):
         pass
-    raise ModelError(f"The setting {name} cannot be {value!r}. Give a value like its default, {defaults[name]!r}.")
+    remedy = f"Choose from {', '.join(words)}" if words else f"Give a value like its default, {default!r}"
+    raise ModelError(f"The setting {name} cannot be {value!r}. {remedy}.")

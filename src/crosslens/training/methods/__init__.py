@@ -1,6 +1,6 @@
 """The methods by name. Adding one takes a file here and a line in `METHODS`."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any
 
 from crosslens.errors import ModelError
@@ -18,7 +18,7 @@ from crosslens.training.methods.qdcmh import Qdcmh, Triplet
 from crosslens.training.methods.rcca import Rcca
 from crosslens.training.methods.relation import Relation
 from crosslens.training.methods.residual import Residual
-from crosslens.training.settings import checked
+from crosslens.training.settings import checked, names_of
 
 
 @dataclass(frozen=True)
@@ -30,15 +30,14 @@ class Recipe:
     auto: bool = False
     fixed: dict[str, Any] = field(default_factory=dict)
 
-    @property
-    def defaults(self) -> dict[str, Any]:
-        """Every setting's default."""
-        return {setting.name: setting.default for setting in fields(self.method.Settings)} | self.fixed
+    def takes(self, given: dict[str, Any]) -> dict[str, Any]:
+        """Return those of some settings that the method has."""
+        return {name: value for name, value in given.items() if name in names_of(self.method.Settings)}
 
     @property
     def hashes(self) -> bool:
         """Whether it makes binary codes."""
-        return "bits" in self.defaults
+        return "bits" in names_of(self.method.Settings)
 
     def check_source(self, name: str, source: str) -> None:
         """Refuse what the method cannot learn from."""
@@ -49,7 +48,7 @@ class Recipe:
 
     def settings(self, given: dict[str, Any]) -> Schedule:
         """Check the user's settings, which may be text from the command line."""
-        return self.method.Settings(**checked(given, self.defaults))
+        return checked(self.method.Settings, self.fixed | given)
 
 
 METHODS = {
@@ -93,12 +92,11 @@ def check_settings(name: str, given: dict[str, Any]) -> None:
     """Refuse a wrong method or setting before any work is done. With `auto`, a setting goes to whichever has it."""
     if name != "auto":
         recipe(name).settings(given)
-    elif unknown := set(given) - set(
-        every := {key: value for one in METHODS.values() for key, value in one.defaults.items()}
-    ):
+        return
+    for entry in METHODS.values():
+        entry.settings(entry.takes(given))
+    if unknown := set(given).difference(*(entry.takes(given) for entry in METHODS.values())):
         raise ModelError(f"No method has the setting {min(unknown)!r}. Name a method with --method to see its own.")
-    else:
-        checked(given, every)
 
 
 def wants_codes(name: str, given: dict[str, Any]) -> bool:

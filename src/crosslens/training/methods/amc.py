@@ -11,7 +11,7 @@ of always being the most clicked.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -32,7 +32,7 @@ class Amc(Method):
 
     @dataclass(frozen=True, kw_only=True)
     class Settings(Schedule):
-        """`pixels` and `words` are `attend`, `plain` or `off`; `fusion` is `attend`, `late` or `bilinear`."""
+        """`size` is d, `margin` is α and `negatives` is t. The last three make the paper's variants."""
 
         epochs: int = 8
         patience: int = 8
@@ -43,9 +43,9 @@ class Amc(Method):
         size: int = 160
         margin: float = 0.3
         negatives: int = 3
-        pixels: str = "attend"
-        words: str = "attend"
-        fusion: str = "attend"
+        pixels: Literal["attend", "plain", "off"] = "attend"
+        words: Literal["attend", "plain", "off"] = "attend"
+        fusion: Literal["attend", "late", "bilinear"] = "attend"
 
     def __init__(self, data: ClickData | Pairs, settings: Settings) -> None:
         super().__init__(data, settings)

@@ -1,0 +1,44 @@
+"""Collections and models saved in a released format keep opening. Never make these fixtures again."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from crosslens import Collection, encoders
+from tests.fakes import load_fake, paint
+
+ARCHIVE = Path(__file__).with_name("frozen") / "format-1.tar.xz"
+KINDS = ["zero-shot", "blend", "dscmr", "itq", "residual", "adapter", "rcca", "amc", "attentive", "facets"]
+
+
+@pytest.fixture
+def frozen(tmp_path):
+    shutil.unpack_archive(ARCHIVE, tmp_path / "frozen")
+    return tmp_path / "frozen"
+
+
+def check_search(collection, model, tolerance=2e-3):
+    expected = dict(json.loads(collection.path.with_name(f"{collection.path.name}.{model}.json").read_text()))
+    found = {hit.id: hit.score for hit in collection.search("lime thing", model=model, k=99)}
+    assert found == pytest.approx(expected, abs=tolerance)
+
+
+def test_format_1_opens_whole(frozen, monkeypatch):
+    monkeypatch.setattr(encoders, "load_encoder", load_fake)
+    collection = Collection(frozen / "plain")
+    assert ([model.name for model in collection.models.manifests()], collection.models.active) == (KINDS, "blend")
+    for kind in KINDS:
+        check_search(collection, kind)
+    assert (collection.status().items, collection.status().clicks) == (35, 904)
+    assert collection.item("1.png").labels == ["cool", "favourite"]
+    assert (collection.item("2.png").keywords, collection.item("2.png").fields) == (["edited"], {"price": 3})
+    assert collection.item("4.png").suggested_keywords
+    assert collection.evaluate()["text_to_image"]["map"] > 0.9
+    collection.index(paint(frozen / "new" / "new.png", "red", seed=99).parent)
+    assert all(len(collection.search("red", model=kind, k=99)) == 36 for kind in KINDS)
+
+
+def test_a_tuned_pair_of_format_1_opens_without_its_original_models(frozen):
+    check_search(Collection(frozen / "tuned"), "tuned", 0.02)
