@@ -167,7 +167,7 @@ def test_fine_tuning_resumes_serves_without_torch_and_rolls_back(pair, indexed_p
 
     def stopping(method, optimiser):
         epochs.append(type(method).__name__)
-        if epochs.count("_EndToEnd") == 2 and epochs[-1] == "_EndToEnd":
+        if epochs.count("EndToEnd") == 2 and epochs[-1] == "EndToEnd":
             raise KeyboardInterrupt
         return train_epoch(method, optimiser)
 
@@ -177,7 +177,7 @@ def test_fine_tuning_resumes_serves_without_torch_and_rolls_back(pair, indexed_p
             train(pair)
         assert pair.models.active == "zero-shot"
         assert train(pair).activated
-    assert epochs.count("_EndToEnd") == 4  # one, the stopped one, and the two that were left
+    assert epochs.count("EndToEnd") == 4  # one, the stopped one, and the two that were left
     train(whole)
     tuning = pair.models.manifests()[-1].tuning
     assert all(tuning)

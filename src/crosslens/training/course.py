@@ -10,7 +10,7 @@ from crosslens.errors import ModelError
 from crosslens.models.pipeline import PROJECTOR, ZERO_SHOT, Pipeline
 from crosslens.models.saved import Manifest, Model
 from crosslens.progress import Progress
-from crosslens.protocols.clicks import read_log
+from crosslens.protocols.clicks import ClickLog, read_log
 from crosslens.protocols.dataset import Dataset
 from crosslens.protocols.free_text import FreeTextCheck
 from crosslens.protocols.from_collection import clicked_pairs, dataset_of
@@ -76,9 +76,8 @@ class Course:
 
     def enough_clicks(self) -> bool:
         """Say whether the stored clicks can be divided into training and validation."""
-        snapshot = self.searchers.snapshot()
         try:
-            return has_clicks(snapshot.database) and bool(read_log(snapshot).queries)
+            return has_clicks(self.searchers.snapshot().database) and bool(self.log.queries)
         except ModelError:
             return False
 
@@ -92,12 +91,21 @@ class Course:
             self._views[tuning] = searcher, data, FreeTextCheck(data, searcher, standard if any(tuning) else None)
         return self._views[tuning]
 
+    def spoils(self, tuning: Tuning, pipeline: Pipeline) -> str | None:
+        """Say how a pipeline on one encoder's vectors harms free-text search, if it does."""
+        return self._view(tuning)[2](pipeline)
+
+    @cached_property
+    def log(self) -> ClickLog:
+        """The stored clicks, read once so that every model is judged on the same."""
+        return read_log(self.searchers.snapshot())
+
     def lesson(self, tuning: Tuning, source: str | None = None, base: Model | None = None) -> Lesson:
         """Return the lesson on one encoder's vectors. Clicks are learned on top of `base`."""
         (searcher, data, spoils), source = self._view(tuning), source or self.source
         if source == "clicks":
             return lessons.from_clicks(
-                self.searchers.over(base, snapshot=searcher.snapshot) if base else searcher, spoils
+                self.log, self.searchers.over(base, snapshot=searcher.snapshot) if base else searcher, spoils
             )
         return lessons.from_pairs(
             data, source, spoils, gallery="rest" if self.hashing and source == "labels" else "split"
@@ -118,6 +126,6 @@ class Course:
             return searcher.model
         # Two encoders first need a shared space, which clicked queries can teach as captions do.
         self.notes[_SPACE] = True
-        pairs = clicked_pairs(read_log(searcher.snapshot).part("train"), searcher.snapshot, searcher.encoder.load)
+        pairs = clicked_pairs(self.log.part("train"), searcher.snapshot, searcher.encoder.load)
         shared = Contest(lessons.from_pairs(pairs, "captions"), self.seed, self.progress).candidate("residual", {})
         return replace(searcher.model, pipeline=exported(shared.fit.method))

@@ -63,9 +63,8 @@ def from_pairs(data: Dataset, source: str, spoils: Check = lambda pipeline: None
     return Lesson(source, measure, lambda _: pairs, judge, test, training.keys)
 
 
-def from_clicks(base: Searcher, spoils: Check) -> Lesson:
-    """Learn from the stored clicks, on top of `base`."""
-    log = clicks.read_log(base.snapshot)
+def from_clicks(log: clicks.ClickLog, base: Searcher, spoils: Check) -> Lesson:
+    """Learn from a log, on top of `base`."""
     training, validation, test = map(log.part, ("train", "val", "test"))
 
     def searcher(pipeline: Pipeline | None) -> Searcher:

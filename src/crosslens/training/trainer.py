@@ -1,9 +1,9 @@
 """`Collection.train`: fit, export, compare with the active model, save, and switch if it is better."""
 
 import datetime
+import shutil
 import uuid
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,9 @@ from crosslens.records import UNTUNED, Tuning
 from crosslens.search.searchers import Searchers
 from crosslens.training.course import Course
 from crosslens.training.export import exported
-from crosslens.training.finetuning import has_text_cnn, teacher
 from crosslens.training.methods import check_settings, wants_codes
 from crosslens.training.settings import Finetuning
-from crosslens.training.tuned import tune_collection
+from crosslens.training.tuned import encoder_for, workspace
 
 
 @dataclass(frozen=True)
@@ -54,28 +53,15 @@ def train(
     check_settings(method, settings)
     course = Course(searchers, method, source, wants_codes(method, settings), seed, progress)
     active = searchers.get().model
-    # Without --finetune, training starts from the active model's encoder.
-    tuning, tuned_on, scratch = (
-        active.manifest.tuning,
-        active.seen if any(active.manifest.tuning) else active.seen[:0],
-        list[Path](),
-    )
-    if plan.finetune or has_text_cnn(course.data, searchers.encoder):
-        tuning, tuned_on, scratch = tune_collection(searchers, plan, method, settings, course.source, seed, progress)
-    contest = course.contest(tuning)
+    tuned = encoder_for(course, active, plan, settings)
+    contest = course.contest(tuned.tuning)
     lesson, (winner, tried) = contest.lesson, contest.winner(method, settings)
     with progress("Exporting and checking", None):
-        pipeline = exported(winner.fit.method)
-        earlier = course.lesson(active.manifest.tuning, base=active)
-        untuned = course.lesson(UNTUNED) if any(tuning) else lesson
+        pipeline = exported(trained := winner.fit.method)
+        earlier, untuned = course.lesson(active.manifest.tuning, base=active), course.lesson(UNTUNED)
         validation = compare(earlier.judge.per_query(active.pipeline), lesson.judge.per_query(pipeline))
         test = compare(untuned.test(Pipeline()), lesson.test(pipeline)) if lesson.test and untuned.test else None
-        objection = lesson.judge.spoils(pipeline)
-        objection = (
-            f"it spoils free-text search: {objection}"
-            if objection
-            else _objection(course, active, tuning, pipeline, validation)
-        )
+        objection = _objection(course, active, tuned.tuning, pipeline, validation)
     report = TrainingReport(
         name=models.free_name(name, winner.name),
         method=winner.name,
@@ -88,25 +74,21 @@ def train(
         reason=objection or f"it beats {active.manifest.name} on validation data",
         candidates=[{"method": one.name, "validation": one.fit.score, "spoils": one.spoils} for one in tried],
     )
-    trained = winner.fit.method
+    notes = tuned.notes | course.notes | trained.notes | {"seed": seed, "best_epoch": winner.fit.best_epoch}
     manifest = Manifest(
         name=report.name,
         uid=uuid.uuid4().hex,
         method=winner.name,
         learned_from=lesson.source,
         encoder=str(searchers.spec()),
-        tuning=tuning,
+        tuning=tuned.tuning,
         created=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-        settings=(asdict(plan) | {"tuned_under": teacher(method, lesson.source)} if scratch else {})
-        | course.notes
-        | asdict(trained.settings)
-        | trained.notes
-        | {"seed": seed, "best_epoch": winner.fit.best_epoch},
+        settings=asdict(trained.settings) | notes,
         results=asdict(report),
     )
-    models.save(Model(manifest, pipeline, np.union1d(lesson.seen, tuned_on)))
-    for file in scratch:
-        file.unlink(missing_ok=True)
+    models.save(Model(manifest, pipeline, np.union1d(lesson.seen, tuned.seen)))
+    if tuned.notes:
+        shutil.rmtree(workspace(searchers), ignore_errors=True)
     if report.activated:
         with progress("Projecting the collection", None):
             searchers.get(report.name).view.prepare()
@@ -115,6 +97,8 @@ def train(
 
 
 def _objection(course: Course, active: Model, tuning: Tuning, pipeline: Pipeline, validation: Comparison) -> str | None:
+    if harm := course.spoils(tuning, pipeline):
+        return f"it spoils free-text search: {harm}"
     if not course.searchers.spec().aligned and not pipeline.projects:
         return "it only reorders a shortlist, which these two encoders cannot make; train dscmr, cca or residual"
     if validation.low <= 0:
