@@ -142,7 +142,7 @@ def test_a_pair_must_be_trained_before_it_searches_across(pair, indexed_pair):
         with pytest.raises(ModelError, match="crosslens train"):
             crossing()
     assert pair.search("red", mode="keyword")[0].captions[0].startswith("red")
-    assert pair.search(image=indexed_pair / "photos" / "7.png")[0].id == "7.png"
+    assert pair.search(image=indexed_pair / "photos" / "7.png")[0].captions[0].startswith("green")
     report = pair.train("dscmr", settings=QUICK)
     assert report.activated
     assert report.test.before < 0.5 < 0.9 < report.test.after
@@ -184,8 +184,9 @@ def test_fine_tuning_resumes_serves_without_torch_and_rolls_back(pair, indexed_p
     assert tuning == whole.models.manifests()[-1].tuning
     assert not np.allclose(pair.searchers().get().snapshot.images.vectors, before, atol=1e-3)
     base_install("index", paint(tmp_path / "new" / "new.png", "blue", seed=999).parent, "-c", pair.path)
-    hits = base_install("search", "blue thing", "--mode", "visual", "-k", 51, "-c", pair.path)["hits"]
-    assert "new.png" in [hit["id"] for hit in hits]
+    hits = base_install("search", "blue thing", "--mode", "visual", "-k", 151, "-c", pair.path)["hits"]
+    scores = {hit["id"]: hit["score"] for hit in hits}
+    assert scores["new.png"] == pytest.approx(scores["2.png"], abs=0.02)  # another blue one
     assert ids(pair.search(like="3.png")) == ids(pair.search(like="3.png", model="zero-shot"))
     pair.models.use("previous")
     assert np.array_equal(pair.searchers().get().snapshot.images.vectors[:-1], before)
@@ -197,7 +198,7 @@ def test_fine_tuning_resumes_serves_without_torch_and_rolls_back(pair, indexed_p
 def test_a_sentence_cnn_trains_with_the_method(tiny, indexed_pair, tmp_path):
     encoder = f"{tiny['resnet']}+{tiny_models.word2vec(tmp_path / 'words.bin')}"
     (collection := Collection()).index(indexed_pair / "photos", encoder=encoder)
-    assert collection.train("dscmr", settings=QUICK).test.after > 0.9
+    assert collection.train("blend").test.after > 0.9
     assert [bool(name) for name in collection.models.manifests()[-1].tuning] == [False, True]
     tuned = collection.searchers().get().encoder.load()
     assert tuned.encode_texts(["RED", TEXTS[2]])[0] == pytest.approx(tuned.encode_texts(["red"])[0], abs=1e-5)

@@ -33,7 +33,7 @@ class Relation(Method):
         half_precision: bool = True
         label_weight: float = 1.0
         invariance_weight: float = 0.1
-        relation_weight: float = 1.0
+        relation_weight: float = 0.1
         frobenius: bool = True
         shared_classifier: bool = False
         extra_layer: bool = False
@@ -55,6 +55,8 @@ class Relation(Method):
         self.image_half, self.text_half = nn.Linear(_EMBEDDING, first), nn.Linear(_EMBEDDING, first, bias=False)
         middle = [nn.Linear(first, _HIDDEN), nn.ReLU()] if settings.extra_layer else []
         self.head = nn.Sequential(nn.ReLU(inplace=True), *middle, nn.Linear(_HIDDEN, 1))
+        # From one half, the quickest way down to the share of similar pairs is a constant output, which never recovers.
+        self.head[-1].bias.data.fill_(similar(data.labels[:1000], data.labels[:1000]).mean().logit(1e-3).item())
 
     def image(self, x: Tensor) -> Tensor:
         """Project images."""
