@@ -19,7 +19,7 @@ from fastapi.testclient import TestClient
 
 from crosslens import Collection
 from crosslens.errors import SourceError
-from crosslens.ingest.cluster import quiet_home
+from crosslens.ingest.ray_session import quiet_home
 from crosslens.server.app import create_app
 from crosslens.sources.names import role_of
 from crosslens.sources.places import s3

@@ -18,9 +18,10 @@ from numpy.typing import ArrayLike
 from crosslens.encoders.choice import EncoderSlot, choose_spec
 from crosslens.errors import EncoderError, ModelError, QueryError, SourceError, StoreError, UnknownItemError
 from crosslens.index.duplicates import duplicate_groups
-from crosslens.ingest.cluster import Cluster, connected
+from crosslens.ingest.cluster import Cluster
 from crosslens.ingest.editing import Editor
 from crosslens.ingest.indexer import Indexer, IndexReport
+from crosslens.ingest.ray_session import connected
 from crosslens.ingest.workers import Workers
 from crosslens.models.pipeline import ZERO_SHOT
 from crosslens.models.saved import Models

@@ -1,13 +1,8 @@
 """Runs the same decoding and encoding on Ray Data. The calling process stays the one writer."""
 
-import logging
 import os
 import pickle
-import secrets
-import site
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -16,47 +11,42 @@ from typing import Any, ClassVar
 
 from crosslens import encoders
 from crosslens.cores import THREADS
-from crosslens.encoders.base import Encoder
+from crosslens.encoders.base import Encoder, Side
 from crosslens.encoders.choice import weights_file
 from crosslens.encoders.devices import on_device
-from crosslens.errors import EncoderError, require_extra
+from crosslens.errors import EncoderError
 from crosslens.files import cache_folder, replacing
+from crosslens.ingest.ray_session import LOCAL
 from crosslens.ingest.streaming import Job, Result, ahead, batched, gathered
 from crosslens.ingest.workers import Task, Workers
 from crosslens.progress import Advance
 
-LOCAL = "local"
 _CPU_BLOCK, _GPU_BLOCK = 32, 2048  # images; a killed worker loses the blocks that it held
-_BLOCKS_PER_ROUND = 16_384  # bounds the driver's memory. Each round starts its own actors.
-_CORES_PER_GPU, _RETRIES = 16, 5
+_ROUND = 1 << 19  # images; this bounds the driver's memory, and each round starts its own actors
+_CORES_PER_GPU = 16
 _PASSED_ON = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_REGION")  # each node has its own credentials
 
 
-def _loaded(load: Callable[[], Encoder], weights: Any) -> Encoder:
-    """Load an encoder on a worker, writing any tuned weights to that machine's cache."""
-    import ray
+@dataclass(frozen=True)
+class _Briefing:
+    """What an actor is told. `weights` has the name and bytes of each tuned side."""
 
-    files = {}
-    for side, (name, content) in ray.get(weights).items():
-        files[side] = weights_file(cache_folder(), name)
-        with replacing(files[side]) as draft:
-            draft.write_bytes(content)
-    return load().tuned(files) if files else load()
+    load: Callable[[], Encoder]
+    weights: dict[Side, tuple[str, bytes]]
+    device: str
+    environment: dict[str, str]
 
 
 class _Actor:
     """Loads the encoder once, then takes blocks of jobs."""
 
-    def __init__(
-        self,
-        load: Callable[[], Encoder],
-        task: Task[Any, Any],
-        per_image: int,
-        device: str,
-        environment: dict[str, str],
-    ) -> None:
-        os.environ.update(environment)
-        encoder = on_device(load(), device, _GPU_BLOCK)
+    def __init__(self, briefing: _Briefing, task: Task[Any, Any], per_image: int) -> None:
+        os.environ.update(briefing.environment)
+        files = {side: weights_file(cache_folder(), name) for side, (name, _) in briefing.weights.items()}
+        for side, (_, content) in briefing.weights.items():
+            with replacing(files[side]) as draft:
+                draft.write_bytes(content)
+        encoder = on_device(briefing.load().tuned(files) if files else briefing.load(), briefing.device, _GPU_BLOCK)
         self._work, self._batch_size = partial(task, encoder), encoder.batch_size * per_image
 
     def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
@@ -77,37 +67,41 @@ class Cluster(Workers):
         """Yield the results in order, so that the collection ends up as a local run would leave it."""
         return gathered(self._results(task, jobs, per_image), advance)
 
+    def _pool(self) -> tuple[int, int, int]:
+        """Return the number of actors, and the cores and GPUs of each."""
+        import ray
+
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        if self.device != "cpu" and (with_gpus := [node for node in nodes if node.get("GPU")]):
+            cores = min(_CORES_PER_GPU, *(node.get("CPU", 0) // node["GPU"] for node in with_gpus))
+            return int(sum(node["GPU"] for node in with_gpus)), int(cores), 1
+        if self.device not in ("auto", "cpu") or not (cpus := sum(node.get("CPU", 0) for node in nodes)):
+            raise EncoderError(f"The Ray cluster has nothing to run --device {self.device} on. Add a node that has.")
+        return int(cpus), 1, 0
+
+    def _briefing(self, cores: int, gpus: int) -> _Briefing:
+        spec, environment = self.encoder().spec, {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+        return _Briefing(
+            partial(encoders.load_encoder, spec.name, spec.revision, spec.preset),
+            {side: (path.parent.name, path.read_bytes()) for side, path in self.weights.items()},
+            self.device.partition(":")[0] if gpus else "cpu",
+            environment | {THREADS: str(max(cores, 1))} | ({"HOME": str(Path.home())} if self.address == LOCAL else {}),
+        )
+
     def _results(self, task: Task[Job, Result], jobs: Iterable[Job], per_image: int) -> Iterator[list[Result]]:
         import ray
 
-        spec, resources = self.encoder().spec, ray.cluster_resources()
-        gpus, cpus = 0 if self.device == "cpu" else int(resources.get("GPU", 0)), int(resources.get("CPU", 0))
-        if not cpus or (self.device not in ("auto", "cpu") and not gpus):
-            raise EncoderError(f"The Ray cluster has no {'GPU' if cpus else 'CPU'}. Add a node that has one.")
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("GPU")]
-        cores = int(min(_CORES_PER_GPU, *(node.get("CPU", 0) // node["GPU"] for node in nodes))) if gpus else 1
-        environment = {THREADS: str(max(cores, 1))} | ({"HOME": str(Path.home())} if self.address == LOCAL else {})
-        environment |= {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
-        load = partial(encoders.load_encoder, spec.name, spec.revision, spec.preset)
-        weights = ray.put({side: (path.parent.name, path.read_bytes()) for side, path in self.weights.items()})
-        blocks = batched(jobs, (_GPU_BLOCK if gpus else _CPU_BLOCK) * per_image)
-        while rows := [
-            {"block": pickle.dumps(block)} for block in islice(blocks, _BLOCKS_PER_ROUND // (64 if gpus else 1))
-        ]:
-            size = min(gpus or cpus, len(rows))
+        actors, cores, gpus = self._pool()
+        block_size = _GPU_BLOCK if gpus else _CPU_BLOCK
+        blocks = batched(jobs, block_size * per_image)
+        while rows := [{"block": pickle.dumps(block)} for block in islice(blocks, _ROUND // block_size)]:
+            size = min(actors, len(rows))
             results = ray.data.from_items(rows, override_num_blocks=len(rows)).map(
                 _Actor,
-                fn_constructor_args=(
-                    partial(_loaded, load, weights),
-                    task,
-                    per_image,
-                    ("auto" if self.device == "auto" else "cuda") if gpus else "cpu",
-                    environment,
-                ),
+                fn_constructor_args=(self._briefing(cores, gpus), task, per_image),
                 compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=size, max_size=size),
                 num_cpus=cores,
-                num_gpus=min(gpus, 1),
-                max_task_retries=_RETRIES,
+                num_gpus=gpus,
             )
             try:
                 for batch in results.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
@@ -117,53 +111,3 @@ class Cluster(Workers):
                 raise EncoderError(
                     f"A Ray worker failed ({cause}). Put that right and run again; it resumes."
                 ) from error
-
-
-@contextmanager
-def connected(address: str) -> Iterator[None]:
-    """Join a cluster, or start one that listens on loopback only. A caller's own connection is left as it is."""
-    require_extra("ray")
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    with ExitStack() as stack:
-        if address == LOCAL:
-            stack.enter_context(_environment(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"))
-        import ray
-        import ray.data
-
-        if not ray.is_initialized():
-            stack.callback(ray.shutdown)
-            quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
-            if address == LOCAL:
-                stack.enter_context(_environment(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex()))
-                home = quiet_home(stack.enter_context(tempfile.TemporaryDirectory()))
-                with _environment(HOME=home, PYTHONUSERBASE=site.getuserbase()):
-                    ray.init(LOCAL, include_dashboard=False, object_store_memory=1 << 29, **quiet)
-            else:
-                try:
-                    ray.init(address, **quiet)
-                except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
-                    cause = str(error).strip().partition("\n")[0]
-                    raise EncoderError(
-                        f"Cannot join the Ray cluster at {address} ({cause}). Check the address."
-                    ) from error
-        logging.getLogger("ray.data").setLevel(logging.CRITICAL)
-        context = ray.data.DataContext.get_current()
-        context.execution_options.preserve_order, context.enable_progress_bars = True, False
-        yield
-
-
-def quiet_home(folder: str) -> str:
-    """Fill a home folder for Ray's head. Without this file it asks three clouds' metadata services where it is."""
-    Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
-    return folder
-
-
-@contextmanager
-def _environment(**values: str) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in values}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            os.environ.pop(name) if value is None else os.environ.update({name: value})

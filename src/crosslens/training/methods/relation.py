@@ -54,9 +54,9 @@ class Relation(Method):
         first = 2 * _EMBEDDING if settings.extra_layer else _HIDDEN
         self.image_half, self.text_half = nn.Linear(_EMBEDDING, first), nn.Linear(_EMBEDDING, first, bias=False)
         middle = [nn.Linear(first, _HIDDEN), nn.ReLU()] if settings.extra_layer else []
-        self.head = nn.Sequential(nn.ReLU(inplace=True), *middle, nn.Linear(_HIDDEN, 1))
+        self.head = nn.Sequential(nn.ReLU(inplace=True), *middle, last := nn.Linear(_HIDDEN, 1))
         # From one half, the quickest way down to the share of similar pairs is a constant output, which never recovers.
-        self.head[-1].bias.data.fill_(similar(data.labels[:1000], data.labels[:1000]).mean().logit(1e-3).item())
+        last.bias.data.fill_(similar(data.labels[:1000], data.labels[:1000]).mean().logit(1e-3).item())
 
     def image(self, x: Tensor) -> Tensor:
         """Project images."""
