@@ -1,7 +1,6 @@
 """Every command, Python call and endpoint, on generated collections of three sizes, with each kind of model."""
 
 import shutil
-import sys
 
 import numpy as np
 from fastapi.testclient import TestClient
@@ -19,10 +18,10 @@ LABELLED = 1000
 
 
 def prepared(size):
-    """Return a copy of a generated collection in which some items have labels, and a simulated click log."""
-    original, folder = large_collection(size), fresh("everything")
-    original.database().execute("PRAGMA wal_checkpoint(TRUNCATE)")
-    copy = Collection(shutil.copytree(original.path, folder / "collection"))
+    """Index generated vectors, label some by their nearest Pascal class, and write a simulated click log."""
+    source, folder = large_collection(size).path.with_name("vectors"), fresh("everything")
+    copy = Collection(folder / "collection")
+    took, _, private, _ = run(*CROSSLENS, "index", source, "--encoder", DEFAULT_ENCODER, "-c", copy.path)
     names = sorted({row["label"] for row in rows("pascal")})
     searchers, count = copy.searchers(), min(size, LABELLED)
     scores = searchers.snapshot().images.vectors[1 : count + 1] @ searchers.encoder().encode_texts(names).T
@@ -31,7 +30,7 @@ def prepared(size):
         copy.label([f"{item}.jpg" for item in np.flatnonzero(nearest == number)], add=[name])
     lines = (f"{names[label]} {item % 9}\t{item}.jpg\t1\n" for item, label in enumerate(nearest))
     (folder / "clicks.tsv").write_text("query\tid\tclicks\n" + "".join(lines))
-    return copy, folder
+    return copy, folder, ("`index`, ready vectors", f"{took:.1f} s, {private:.0f} MB")
 
 
 def commands(copy, folder, size):
@@ -50,30 +49,30 @@ def commands(copy, folder, size):
         ]
         for kind, (method, own) in MODELS.items()
     }
+    vectors = [WORK / f"generated-{size}" / "vectors", "--encoder", DEFAULT_ENCODER]
     steps = {
         "status": ["status"],
         "search": ["search", "a dog on a beach"],
         "search --image": ["search", "--image", photo],
         "index, one new photo": ["index", folder / "new"],
         "remove that source": ["remove", "new"],
-        "index, nothing changed": ["index", WORK / f"generated-{size}" / "vectors", "--encoder", DEFAULT_ENCODER],
+        "index, nothing changed": ["index", *vectors],
         "duplicates": ["duplicates"],
         "tag, one item": ["tag", "7.jpg"],
         "tag, all": ["tag"],
         "export": ["export", folder / "out.parquet"],
         **trainings,
-        "models use": ["models", "use", "zero-shot"],
+        "models use, zero-shot": ["models", "use", "zero-shot"],
         "train, clicks": ["train", "--clicks", folder / "clicks.tsv", "--name", "clicks"],
         "evaluate": ["evaluate", "--model", "projector"],
         "models": ["models"],
     }
     for kind in (*MODELS, "clicks"):
-        steps[f"first search, {kind}"] = steps[f"search, {kind}"] = ["search", "a dog on a beach", "--model", kind]
+        steps[f"models use, {kind}"] = ["models", "use", kind]
+        steps[f"search, {kind}"] = ["search", "a dog on a beach"]
     for name, arguments in steps.items():
         took, _, private, _ = run(*CROSSLENS, *arguments, "-c", copy.path)
-        print(size, name, round(took, 2), round(private), file=sys.stderr)
-        if not name.startswith("first"):
-            yield f"`{name}`", f"{took:.1f} s, {private:.0f} MB"
+        yield f"`{name}`", f"{took:.1f} s, {private:.0f} MB"
 
 
 def calls(copy):
@@ -104,8 +103,7 @@ def calls(copy):
         "add, then delete": lambda n: copy.delete(copy.add(photo.read_bytes()).id),
     }
     for name, call in work.items():
-        took = side_by_side({name: call}, list(range(8)), rounds=1)[name]
-        print(name, round(1000 * took, 1), file=sys.stderr)
+        took = side_by_side({name: call}, list(range(25)), rounds=1)[name]
         yield f"`{name}`", f"{1000 * took:.0f} ms"
 
 
@@ -113,8 +111,8 @@ def main(sizes=SIZES):
     collection("pascal")
     columns = []
     for size in sizes:
-        copy, folder = prepared(size)
-        columns.append(dict([*commands(copy, folder, size), *calls(copy)]))
+        copy, folder, first = prepared(size)
+        columns.append(dict([first, *commands(copy, folder, size), *calls(copy)]))
     heading = ["Work", *(f"{size:,}" for size in sizes)]
     table("Everything", heading, [[name, *(column[name] for column in columns)] for name in columns[0]])
     shutil.rmtree(folder)

@@ -5,7 +5,7 @@ import os
 import shutil
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial, wraps
 from pathlib import Path
@@ -16,7 +16,7 @@ import platformdirs
 from numpy.typing import ArrayLike
 
 from crosslens.encoders.choice import EncoderSlot, choose_spec
-from crosslens.errors import EncoderError, ModelError, QueryError, SourceError, StoreError, UnknownItemError
+from crosslens.errors import QueryError, SourceError, StoreError, UnknownItemError
 from crosslens.index.duplicates import duplicate_groups
 from crosslens.ingest.cluster import Cluster
 from crosslens.ingest.editing import Editor
@@ -332,7 +332,7 @@ class Collection:
         if not 0.5 <= threshold <= 1:
             raise QueryError("The threshold must be between 0.5 and 1.")
         # Stored vectors have 16 bits, so an image's cosine with its own copy can fall just short of 1.
-        groups = duplicate_groups(self.searchers().snapshot().images, min(threshold, 0.999))
+        groups = duplicate_groups(self.searchers().snapshot().images, min(threshold, 0.999), self.progress)
         items = read_items(self.database(), (key for group in groups for key in group))
         return [[items[key] for key in group if key in items] for group in groups]
 
@@ -346,7 +346,7 @@ class Collection:
             raise QueryError(f"Exports are Parquet files. End the name {path.name} with .parquet.")
         if any(source.location == str(path) for source in read_sources(self.database())):
             raise QueryError(f"{path} is a source of this collection. Export to another name.")
-        return write_parquet(self.searchers().snapshot(), self.searchers().get(model), path)
+        return write_parquet(self.searchers().snapshot(), self.searchers().get(model), path, self.progress)
 
     def database(self, *, create: bool = False) -> Database:
         """Return the store."""
@@ -380,8 +380,7 @@ class Collection:
         """Update the caches now, so that the next search need not."""
         if self.has_images():
             self.searchers().snapshot()
-            with suppress(ModelError, EncoderError):  # searching will say what is wrong with the active model
-                self.searchers().get().view.prepare()
+            self.searchers().prepare()
 
 
 def _texts(given: str | Sequence[str]) -> list[str]:

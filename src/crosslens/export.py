@@ -11,12 +11,13 @@ import pyarrow.parquet
 from crosslens.files import replacing
 from crosslens.index.codes import HammingIndex
 from crosslens.index.snapshot import Snapshot
+from crosslens.progress import Progress
 from crosslens.records import Item, printable
 from crosslens.search.searcher import Searcher
 from crosslens.store.items import item_pages
 
 
-def write_parquet(snapshot: Snapshot, searcher: Searcher, target: Path) -> int:
+def write_parquet(snapshot: Snapshot, searcher: Searcher, target: Path, progress: Progress) -> int:
     """Write one row for each item, a page at a time, and return their number.
 
     `vector` is the untuned encoder's. A model adds `model_vector`, or `code` as FAISS's binary indexes take it.
@@ -52,7 +53,11 @@ def write_parquet(snapshot: Snapshot, searcher: Searcher, target: Path) -> int:
         return table
 
     count = 0
-    with replacing(target) as draft, pyarrow.parquet.ParquetWriter(draft, page([]).schema) as writer:
+    with (
+        replacing(target) as draft,
+        pyarrow.parquet.ParquetWriter(draft, page([]).schema) as writer,
+        progress("Exporting", snapshot.count) as advance,
+    ):
         for items in item_pages(snapshot.database):
             writer.write_table(
                 table := page(
@@ -60,4 +65,5 @@ def write_parquet(snapshot: Snapshot, searcher: Searcher, target: Path) -> int:
                 )
             )
             count += len(table)
+            advance(len(table))
     return count

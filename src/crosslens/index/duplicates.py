@@ -1,46 +1,56 @@
 """Groups near-identical vectors, a block at a time."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from crosslens.index.flat import FlatIndex
-from crosslens.records import Integers
+from crosslens.progress import Progress, silent
+from crosslens.records import Floats, Integers
 
 _BLOCK = 2048
 EXACT_UP_TO = 30_000
 _MISS_RATE = 0.01
 
 
-def duplicate_groups(index: FlatIndex, threshold: float) -> list[list[int]]:
+def duplicate_groups(index: FlatIndex, threshold: float, progress: Progress = silent) -> list[list[int]]:
     """Return the groups of keys that are linked by a cosine of at least `threshold`, largest first."""
     keys = np.flatnonzero(index.live)
     leaders = np.arange(len(index.live))
-    for bucket in [keys] if len(keys) <= EXACT_UP_TO else _buckets(index, keys, threshold):
-        blocks = np.split(bucket, range(_BLOCK, len(bucket), _BLOCK))
-        for number, rows in enumerate(blocks):
-            vectors = index.vectors[rows]
-            for columns in blocks[number:]:
-                others = vectors if columns is rows else index.vectors[columns]
-                first, second = np.nonzero(vectors @ others.T >= threshold)
-                _link(leaders, rows[first], columns[second])
+    rounds = [None] if len(keys) <= EXACT_UP_TO else _cuts(index, len(keys), threshold)
+    with progress("Comparing images", len(rounds)) as advance:
+        for planes in rounds:
+            for bucket in [keys] if planes is None else _buckets(index, keys, planes):
+                _link_similar(leaders, index, bucket, threshold)
+            advance(1)
     groups = [group.tolist() for group in _grouped(keys, _roots(leaders, keys))]
     return sorted(groups, key=len, reverse=True)
 
 
-def _buckets(index: FlatIndex, keys: Integers, threshold: float) -> Iterator[Integers]:
-    """Cut the space by random planes, often enough that a pair at the threshold rarely misses every time."""
+def _link_similar(leaders: Integers, index: FlatIndex, keys: Integers, threshold: float) -> None:
+    blocks = np.split(keys, range(_BLOCK, len(keys), _BLOCK))
+    for number, rows in enumerate(blocks):
+        vectors = index.vectors[rows]
+        for columns in blocks[number:]:
+            others = vectors if columns is rows else index.vectors[columns]
+            first, second = np.nonzero(vectors @ others.T >= threshold)
+            _link(leaders, rows[first], columns[second])
+
+
+def _cuts(index: FlatIndex, count: int, threshold: float) -> Sequence[Floats | None]:
+    """Draw sets of random planes, enough of them that a pair at the threshold is rarely parted by every set."""
     centre = index.sample.mean(axis=0)
     spread = 1 - float(centre @ centre)
     same_side = 1 - math.acos(max(0, 1 - (1 - threshold) / max(spread, 1e-6))) / math.pi
-    bits = round(math.log2(len(keys) / 128))
+    bits = round(math.log2(count / 128))
     rounds = math.ceil(math.log(_MISS_RATE) / math.log(max(1 - same_side**bits, 1e-9)))
-    random = np.random.default_rng(0)
-    for _ in range(min(rounds, 2**bits)):
-        planes = random.standard_normal((len(centre), bits), np.float32)
-        sides = (index.vectors @ planes > centre @ planes)[keys]
-        yield from _grouped(keys, sides @ (1 << np.arange(bits)))
+    return list(np.random.default_rng(0).standard_normal((min(rounds, 2**bits), len(centre), bits), np.float32))
+
+
+def _buckets(index: FlatIndex, keys: Integers, planes: Floats) -> Iterator[Integers]:
+    sides = (index.vectors @ planes > index.sample.mean(axis=0) @ planes)[keys]
+    return _grouped(keys, sides @ (1 << np.arange(planes.shape[1])))
 
 
 def _grouped(keys: Integers, names: Integers) -> Iterator[Integers]:

@@ -52,9 +52,9 @@ class Model:
 
 
 class Models:
-    """The saved models, and which one is active. `prepare` readies a tuned encoder before a switch to it."""
+    """The saved models, and which one is active. `prepare` readies a model, so that searches need not wait."""
 
-    def __init__(self, database: Database, prepare: Callable[[Tuning], object]) -> None:
+    def __init__(self, database: Database, prepare: Callable[[str], object]) -> None:
         self._database, self._prepare = database, prepare
 
     @property
@@ -134,8 +134,7 @@ class Models:
 
     def use(self, name: str) -> None:
         """Make a model active. `previous` steps back, as often as there were switches."""
-        if any(tuning := self.manifest(self.resolve(name)).tuning):
-            self._prepare(tuning)
+        self._prepare(self.resolve(name))
         with self._database.transaction():
             history = self._history()
             if name == PREVIOUS:

@@ -40,7 +40,7 @@ class Searchers:
             database,
             slot,
             progress,
-            Models(database, self.snapshot),
+            Models(database, self._before_use),
         )
         self._queries = functools.lru_cache(maxsize=4)(
             lambda spec, tuning: QueryEncoder(functools.partial(self.encoder, spec, tuning))
@@ -73,6 +73,16 @@ class Searchers:
             if key not in self._searchers or self._searchers[key].snapshot is not snapshot:
                 self._searchers[key] = self.over(model, columns, snapshot)
             return self._searchers[key]
+
+    def prepare(self, name: str | None = None) -> None:
+        """Bring a model's caches up to date. Whatever is wrong with the model is left for a search to say."""
+        with suppress(ModelError, EncoderError):
+            if stored_encoder(self._database):
+                self.get(name).view.prepare()
+
+    def _before_use(self, name: str) -> None:
+        with self._progress("Projecting the collection", None):
+            self.prepare(name)
 
     def over(
         self, model: Model, columns: Sequence[str] = keywords.COLUMNS, snapshot: Snapshot | None = None

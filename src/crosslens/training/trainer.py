@@ -90,8 +90,6 @@ def train(
     if tuned.notes:
         shutil.rmtree(workspace(searchers), ignore_errors=True)
     if report.activated:
-        with progress("Projecting the collection", None):
-            searchers.get(report.name).view.prepare()
         models.use(report.name)
     return report
 
