@@ -16,6 +16,11 @@ from tests.fakes import load_fake, paint
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 ROOT = Path(__file__).parents[1]
+DAMAGES = [
+    Path.unlink,
+    lambda path: path.write_bytes(b""),
+    lambda path: path.write_bytes(b"\x7f" * path.stat().st_size),
+]
 
 
 @pytest.fixture(autouse=True)

@@ -152,6 +152,9 @@ def test_every_word_of_a_query_must_be_met(collection, tmp_path):
     assert {pairs[int(hit.id[:-4]) % 15] for hit in hits[:10]} == {("green", "blue")}
     only_green = next(hit for hit in hits if pairs[int(hit.id[:-4]) % 15] == ("red", "green"))
     assert only_green.explanation["query_words"]["lime"] > 5 * only_green.explanation["query_words"]["sky"]
+    collection.update(hits[0].id, captions=["its first caption"])  # which the model has no weights for
+    captioned = next(hit for hit in collection.search("lime sky", k=150, explain=True) if hit.id == hits[0].id)
+    assert captioned.explanation["query_words"] == pytest.approx(hits[0].explanation["query_words"], abs=1e-3)
     unheard = collection.search("yellow", explain=True)[0]
     assert unheard.score == pytest.approx(sum(unheard.explanation["terms"].values()), abs=1e-3)
 

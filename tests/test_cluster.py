@@ -8,6 +8,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 from contextlib import suppress
@@ -166,6 +167,17 @@ def test_a_shard_gives_images_words_and_previews(collection, tmp_path):
     shard.write_bytes(shard.read_bytes()[:1024])
     assert "not a whole" in collection.index(paint(shard.parent / "loose.png", "green").parent).skipped[0].reason
     assert {"00000.tar/b.png", "00000.tar/c.png"} < set(by_id(collection))
+
+
+def test_a_shard_is_listed_once_and_its_items_follow_a_move(collection, tmp_path, monkeypatch):
+    shard = write_shard(tmp_path / "old" / "00000.tar", {"a.png": png("red"), "a.json": b'{"id": "first"}'})
+    collection.index(shard.parent)
+    with monkeypatch.context() as patch:
+        patch.delattr(tarfile, "open")
+        assert collection.index(shard.parent).unchanged == 1
+    collection.label(["first"], add=["kept"])
+    collection.index(shard.parent.rename(tmp_path / "a longer name"))
+    assert [(item.id, item.labels) for item in collection.items()] == [("first", ["kept"])]
 
 
 def test_a_bucket_gives_what_its_folder_does(collection, bucket, tmp_path):

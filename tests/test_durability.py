@@ -14,7 +14,7 @@ import pytest
 from crosslens import Collection
 from crosslens.errors import StoreError
 from crosslens.store import schema
-from tests.conftest import ids, start, wait_until
+from tests.conftest import DAMAGES, ids, start, wait_until
 from tests.fakes import COLOURS, paint
 
 
@@ -72,10 +72,7 @@ def test_a_full_disk_gives_one_line_and_loses_nothing(collection, photos, many, 
     assert collection.status().items == 163
 
 
-@pytest.mark.parametrize(
-    "damage",
-    [os.unlink, lambda path: path.write_bytes(b""), lambda path: path.write_bytes(b"\x7f" * path.stat().st_size)],
-)
+@pytest.mark.parametrize("damage", DAMAGES)
 def test_every_cache_file_rebuilds(collection, photos, damage):
     (photos / "r.txt").write_text("red tomato")
     collection.index(photos)

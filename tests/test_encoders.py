@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pyarrow.parquet
 import pytest
 import skimage.data
 import torch
@@ -18,6 +19,7 @@ from crosslens.encoders.base import grid_cells, unit
 from crosslens.encoders.pytorch import encoder as on_gpu
 from crosslens.encoders.pytorch.tower import Cut
 from crosslens.errors import EncoderError, ModelError
+from crosslens.records import UNTUNED
 from crosslens.training import loop
 from tests import tiny_models
 from tests.conftest import ids
@@ -150,6 +152,20 @@ def test_a_pair_must_be_trained_before_it_searches_across(pair, indexed_pair):
     assert {hit.labels[0] for hit in pair.search(like="0.png", target="texts")} == {"warm"}
 
 
+def test_a_damaged_export_is_made_again(pair):
+    (graph,) = pair.path.glob("encoders/*-text/graph.onnx")
+    expected = pair.search("red", target="texts")
+    graph.write_bytes(graph.read_bytes()[:1000])
+    assert Collection(pair.path).search("red", target="texts") == expected
+
+
+def test_a_file_that_changed_since_indexing_is_not_encoded_under_the_old_item(collection, photos):
+    collection.index(photos)
+    paint(photos / "r.png", "white")
+    collection.searchers().reencoder(UNTUNED).fill_in_regions()
+    assert collection.searchers().snapshot().vectors.regions_of(np.arange(1, 4))[1].tolist() == [1, 1, 0]
+
+
 def test_clicks_alone_give_a_pair_its_shared_space(pair, tmp_path):
     (log := click_log(tmp_path / "log.tsv")).write_text(log.read_text().replace("lime", "green"))
     assert pair.train(clicks=log).activated
@@ -188,6 +204,9 @@ def test_fine_tuning_resumes_serves_without_torch_and_rolls_back(pair, indexed_p
     scores = {hit["id"]: hit["score"] for hit in hits}
     assert scores["new.png"] == pytest.approx(scores["2.png"], abs=0.02)  # another blue one
     assert ids(pair.search(like="3.png")) == ids(pair.search(like="3.png", model="zero-shot"))
+    pair.export(tmp_path / "out.parquet")
+    exported = pyarrow.parquet.read_table(tmp_path / "out.parquet")["vector"].to_pylist()
+    assert np.array_equal(exported[:-1], before[1:])
     pair.models.use("previous")
     assert np.array_equal(pair.searchers().get().snapshot.images.vectors[:-1], before)
     pair.models.remove("dscmr-1")

@@ -2,12 +2,14 @@
 
 import json
 import shutil
+import time
 from pathlib import Path
 
 import pytest
 
-from crosslens import Collection, encoders
-from tests.fakes import load_fake, paint
+from crosslens import Collection
+from tests.conftest import DAMAGES
+from tests.fakes import paint
 
 ARCHIVE = Path(__file__).with_name("frozen") / "format-1.tar.xz"
 KINDS = ["zero-shot", "blend", "dscmr", "itq", "residual", "adapter", "rcca", "amc", "attentive", "facets"]
@@ -25,8 +27,7 @@ def check_search(collection, model, tolerance=2e-3):
     assert found == pytest.approx(expected, abs=tolerance)
 
 
-def test_format_1_opens_whole(frozen, monkeypatch):
-    monkeypatch.setattr(encoders, "load_encoder", load_fake)
+def test_format_1_opens_whole(frozen, fake_encoder):
     collection = Collection(frozen / "plain")
     assert ([model.name for model in collection.models.manifests()], collection.models.active) == (KINDS, "blend")
     for kind in KINDS:
@@ -38,6 +39,22 @@ def test_format_1_opens_whole(frozen, monkeypatch):
     assert collection.evaluate()["text_to_image"]["map"] > 0.9
     collection.index(paint(frozen / "new" / "new.png", "red", seed=99).parent)
     assert all(len(collection.search("red", model=kind, k=99)) == 36 for kind in KINDS)
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_every_models_caches_rebuild(frozen, fake_encoder, damage):
+    def check_all():
+        collection = Collection(frozen / "plain")
+        for kind in ("blend", "itq", "amc"):
+            check_search(collection, kind)
+
+    check_all()
+    files = [path for path in (frozen / "plain" / "cache").glob("*/*/graph-*/*") if path.name != "lock"]
+    assert len(files) >= 6
+    for path in files:
+        time.sleep(0.01)  # past the file system's clock tick
+        damage(path)
+        check_all()
 
 
 def test_a_tuned_pair_of_format_1_opens_without_its_original_models(frozen):

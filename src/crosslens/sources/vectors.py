@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from crosslens.errors import SourceError
-from crosslens.records import Entry
+from crosslens.records import Entry, Floats
 from crosslens.sources.options import SourceOptions
 from crosslens.sources.stamps import stamp_of
 
@@ -29,29 +28,36 @@ class Shards:
         )
         if len(self.tables) != len(self.paths) or len(texts) not in (0, len(self.paths)):
             raise SourceError(f"{location} needs one file in metadata/ (and text_emb/, if used) for each in img_emb/.")
-        self._text_paths = texts
-        shapes = [_mapped(path).shape for path in self.paths]
+        self._images, self._texts = list(map(_Array, self.paths)), list(map(_Array, texts))
+        shapes = [array.shape for array in self._images]
         self.sizes, self.width = [rows for rows, _ in shapes], shapes[0][1]
-        if {width for _, width in shapes} != {self.width} or [_mapped(path).shape for path in texts] not in (
-            [],
-            shapes,
-        ):
+        if {width for _, width in shapes} != {self.width} or [array.shape for array in self._texts] not in ([], shapes):
             raise SourceError(f"The arrays in {location} differ in shape. They must all come from one run.")
 
-    def rows(self, shard: int, rows: list[int]) -> tuple[NDArray[np.float32], NDArray[np.float32] | None]:
+    def rows(self, shard: int, rows: list[int]) -> tuple[Floats, Floats | None]:
         """Return some image vectors and, if the set has them, their captions' vectors."""
-        images = _mapped(self.paths[shard])[rows].astype(np.float32)
-        return images, _mapped(self._text_paths[shard])[rows].astype(np.float32) if self._text_paths else None
+        return self._images[shard][rows], self._texts[shard][rows] if self._texts else None
 
 
-def _mapped(path: Path) -> NDArray[Any]:
-    try:
-        array: NDArray[Any] = np.load(path, mmap_mode="r")
-    except (ValueError, EOFError) as error:
-        raise SourceError(f"{path} is not a whole NumPy array ({error}). Export it again.") from error
-    if array.ndim != 2 or array.dtype.kind != "f":
-        raise SourceError(f"{path} holds {array.dtype} shaped {array.shape}. Give one row of floats for each image.")
-    return array
+class _Array:
+    """A `.npy` file, mapped only while it is read. Its header is parsed once, which threads cannot do safely."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            array = np.load(path, mmap_mode="r")
+        except (ValueError, EOFError) as error:
+            raise SourceError(f"{path} is not a whole NumPy array ({error}). Export it again.") from error
+        if array.ndim != 2 or array.dtype.kind != "f":
+            raise SourceError(
+                f"{path} holds {array.dtype} shaped {array.shape}. Give one row of floats for each image."
+            )
+        self.shape: tuple[int, int] = array.shape
+        self._map = partial(
+            np.memmap, path, array.dtype, "r", array.offset, array.shape, "F" if np.isfortran(array) else "C"
+        )
+
+    def __getitem__(self, rows: list[int]) -> Floats:
+        return np.asarray(self._map()[rows], np.float32)
 
 
 def list_vectors(location: str, options: SourceOptions) -> Iterator[Entry]:
