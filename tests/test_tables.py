@@ -10,6 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crosslens.errors import SourceError
+from crosslens.sources.judgements import read_judgements
+from crosslens.sources.queries import read_queries
 from crosslens.sources.values import Conventions, readings
 from tests.conftest import by_id, ids
 from tests.fakes import paint
@@ -217,3 +219,20 @@ def test_a_new_product_does_not_inherit_from_one_with_the_same_picture(collectio
 def test_decomposed_accents_wide_digits_and_a_data_frames_ids(collection, photos):
     index_text(collection, photos, "id,image,title,price\n17.0,r.png,Cafe\u0301,１２.５\n")
     assert contents(collection) == {"17": (["Café"], [], {"price": 12.5})}
+
+
+@pytest.mark.parametrize("mark", ["\t", ",", ";"])
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_queries_and_qrels_as_a_spreadsheet_saves_them(tmp_path, mark, quoting):
+    def saved(*rows):
+        with (tmp_path / "file").open("w", encoding="utf-8-sig", newline="") as file:
+            csv.writer(file, delimiter=mark, quoting=quoting).writerows(rows)
+        return tmp_path / "file"
+
+    queries = {"q1": 'red, 15" car', "q2": "café"}
+    assert read_queries(saved(["ID", "Query"], *queries.items())) == queries
+    assert read_judgements(saved(["q1", 0, "a.png", 2.0, ""], ["q1", 0, "b.png", 0, ""])) == {
+        "q1": {"a.png": 2, "b.png": 0}
+    }
+    (tmp_path / "file").write_text("2019, paris\nred,green")
+    assert read_queries(tmp_path / "file") == {"1": "2019, paris", "2": "red,green"}

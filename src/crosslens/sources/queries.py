@@ -1,8 +1,13 @@
 """Files of queries."""
 
+import csv
+import re
 from pathlib import Path
 
 from crosslens.errors import SourceError
+
+_ID_HEADINGS = ("id", "qid", "query_id", "query id")
+_ID_THEN_MARK = re.compile(rf'"?(?:[\w.-]*\d|{"|".join(_ID_HEADINGS)})"?([,;])\S', re.IGNORECASE)
 
 
 def read_lines(path: Path) -> list[tuple[int, str]]:
@@ -15,17 +20,30 @@ def read_lines(path: Path) -> list[tuple[int, str]]:
     return [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()]
 
 
+def cells_of(line: str, separator: str) -> list[str]:
+    """Return a line's cells that are not empty. Quotes count only around a whole cell."""
+    try:
+        cells = next(csv.reader([line], delimiter=separator, strict=True))
+    except csv.Error:
+        cells = line.split(separator)
+    return [cell.strip() for cell in cells if cell.strip()]
+
+
 def read_queries(path: Path) -> dict[str, str]:
-    """Read lines of id, tab, text. In a file with no tabs, each line is a query and its number is its id."""
+    """Read lines of id, tab, text, or the same as CSV. Otherwise each line is a query, and its number is its id."""
     lines = read_lines(path)
-    if not any("\t" in line for _, line in lines):
+    if any("\t" in line for _, line in lines):
+        separator = "\t"
+    elif lines and (first := _ID_THEN_MARK.match(lines[0][1])) and all(_ID_THEN_MARK.match(line) for _, line in lines):
+        separator = first[1]
+    else:
         return {str(number): line for number, line in lines}
     queries: dict[str, str] = {}
     for number, line in lines:
-        name, _, text = (part.strip() for part in line.partition("\t"))
-        if not text or name in queries:
-            problem = f"repeats the id {name}" if text else "is not an id, a tab and a query"
+        name, *texts = cells_of(line, separator) or [""]
+        if len(texts) != 1 or name in queries:
+            problem = f"repeats the id {name}" if name in queries else "is not just an id, a tab and a query"
             raise SourceError(f"{path}, line {number} {problem}. Correct it.")
-        if queries or name.lower() not in ("id", "qid", "query_id", "query id"):
-            queries[name] = text
+        if queries or name.lower() not in _ID_HEADINGS:
+            queries[name] = texts[0]
     return queries

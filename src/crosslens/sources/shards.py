@@ -74,7 +74,9 @@ def _words(content: bytes, suffix: str, options: SourceOptions) -> tuple[str | N
         return None, Description(labels=lines.captions) if suffix == ".cls" else lines
     row = json.loads(content)
     pairs = ((column_name(name), cell) for name, cell in (row.items() if isinstance(row, dict) else ()))
-    cells = {name: cell for name, cell in pairs if cell not in (None, "") and not isinstance(cell, dict)}
+    cells = {
+        name: cell for name, cell in pairs if cell not in (None, "") and cell == cell and not isinstance(cell, dict)
+    }
     chosen = [column_name(name) for names in options.columns.values() for name in names if name]
     columns = Columns(list(dict.fromkeys([*cells, *chosen])), options.columns)
     return columns.single("id", cells), columns.describe(
