@@ -2,17 +2,24 @@
 
 import re
 import shlex
+import socket
 import subprocess
 import sys
 import zipfile
 
 import click
+import numpy as np
 import pytest
+import uvicorn
 
+from benchmarks.generate import write_shard
 from crosslens.cli import main
+from crosslens.server.jobs import Jobs
 from crosslens.training.methods import METHODS
 from scripts.commands import reference
 from tests.conftest import ROOT
+from tests.fakes import WIDTH, paint
+from tests.worlds import click_log, labelled_folder
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -21,14 +28,40 @@ def test_the_command_reference_is_current():
     assert (ROOT / "docs/commands.md").read_text() == reference()
 
 
-def test_every_example_command_parses():
-    lines = [line for page in PAGES for line in page.read_text().splitlines() if line.startswith("crosslens ")]
-    commands = [
-        words for line in lines if (words := shlex.split(line.replace("'", ""), comments=True))[1] in main.commands
+def examples(page):
+    lines = (line for line in page.read_text().splitlines() if line.startswith("crosslens "))
+    return [
+        words[1:] for line in lines if (words := shlex.split(line.replace("'", ""), comments=True))[1] in main.commands
     ]
+
+
+def test_every_example_command_parses():
+    commands = [command for page in PAGES for command in examples(page)]
     assert len(commands) > 10
-    for _, name, *arguments in commands:
+    for name, *arguments in commands:
         main.commands[name].make_context(name, arguments, click.Context(main))
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/photos.md", "docs/catalogues.md"])
+def test_the_guides_examples_run(page, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr(uvicorn.Server, "run", lambda server, sockets: sockets[0].close())
+    monkeypatch.setattr(socket, "create_server", lambda *_, real=socket.create_server, **__: real(("127.0.0.1", 0)))
+    monkeypatch.setattr(Jobs, "start", lambda *_: None)
+    paint(tmp_path / "query.jpg", "red")
+    paint(tmp_path / "Pictures" / "a.png", "blue").with_name("metadata.csv").write_text(
+        "file_name,date\na.png,2020-05-06"
+    )
+    rows = "".join(f"{number}.png,{number}.png,item {number},{number}\n" for number in range(36))
+    (tmp_path / "products.csv").write_text(f"id,image,title,price\n{rows}")
+    (tmp_path / "images").symlink_to(labelled_folder(tmp_path / "photos", 36))
+    click_log(tmp_path / "clicks.tsv", 36)
+    write_shard(tmp_path / "embeddings", 0, [{"image_path": "ready.jpg"}], np.ones((1, WIDTH)))
+    commands = examples(ROOT / page)
+    assert len(commands) >= 4
+    for command in commands:
+        assert cli(*command)  # which fails on any error
 
 
 def test_the_python_example_runs(fake_encoder, photos, monkeypatch):

@@ -16,7 +16,7 @@ from crosslens.protocols.dataset import Dataset
 from crosslens.training.attention import Attention
 from crosslens.training.hashing import TxtNet
 from crosslens.training.kernel_ridge import KernelRidge
-from crosslens.training.layers import unit
+from crosslens.training.layers import Principal, unit
 from crosslens.training.methods import METHODS
 from crosslens.training.methods.adapter import click_softmax_loss
 from crosslens.training.methods.cca import canonical
@@ -256,3 +256,10 @@ def test_amc_attention():
         assert net.cosine(queries, x)[i, j].item() == pytest.approx(expected.item(), abs=1e-4)
     assert ((shares[:, :3] > 0.119) & (shares[:, :3] < 0.881)).all()
     assert shares[:, 3].tolist() == [[1, 0]] * 3
+
+
+def test_a_words_direction_gives_its_z_scores():
+    rows, queries = torch.randn(200, 12) * torch.rand(12) + 3, torch.randn(4, 12)
+    principal, products = Principal(rows), queries @ rows.T
+    expected = (products - products.mean(dim=1, keepdim=True)) / products.std(dim=1, keepdim=True, correction=0)
+    assert torch.allclose(principal.z_direction(queries) @ principal(rows).T, expected, atol=1e-2)

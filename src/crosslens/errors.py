@@ -4,7 +4,7 @@ import importlib.util
 
 UNALIGNED = (
     "These images and texts come from two encoders, and share no space until a model is trained. "
-    "Run `crosslens train`; until then, `search --mode keyword` works."
+    "Run `crosslens train`, or `models use` a trained one; until then, `search --mode keyword` works."
 )
 
 

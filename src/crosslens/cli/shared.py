@@ -7,6 +7,7 @@ import logging
 import os
 import re
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -65,16 +66,28 @@ def progress_bar(stage: str, total: int | None) -> Iterator[Advance]:
         return
     from tqdm import tqdm
 
-    live = sys.stderr.isatty()
-    with tqdm(
-        desc=stage,
-        total=total,
-        unit="",
-        delay=0.5 if live else 2,
-        mininterval=0.2 if live else 10,
-        smoothing=0.05,
-    ) as bar:
-        yield bar.update
+    live, ended = sys.stderr.isatty(), threading.Event()
+    timing: dict[str, Any] = {"delay": 0.5, "mininterval": 0.2} if live else {"delay": 2, "mininterval": 10}
+    bar = tqdm(
+        desc=stage, total=total, bar_format=None if total else "{desc} [{elapsed}]", miniters=0, smoothing=0, **timing
+    )
+
+    def advance(steps: int) -> None:
+        if steps and not total:
+            bar.bar_format = "{desc}: {n:,} [{elapsed}]"
+        bar.update(steps)
+
+    def tick() -> None:  # so that a stage with no steps to count still shows
+        while not ended.wait(1):
+            advance(0)
+
+    (ticker := threading.Thread(target=tick, daemon=True)).start()
+    with bar:
+        try:
+            yield advance
+        finally:
+            ended.set()
+            ticker.join()
 
 
 def _json_progress(stage: str, total: int | None) -> Advance:

@@ -18,10 +18,10 @@ from numpy.typing import NDArray
 from crosslens.encoders import hub
 from crosslens.encoders.base import Encoder, Pixels, Side, unit
 from crosslens.encoders.runtime import FLOAT32, ov, settings_for
-from crosslens.errors import EncoderError, missing_extra
+from crosslens.errors import EncoderError, missing_extra, require_extra
 from crosslens.files import built_once, cache_folder
 from crosslens.progress import Progress
-from crosslens.records import PAIR, EncoderSpec, Floats
+from crosslens.records import BAG_OF_WORDS, PAIR, EncoderSpec, Floats
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -123,7 +123,11 @@ class ExportedEncoder(Encoder):
         """Take the name and revision of one model for both sides, or of one for each."""
 
         def half(side: Side, name: str, wanted: str) -> Half:
-            revision = wanted if is_exported(home, name, wanted, side) else hub.revision_of(name, wanted)
+            revision = wanted
+            if not is_exported(home, name, wanted, side):
+                if name != BAG_OF_WORDS:
+                    require_extra("train")  # before any download
+                revision = hub.revision_of(name, wanted)
             return Half(name, revision, side, _place(home, name, revision, side), len(models) == 1, progress)
 
         image, text = halves = half("image", *models[0]), half("text", *models[-1])

@@ -81,7 +81,7 @@ def on_judgements(
     scores, name = chosen.run(searcher, names), "ndcg@10" if "ndcg@10" in names else names[0]
     result = {"model": searcher.model.manifest.name, "mode": chosen.mode, "text_to_image": scores.summary()}
     if searcher.model.manifest.name != ZERO_SHOT and searchers.spec().aligned:
-        before = chosen.run(searchers.get(ZERO_SHOT, HONEST_COLUMNS), [name])
+        before = chosen.run(searchers.get(ZERO_SHOT, HONEST_COLUMNS), [name], warn=False)
         result |= _beside_zero_shot(name, before.per_query[name], scores.per_query[name])
     return result
 

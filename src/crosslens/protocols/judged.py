@@ -42,7 +42,7 @@ class JudgedTask:
     judged_only: bool = False
     mode: Mode = "hybrid"
 
-    def run(self, searcher: Searcher, names: Sequence[str] = MEASURES) -> Scores:
+    def run(self, searcher: Searcher, names: Sequence[str] = MEASURES, *, warn: bool = True) -> Scores:
         """Measure the first 1,000 hits of each judged query. `dcg@k` is given as a share of k top grades."""
         asked = [name for name in self.judgements if name in self.queries]
         if not asked:
@@ -55,7 +55,7 @@ class JudgedTask:
             raise QueryError(
                 f"No judged id, such as {min(ids)!r}, is in the collection. Use the ids that search prints."
             )
-        if unknown := sum(key is None for key in keys.values()):
+        if warn and (unknown := sum(key is None for key in keys.values())):
             log.warning("%d judged ids are not in the collection, and count as not found.", unknown)
         width = max(len(self.judgements[name]) for name in asked) + (0 if self.judged_only else DEPTH)
         scores, grades = np.full((len(asked), width), -np.inf, np.float32), np.zeros((len(asked), width), np.uint8)

@@ -58,11 +58,10 @@ def fit(
     checkpoint: Path | None = None,
 ) -> Fit:
     """Train until validation stops improving, and restore the best epoch. The untrained state competes too."""
-    with seeded(seed):
+    with seeded(seed), progress(title, None) as advance:
         result = Fit(method := build().to(device()).eval())
         if method.settings.epochs:
-            with progress(title, None) as advance:
-                _run_epochs(result, judge, advance, checkpoint)
+            _run_epochs(result, judge, advance, checkpoint)
         method.refine(judge)
         result.score = judge.score(method.pipeline())
         return result

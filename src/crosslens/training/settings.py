@@ -31,6 +31,8 @@ class Finetuning:
         own = {name: value for name, value in given.items() if name in names_of(cls)}
         if own.get("finetune") == "all":
             own["finetune"] = EVERY_BLOCK
+        elif not str(own.get("finetune", 0)).isdecimal():
+            raise ModelError(f"Cannot fine-tune {own['finetune']!r} blocks. Give a number, or all.")
         return checked(cls, own), {name: value for name, value in given.items() if name not in own}
 
 
