@@ -100,7 +100,8 @@ def models(collection: "Collection", as_json: bool, action: str | None, name: st
         about = "the encoder and the items' words, untrained"
         if results := model.results:
             score = f"validation {results['measure']} {results['validation']['after']:.3f}"
-            about = f"{model.method} on {model.learned_from}{', tuned encoder' * any(model.tuning)}, {score}, {model.created}"
+            tuned = ", tuned encoder" if any(model.tuning) else ""
+            about = f"{model.method} on {model.learned_from}{tuned}, {score}, {model.created}"
         show(f"{'*' if model.name == active else ' '} {model.name:20} {about}")
     return None
 
