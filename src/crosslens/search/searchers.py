@@ -36,12 +36,8 @@ class Searchers:
     """Keeps what is slow to make (encoders, models, snapshots) for as long as it is valid."""
 
     def __init__(self, database: Database, slot: EncoderSlot, progress: Progress) -> None:
-        self._database, self._slot, self._progress, self.models = (
-            database,
-            slot,
-            progress,
-            Models(database, self._before_use),
-        )
+        self._database, self._slot, self._progress = database, slot, progress
+        self.models = Models(database, self._before_use)
         self._queries = functools.lru_cache(maxsize=4)(
             lambda spec, tuning: QueryEncoder(functools.partial(self.encoder, spec, tuning))
         )
