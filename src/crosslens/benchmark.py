@@ -75,7 +75,7 @@ class Benchmark:
         """Return every run's measures and curves."""
         variants = self._variants()
         for name, given, _ in (variant for variant in variants if variant[0] != ZERO_SHOT):
-            plan, settings = Finetuning.taken_from(given)
+            plan, settings = Finetuning.taken_from(given, name)
             check_settings(name, settings)
             if plan.finetune and self.clicks:
                 raise ModelError("A benchmark of clicks cannot fine-tune. Use `train --finetune` and `evaluate`.")
@@ -170,7 +170,7 @@ class Benchmark:
         frozen, runs = self._split(seed), []
         standard = FreeTextCheck(frozen, None)
         for name, given, point in variants:
-            start, (plan, settings) = time.perf_counter(), Finetuning.taken_from(given)
+            start, (plan, settings) = time.perf_counter(), Finetuning.taken_from(given, name)
             data = frozen if name == ZERO_SHOT else self._tuned(frozen, plan, name, settings, source, seed)
             lesson = lessons.from_pairs(data, source, FreeTextCheck(data, None, standard), gallery=gallery)
             pipeline, run = _trained(Contest(lesson, seed, self.progress, self._store_regions), name, settings, point)
@@ -210,7 +210,7 @@ class Benchmark:
         )
         contest, runs = Course(searchers, "auto", "clicks", False, seed, self.progress).contest(UNTUNED), []
         for name, given, point in variants:
-            pipeline, run = _trained(contest, name, Finetuning.taken_from(given)[1], point, export=True)
+            pipeline, run = _trained(contest, name, Finetuning.taken_from(given, name)[1], point, export=True)
             asked = test if pipeline.projects or searchers.spec().aligned else replace(test, mode="keyword")
             searcher = searchers.over(Model(Manifest(name=name), pipeline), HONEST_COLUMNS)
             runs.append(replace(run, scores={"text_to_image": asked.run(searcher, self._measures(MEASURES))}))

@@ -26,9 +26,10 @@ class Finetuning:
     """Weighs the squared distance of each vector from what it was."""
 
     @classmethod
-    def taken_from(cls, given: dict[str, Any]) -> tuple["Finetuning", dict[str, Any]]:
-        """Return these settings, and the rest."""
-        own = {name: value for name, value in given.items() if name in names_of(cls)}
+    def taken_from(cls, given: dict[str, Any], method: str) -> tuple["Finetuning", dict[str, Any]]:
+        """Return these settings, and the rest. Methods that mean to keep free-text search hold the vectors closer."""
+        own: dict[str, Any] = {"drift": 2.0} if method in ("auto", "blend", "residual") else {}
+        own |= {name: value for name, value in given.items() if name in names_of(cls)}
         if own.get("finetune") == "all":
             own["finetune"] = EVERY_BLOCK
         elif not str(own.get("finetune", 0)).isdecimal():

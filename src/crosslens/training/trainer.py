@@ -48,7 +48,7 @@ def train(
     progress: Progress,
 ) -> TrainingReport:
     """Nothing that a search uses changes until the last step."""
-    models, (plan, settings) = searchers.models, Finetuning.taken_from(settings)
+    models, (plan, settings) = searchers.models, Finetuning.taken_from(settings, method)
     models.free_name(name, method)
     check_settings(method, settings)
     course = Course(searchers, method, source, wants_codes(method, settings), seed, progress)
