@@ -40,3 +40,11 @@ def replacing(target: Path) -> Iterator[Path]:
         if draft.is_dir():
             shutil.rmtree(draft)
         draft.unlink(missing_ok=True)
+
+
+def write_durably(target: Path, content: bytes) -> None:
+    """Write a file that nothing can rebuild, so that it is whole on disk before the store refers to it."""
+    with replacing(target) as draft, draft.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())

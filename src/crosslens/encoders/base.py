@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from crosslens.records import EncoderSpec, Floats, Mask
+from crosslens.records import EncoderSpec, Floats, Integers, Mask
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -88,6 +88,12 @@ def grid_cells(side: int) -> Mask:
     bands = np.arange(GRID)[:, None]
     inside = ((np.arange(side) + 1) * GRID > bands * side) & (np.arange(side) * GRID < (bands + 1) * side)
     return (inside[:, None, :, None] & inside[None, :, None, :]).reshape(GRID**2, side**2)
+
+
+def sums_by_owner(vectors: Floats, owners: Integers) -> tuple[Integers, Floats]:
+    """Return each distinct owner and the sum of its vectors. `owners` must be in ascending order, and not empty."""
+    starts = np.flatnonzero(np.diff(owners, prepend=-1))
+    return owners[starts], np.add.reduceat(vectors, starts)
 
 
 def unit(vectors: Floats) -> Floats:

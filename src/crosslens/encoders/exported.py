@@ -70,7 +70,7 @@ class Half:
     def _read(self) -> tuple[dict[str, Any], Any, ov.Model]:
         from tokenizers import Tokenizer
 
-        folder = built_once(self.folder, self._export)
+        folder = self.folder
         tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")) if self.side == "text" else None
         return json.loads((folder / "about.json").read_bytes()), tokenizer, ov.Core().read_model(folder / "graph.onnx")
 

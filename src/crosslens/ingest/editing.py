@@ -7,7 +7,7 @@ from typing import Any
 
 from crosslens.encoders.base import Encoder
 from crosslens.errors import ImageError, QueryError
-from crosslens.files import replacing
+from crosslens.files import write_durably
 from crosslens.images.decode import suffix_of
 from crosslens.ingest.reading import FileReader
 from crosslens.ingest.scan import Change
@@ -55,10 +55,7 @@ class Editor:
         name = content_hash(content + ascii(public_id).encode()).hex() + suffix_of(content)
         path = database.folder / UPLOADS / name
         existed = path.exists()
-        with replacing(path) as draft, draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+        write_durably(path, content)
         try:
             change = Change(os.fsencode(path), name, stamp_of(path.stat()), public_id, None, None)
             reader = FileReader((database, self._vectors), bool(self._vectors.width("regions")), "utf-8")

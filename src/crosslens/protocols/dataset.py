@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from crosslens.encoders.base import Pixels, unit
+from crosslens.encoders.base import Pixels, sums_by_owner, unit
 from crosslens.errors import ModelError
 from crosslens.models.item_inputs import ItemInputs
 from crosslens.models.pipeline import Wiring
@@ -76,9 +76,8 @@ class Dataset:
         if self.label_texts is not None:
             texts[:] = unit(self.labels @ self.label_texts)
         if len(self.owners):
-            starts = np.flatnonzero(np.diff(self.owners, prepend=-1))
-            sums = np.add.reduceat(self.captions, starts)
-            texts[self.captioned] = unit(sums) if len(starts) < len(self.owners) else sums
+            captioned, sums = sums_by_owner(self.captions, self.owners)
+            texts[captioned] = unit(sums) if len(sums) < len(self.owners) else sums
         return texts
 
     def with_labels(self) -> "Dataset":

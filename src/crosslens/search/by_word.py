@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crosslens.encoders.base import unit
+from crosslens.encoders.base import sums_by_owner, unit
 from crosslens.index.snapshot import Snapshot
 from crosslens.records import Floats, Integers
 from crosslens.search.bm25 import KeywordIndex
@@ -47,8 +47,8 @@ class WordInputs:
         theirs, owners = snapshot.captions_of(keys)
         captions = np.zeros((len(keys), snapshot.vectors.width("text")), np.float32)
         if len(theirs):
-            starts = np.flatnonzero(np.diff(owners, prepend=-1))
-            captions[owners[starts]] = unit(np.add.reduceat(snapshot.captions.rows(theirs), starts))
+            captioned, sums = sums_by_owner(snapshot.captions.rows(theirs), owners)
+            captions[captioned] = unit(sums)
         buckets, texts = np.zeros((len(keys), TERMS_PER_ITEM), np.float32), keywords.texts(snapshot.database, keys)
         for row, key in zip(buckets, keys.tolist(), strict=True):
             own = list(dict.fromkeys(texts.get(key, "").split()))[:TERMS_PER_ITEM]

@@ -1,7 +1,6 @@
 """Gives a collection a tuned encoder: its weights as files, and its vectors beside the untuned ones."""
 
 import hashlib
-import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from safetensors.torch import save
 
 from crosslens.encoders.choice import weights_file
 from crosslens.errors import ModelError
-from crosslens.files import replacing
+from crosslens.files import write_durably
 from crosslens.models.saved import Model
 from crosslens.protocols.from_collection import clicked_pairs
 from crosslens.records import UNTUNED, Integers, Tuning
@@ -68,8 +67,5 @@ def _tuned(course: Course, plan: Finetuning, settings: dict[str, Any]) -> Tuned:
 
 def _saved(collection: Path, content: bytes) -> str:
     name = hashlib.sha256(content).hexdigest()[:16]
-    with replacing(weights_file(collection, name)) as draft, draft.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
+    write_durably(weights_file(collection, name), content)
     return name
