@@ -20,7 +20,7 @@ from schemathesis.core.control import SkipTest
 from schemathesis.specs.openapi.checks import response_schema_conformance
 
 from crosslens import Collection
-from crosslens.errors import QueryError
+from crosslens.errors import QueryError, SourceError
 from crosslens.search.batching import Batcher
 from crosslens.server import guard, jobs
 from crosslens.server.app import create_app
@@ -251,3 +251,29 @@ def test_no_input_gives_a_server_error(served):
             fuzz()
         assert statuses or mode is GenerationMode.NEGATIVE
         assert not {401, 421} & set(statuses)
+
+
+def test_a_public_server_offers_only_its_source(served, collection, photos, tmp_path):
+    pinned = served(public=True, shown=["id", "captions", "keywords"])
+    paint(tmp_path / "private" / "Photos" / "secret.png", "yellow").with_suffix(".txt").write_text("secret words")
+    collection.index(tmp_path / "private" / "Photos")
+    key = collection.item("secret.png").key
+    with pytest.raises(SourceError, match="The sources: photos, Photos"):
+        served(public=True)
+    named = [served(public=True, source=source, shown=["id", "captions"]) for source in (str(photos), "photos")]
+    for client in (pinned, *named):
+        assert [item["id"] for item in client.get("/api/items").json()] == ["g.png", "b.png", "r.png"]
+        answers = [
+            client.get("/api/search?q=secret+yellow"),
+            client.get("/api/search?q=words&target=texts"),
+            client.post("/api/search", json={"image": encoded("yellow")}),
+            client.post("/knn-service", json={"text": "yellow"}),
+            client.post("/metadata", json={"ids": [key]}),
+        ]
+        assert not any("secret" in answer.raise_for_status().text for answer in answers)
+        for path in (f"items/{key}", f"items/{key}/thumbnail", "thumbnail?id=secret.png", "search?like=secret.png"):
+            assert client.get(f"/api/{path}").status_code == 404
+    waiting = served(public=True, source=str(paint(tmp_path / "later" / "new.png", "white").parent))
+    assert waiting.get("/api/items").json() == []
+    collection.index(tmp_path / "later")
+    assert len(waiting.get("/api/items").json()) == 1

@@ -143,12 +143,13 @@ class Collection:
         explain: bool = False,
         rescore: bool = False,
         columns: Sequence[str] = COLUMNS,
+        source: int | None = None,
     ) -> list[Hit]:
         """Return the best `k` hits after the first `offset`, for words, an image, a vector, or several at once.
 
         `exclude` pushes matches for other words down. `where` holds filters such as `"year>=2020"`. `like`
         is an item's id, as the example. `columns` limits the words that are searched to some of `text`,
-        `fields` and `names`.
+        `fields` and `names`, and `source` the items to those of the source with that key.
         """
         query = Query(
             text=text and text.strip(),
@@ -156,6 +157,7 @@ class Collection:
             vector=vector,
             exclude=_texts(exclude),
             where=_texts(where),
+            source=source,
             mode=mode,
             target=target,
             k=k,
@@ -199,11 +201,13 @@ class Collection:
         return self._exists() and stored_encoder(self.database()) is not None
 
     @_touches_disk
-    def browse(self, *, where: str | Sequence[str] = (), k: int = 10, offset: int = 0) -> list[Item]:
+    def browse(
+        self, *, where: str | Sequence[str] = (), k: int = 10, offset: int = 0, source: int | None = None
+    ) -> list[Item]:
         """Return a page of the items that pass the filters, newest first."""
         if not self.has_images():
             return []
-        allowed = self.searchers().get(ZERO_SHOT).allowed(_texts(where))
+        allowed = self.searchers().get(ZERO_SHOT).allowed(_texts(where), source)
         keys = np.flatnonzero(allowed)[::-1][offset : offset + k].tolist()
         items = read_items(self.database(), keys)
         return [items[key] for key in keys if key in items]

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 @click.option("--port", type=click.IntRange(0, 65535), default=8765, show_default=True, help="0 picks a free one.")
 @click.option("--token", envvar="CROSSLENS_TOKEN", help="Else $CROSSLENS_TOKEN, else one is made when needed.")
 @click.option("--allow-host", "other_hosts", metavar="NAME", multiple=True, help="A name that the server answers to.")
-@click.option("--public", is_flag=True, help="Offer only search and previews, to anyone.")
+@click.option("--public", is_flag=True, help="Offer only search and previews of SOURCE, to anyone.")
 @click.option(
     "--show",
     "shown",
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 def serve(
     collection: "Collection", as_json: bool, source: str | None, port: int, opens: bool | None, **options: Any
 ) -> None:
-    """Serve the web page and the HTTP API, indexing SOURCE behind them."""
+    """Serve the web page and the HTTP API, indexing SOURCE behind them unless it is a source's name."""
     import uvicorn
 
     from crosslens.server.app import create_app
@@ -46,19 +46,20 @@ def serve(
     from crosslens.sources.places import may_exist
     from crosslens.store.database import storage_errors
 
-    if source and not may_exist(source):
+    is_name = source is not None and not may_exist(source)
+    if is_name and source not in [known["name"] for known in collection.status().sources]:
         raise SourceError(f"There is no file or folder {source}. Check the path, and that it is mounted.")
     host = options["host"]
     if (options["other_hosts"] or not is_loopback(host)) and not options["public"]:
         options["token"] = options["token"] or secrets.token_urlsafe(24)
     with storage_errors(collection.path):
-        app = create_app(collection, Policy(**options))
+        app = create_app(collection, Policy(source=source, **options))
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     except OSError as error:
         raise CrosslensError(f"Cannot listen on {host}:{port}: {error.strerror}. Change --host or --port.") from error
-    if source:
+    if source and not is_name:
         app.state.site.jobs.start("index", ["--", source])
     name = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
     url = f"http://{name}:{listener.getsockname()[1]}/" + (

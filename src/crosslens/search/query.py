@@ -34,6 +34,7 @@ class Query:
     vector: ArrayLike | None = None
     exclude: Sequence[str] = ()
     where: Sequence[str] = ()
+    source: int | None = None
     mode: Mode = "hybrid"
     target: Target = "images"
     k: int = 10

@@ -19,6 +19,7 @@ from crosslens.search.ranking import SHORTLIST, rank, rerank
 from crosslens.search.weak import weak_hits
 from crosslens.store import filters, keywords
 from crosslens.store.items import find_key, read_captions, read_items
+from crosslens.store.sources import listed_keys
 
 EXCLUDED_WEIGHT = 0.5
 """Chosen by `benchmarks/fusion.py`."""
@@ -43,6 +44,7 @@ class Searcher:
         self.words = KeywordIndex(snapshot, columns)
         self.view = ModelView(snapshot, model, encoder.load, self.words)
         self._filter = functools.lru_cache(maxsize=32)(self._read_filter)
+        self._listed_by = functools.lru_cache(maxsize=2)(self._read_listed)
 
     def search(self, query: Query) -> list[Hit]:
         """Return one page of hits."""
@@ -79,7 +81,9 @@ class Searcher:
     ) -> tuple[Plan, Integers, Floats]:
         self._check(query, parts)
         snapshot, count = self.snapshot, query.offset + query.k
-        allowed = self.allowed(query.where) if among is None else self.allowed(query.where) & snapshot.mask(among)
+        allowed = self.allowed(query.where, query.source)
+        if among is not None:
+            allowed = allowed & snapshot.mask(among)
         plan = (plan_for_captions if query.target == "texts" else plan_for_images)(
             snapshot, self.view, query, parts, words, allowed
         )
@@ -136,9 +140,15 @@ class Searcher:
             reasons.append({"pixels": share, "words": round(1 - share, 4), "terms": own} | attended)
         return reasons
 
-    def allowed(self, where: Sequence[str]) -> Mask:
-        """Mark the present items that pass all the filters."""
-        return functools.reduce(np.logical_and, map(self._filter, where), self.snapshot.present)
+    def allowed(self, where: Sequence[str], source: int | None = None) -> Mask:
+        """Mark the present items that pass all the filters and, given a source's key, that it lists."""
+        masks = [self._filter(condition) for condition in where]
+        if source is not None:
+            masks.append(self._listed_by(source))
+        return functools.reduce(np.logical_and, masks, self.snapshot.present)
+
+    def _read_listed(self, source: int) -> Mask:
+        return self.snapshot.mask(listed_keys(self.snapshot.database, source))
 
     def _read_filter(self, condition: str) -> Mask:
         keys, wanted = filters.matching(self.snapshot.database, condition)

@@ -32,6 +32,7 @@ from crosslens.server.guard import Guard
 from crosslens.server.jobs import Jobs
 from crosslens.server.metrics import Metrics
 from crosslens.server.policy import Policy
+from crosslens.server.scope import PublicSource
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +52,9 @@ _STATUSES = {
 def create_app(collection: Collection, policy: Policy | None = None) -> FastAPI:
     """Serve a collection, which is created if need be. `app.state.site.jobs` starts jobs behind it."""
     collection.database(create=True)
-    site = Site(collection, policy or Policy(), Jobs(collection.path))
+    policy = policy or Policy()
+    public_source = PublicSource(collection, policy.source) if policy.public else None
+    site = Site(collection, policy, Jobs(collection.path), public_source)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:

@@ -10,7 +10,6 @@ from crosslens.records import Item
 from crosslens.server.context import Json, Site, Text, TheSite
 from crosslens.server.policy import MAX_K
 from crosslens.server.searching import Search, find
-from crosslens.store.items import read_items
 
 router = APIRouter(tags=["clip-retrieval"])
 
@@ -59,5 +58,5 @@ def indices_list() -> list[str]:
 @router.post("/metadata", response_model=list[dict[str, Any]])
 def metadata(site: TheSite, asked: Keys, request: Request) -> Json:
     """Describe items."""
-    items = read_items(site.collection.database(), asked.ids)
+    items = site.items(asked.ids)
     return Json([{"id": key, "metadata": _metadata(site, items[key], request)} for key in asked.ids if key in items])

@@ -12,10 +12,12 @@ from starlette.responses import JSONResponse
 
 from crosslens.collection import Collection
 from crosslens.errors import UnknownItemError
-from crosslens.records import Item
+from crosslens.records import Item, printable
 from crosslens.server.jobs import Jobs
 from crosslens.server.policy import MAX_TEXT, Policy
-from crosslens.store.items import read_items
+from crosslens.server.scope import PublicSource
+from crosslens.store.items import key_of, read_items
+from crosslens.store.sources import is_listed
 
 _REMEMBERED_SEARCHES = 10_000
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
@@ -68,19 +70,36 @@ class Site:
     collection: Collection
     policy: Policy
     jobs: Jobs
+    public_source: PublicSource | None = None
     recent: RecentSearches = field(default_factory=RecentSearches)
+
+    def source(self) -> int | None:
+        """Return the key of the only source that is served, or None if all are."""
+        return self.public_source.key() if self.public_source else None
+
+    def items(self, keys: list[int]) -> dict[int, Item]:
+        """Return those of the items that are present and served."""
+        database, source = self.collection.database(), self.source()
+        if source is not None:
+            keys = [key for key in keys if is_listed(database, key, source)]
+        return read_items(database, keys)
 
     def item(self, key: int) -> Item:
         """Return a present item."""
-        if not (found := read_items(self.collection.database(), [key])):
+        if not (found := self.items([key])):
             raise UnknownItemError(f"There is no item {key}.")
         return found[key]
 
-    def own_id(self, shown_id: str) -> str:
-        """Undo `Policy.show`'s hiding of ids."""
-        if not self.policy.public or "id" in self.policy.visible:
-            return shown_id
-        return self.item(int(shown_id) if shown_id.isdecimal() and len(shown_id) < 16 else 0).id
+    def item_shown_as(self, shown_id: str) -> Item:
+        """Return the served item that a response named by this id."""
+        if self.policy.public and "id" not in self.policy.visible:
+            key = int(shown_id) if shown_id.isdecimal() and len(shown_id) < 16 else 0
+        else:
+            key = key_of(self.collection.database(), printable(shown_id)) or 0
+        # One message for both causes, so that it does not tell whether a private item has the id.
+        if not (found := self.items([key])):
+            raise UnknownItemError(f"There is no item {printable(shown_id)!r}. Use an id from a search.")
+        return found[key]
 
 
 async def _site(request: Request) -> Site:

@@ -57,7 +57,8 @@ def list_items(
 ) -> Json:
     """List items, newest first. `where=id=NAME` finds one by its id."""
     site.policy.check_filters(where)
-    return Json(list(map(site.policy.show, site.collection.browse(where=where, k=k, offset=offset))))
+    items = site.collection.browse(where=where, k=k, offset=offset, source=site.source())
+    return Json([site.policy.show(item) for item in items])
 
 
 @previews.get("/items/{key}", response_model=Item)
@@ -101,7 +102,7 @@ def read_thumbnail(site: TheSite, key: Key, size: Literal["small", "large"] = "s
 @previews.get("/thumbnail", response_class=Response, responses=_BINARY)
 def read_thumbnail_by_id(site: TheSite, id: Annotated[Text, Query()]) -> Response:
     """Return the small preview of the item with this id."""
-    return read_thumbnail(site, site.collection.item(site.own_id(id)).key)
+    return read_thumbnail(site, site.item_shown_as(id).key)
 
 
 @private.get("/items/{key}/original", response_class=Response, responses=_BINARY)

@@ -33,12 +33,13 @@ def is_loopback(host: str) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class Policy:
-    """A `public` server offers search and previews only, and shows only the `shown` parts of an item."""
+    """A `public` server offers only search and previews, and only the `shown` parts of `source`'s items."""
 
     host: str = "127.0.0.1"
     token: str | None = None
     other_hosts: Sequence[str] = ()
     public: bool = False
+    source: str | None = None
     shown: Sequence[str] = ()
     public_clicks: bool = False
 

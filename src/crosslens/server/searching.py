@@ -66,7 +66,9 @@ def find(site: Site, asked: Search, image: str | None = None, vector: list[float
     policy.check_filters(asked.where)
     if policy.public and (asked.model or (asked.target == "texts" and "captions" not in policy.visible)):
         raise QueryError("This server does not offer that search.")
-    options |= {"like": asked.like and site.own_id(asked.like)} | ({} if policy.columns else {"mode": "visual"})
+    options |= {"like": asked.like and site.item_shown_as(asked.like).id, "source": site.source()} | (
+        {} if policy.columns else {"mode": "visual"}
+    )
     if not site.collection.has_images():
         return []
     return site.collection.search(
@@ -126,7 +128,7 @@ def record_event(site: TheSite, event: Event) -> Response:
     """Store a click with what its search showed. The answer comes once it is on disk."""
     database, clicked = (
         site.collection.database(),
-        site.collection.item(site.own_id(str(event.event_attributes.object.object_id))),
+        site.item_shown_as(str(event.event_attributes.object.object_id)),
     )
     remembered = site.recent.get(event.query_id)
     if site.policy.public and not (remembered and clicked.key in remembered[1]):

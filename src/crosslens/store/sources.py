@@ -5,7 +5,7 @@ import json
 import os
 from dataclasses import asdict, dataclass
 
-from crosslens.records import printable
+from crosslens.records import Integers, printable
 from crosslens.sources.options import SourceOptions
 from crosslens.store.database import Database
 from crosslens.store.items import publish
@@ -69,3 +69,13 @@ def forget_source(database: Database, vectors: Vectors | None, source: Source) -
     if not database.value("SELECT 1 FROM items"):
         database.execute("DELETE FROM settings WHERE name = 'encoder' OR name LIKE 'width %'")
     return count
+
+
+def listed_keys(database: Database, source: int) -> Integers:
+    """Return the keys of the items that a source lists."""
+    return database.integers("SELECT item AS n FROM listings WHERE source = ? AND listed", source)
+
+
+def is_listed(database: Database, item: int, source: int) -> bool:
+    """Say whether a source lists an item."""
+    return bool(database.value("SELECT listed FROM listings WHERE item = ? AND source = ?", item, source))
