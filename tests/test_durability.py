@@ -129,3 +129,23 @@ def test_a_collection_on_a_network_drive_is_refused(collection, photos, tmp_path
     monkeypatch.setattr(psutil, "disk_partitions", lambda all: mounts)
     with pytest.raises(StoreError, match="network drive"):
         collection.index(photos)
+
+
+def test_a_collection_is_its_owners_alone(collection, photos):
+    def open_to_others():
+        paths = [collection.path, *collection.path.glob("collection.sqlite*"), collection.path / "cache"]
+        return [path.name for path in paths if path.stat().st_mode & 0o077]
+
+    collection.index(photos)
+    assert open_to_others() == []
+    for path in (collection.path, *collection.path.iterdir()):
+        path.chmod(0o755)
+    Collection().status()
+    assert open_to_others() == []
+
+
+def test_a_folder_that_holds_other_files_keeps_its_permissions(fake_encoder, photos, tmp_path):
+    tmp_path.chmod(0o755)
+    Collection(tmp_path).index(photos)
+    modes = [path.stat().st_mode & 0o777 for path in (tmp_path, tmp_path / "collection.sqlite", tmp_path / "cache")]
+    assert modes == [0o755, 0o600, 0o700]

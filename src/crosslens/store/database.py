@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from crosslens.errors import StoreError
 from crosslens.records import Integers
 from crosslens.store import schema
+from crosslens.store.privacy import make_private
 
 FILE_NAME = "collection.sqlite"
 _NETWORK_TYPES = (
@@ -29,6 +30,11 @@ class Database:
     def __init__(self, folder: Path) -> None:
         _refuse_network_mount(folder)
         folder.mkdir(parents=True, exist_ok=True)
+        if not (folder / FILE_NAME).exists():
+            # SQLite gives its log files the permissions of this one.
+            (folder / FILE_NAME).touch(0o600)
+            (folder / "cache").mkdir(0o700, exist_ok=True)
+        make_private(folder)
         self.folder = folder
         self._local = threading.local()
         self._migrate()
