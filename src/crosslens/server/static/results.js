@@ -59,10 +59,9 @@ async function loadPage(search) {
 function start({ request, searching }, items) {
   list.replaceChildren();
   list.classList.toggle("captions", searching && request.target === "texts");
-  list.hidden = searching && items.length > 0 && items.every((item) => item.weak);
   scrollTo(0, 0);
-  if (list.hidden) {
-    notice("No good match", "Try other words, or look at what came closest.", "Show the nearest", () => (notice(), (list.hidden = false)));
+  if (searching && items.length > 0 && items.every((item) => item.weak)) {
+    notice(null, "These are the nearest results. None is a sure match.");
   } else if (items.length) {
     notice();
   } else if (request.where.length) {
@@ -86,7 +85,7 @@ function logClick({ id, request }, item) {
 }
 
 const nearEnd = new IntersectionObserver(
-  ([marker]) => marker.isIntersecting && !current.loading && !list.hidden && loadPage(current),
+  ([marker]) => marker.isIntersecting && !current.loading && loadPage(current),
   { rootMargin: "1200px" },
 );
 
