@@ -6,8 +6,8 @@ from benchmarks import generate, peers
 from benchmarks.data import DATA, default_encoder, encoded
 from benchmarks.measure import table
 from crosslens.encoders.base import unit
-from crosslens.images.decode import decode
 from crosslens.ingest.streaming import in_commits
+from crosslens.media.decode import decode
 
 
 def encode(encoder, paths):

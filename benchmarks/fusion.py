@@ -15,9 +15,9 @@ from benchmarks.data import DATA, collection, default_encoder, encoded, fresh
 from benchmarks.measure import table
 from crosslens import Collection
 from crosslens.encoders.hub import DEFAULT_ENCODER
+from crosslens.evaluation.clicks import read_log
 from crosslens.evaluation.metrics import measure
 from crosslens.models.pipeline import Weights
-from crosslens.protocols.clicks import read_log
 from crosslens.search.plan import caption_trust, fuse
 from crosslens.search.query import Part
 from crosslens.search.signals import CaptionSignal, VectorSignal

@@ -5,10 +5,10 @@ import torch
 from benchmarks.data import DATA, WORK, collection
 from benchmarks.measure import seconds, table
 from crosslens.benchmark import Benchmark
+from crosslens.evaluation.from_collection import dataset_of
+from crosslens.evaluation.retrieval import task
 from crosslens.progress import silent
-from crosslens.protocols.from_collection import dataset_of
-from crosslens.protocols.retrieval import task
-from crosslens.training import lessons
+from crosslens.training import tasks
 from crosslens.training.loop import fit
 from crosslens.training.methods.dscmr import Dscmr
 
@@ -44,7 +44,7 @@ class AuthorsDscmr(Dscmr):
 def against_the_authors_recipe():
     searchers = collection("pascal").searchers()
     data = dataset_of(searchers.snapshot(), searchers.encoder)
-    lesson, fits = lessons.from_pairs(data, "labels", lambda pipeline: None), []
+    lesson, fits = tasks.from_pairs(data, "labels", lambda pipeline: None), []
     recipes = {
         "crosslens": (Dscmr, {}),
         "500 epochs in float32": (AuthorsDscmr, {"patience": 500, "half_precision": False}),

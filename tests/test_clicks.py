@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from crosslens.errors import ModelError, SourceError
+from crosslens.evaluation.clicks import position_bias, read_log
 from crosslens.models.tagging import Voters
-from crosslens.protocols.clicks import position_bias, read_log
 from crosslens.store.clicks import tallies
-from crosslens.training.click_data import ClickData
+from crosslens.training.data.clicks import ClickData
 from crosslens.training.methods import METHODS
 from crosslens.training.methods.amc import click_margin_loss
 from tests.conftest import ids

@@ -17,7 +17,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from crosslens import CrosslensError
-from crosslens.images.decode import decode
+from crosslens.media.decode import decode
 from crosslens.sources import list_source
 from crosslens.sources.clicks import read_clicks
 from crosslens.sources.features import read_features

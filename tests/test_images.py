@@ -10,7 +10,7 @@ from PIL import Image, ImageCms, ImageOps
 from PIL.ExifTags import IFD, Base
 
 from crosslens.errors import ImageError
-from crosslens.images.decode import decode
+from crosslens.media.decode import decode
 from tests.fakes import COLOURS, picture
 
 pillow_heif.register_heif_opener()

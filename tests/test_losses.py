@@ -11,19 +11,19 @@ from sklearn.cross_decomposition import CCA
 from sklearn.kernel_ridge import KernelRidge as PeerKernelRidge
 
 from crosslens.errors import ModelError
+from crosslens.evaluation.dataset import Dataset
 from crosslens.evaluation.metrics import measure
-from crosslens.protocols.dataset import Dataset
-from crosslens.training.attention import Attention
-from crosslens.training.hashing import TxtNet
-from crosslens.training.kernel_ridge import KernelRidge
-from crosslens.training.layers import Principal, unit
+from crosslens.training.data.pairs import Pairs
+from crosslens.training.data.quadruplets import draw_quadruplets
 from crosslens.training.methods import METHODS
 from crosslens.training.methods.adapter import click_softmax_loss
 from crosslens.training.methods.cca import canonical
 from crosslens.training.methods.dscmr import least_squares
+from crosslens.training.methods.hashing import TxtNet
 from crosslens.training.methods.label_codes import soft_average_precision
-from crosslens.training.pairs import Pairs
-from crosslens.training.quadruplets import draw_quadruplets
+from crosslens.training.nn.attention import Attention
+from crosslens.training.nn.kernel_ridge import KernelRidge
+from crosslens.training.nn.layers import Principal, unit
 
 N = 12
 ROWS = torch.arange(N)

@@ -9,9 +9,9 @@ import pytest
 
 from crosslens import Collection
 from crosslens.errors import ModelError
+from crosslens.evaluation.from_collection import dataset_of
+from crosslens.evaluation.splits import stratified
 from crosslens.models.saved import Models
-from crosslens.protocols.from_collection import dataset_of
-from crosslens.protocols.splits import stratified
 from crosslens.training.methods import METHODS
 from tests.conftest import ROOT, ids
 from tests.fakes import paint

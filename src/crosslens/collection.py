@@ -42,8 +42,8 @@ from crosslens.store.status import Status, read_status
 from crosslens.store.vectors import Vectors, stored_encoder
 
 if TYPE_CHECKING:
-    from crosslens.images.decode import ImageLike
-    from crosslens.protocols.retrieval import Relevance
+    from crosslens.evaluation.retrieval import Relevance
+    from crosslens.media.decode import ImageLike
     from crosslens.training.trainer import TrainingReport
 
 PathLike = str | os.PathLike[str]
@@ -308,7 +308,7 @@ class Collection:
         measures: Sequence[str] | None = None,
     ) -> dict[str, Any]:
         """Measure a model, by default the active one, on a split or against judged queries."""
-        from crosslens.protocols.evaluate import on_judgements, on_split
+        from crosslens.evaluation.evaluate import on_judgements, on_split
 
         if qrels:
             texts = Path(queries) if queries else None

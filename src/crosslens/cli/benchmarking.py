@@ -54,9 +54,9 @@ if TYPE_CHECKING:
 @with_collection
 def benchmark(collection: "Collection", as_json: bool, latex: bool, report: Path | None, **options: Any) -> None:
     """Split, train, evaluate and compare methods on any source, or on .mat or .npz features."""
-    from crosslens.benchmark import Benchmark
     from crosslens.files import replacing
-    from crosslens.papers import with_recipe
+    from crosslens.research.benchmark import Benchmark
+    from crosslens.research.recipes import with_recipe
     from crosslens.store.database import storage_errors
 
     if report and report.suffix.lower() not in (".html", ".htm"):
@@ -78,7 +78,7 @@ def benchmark(collection: "Collection", as_json: bool, latex: bool, report: Path
             for line in (results.as_latex() if latex else results.as_text()).split("\n"):
                 show(line)
         if report:
-            from crosslens.evaluation.report import report_page
+            from crosslens.research.report import report_page
 
             with replacing(report) as draft:
                 draft.write_text(report_page(results), "utf-8", "replace")

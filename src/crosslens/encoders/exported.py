@@ -43,7 +43,7 @@ def is_exported(home: Path | None, name: str, revision: str, side: Side = "text"
 
 
 @dataclass
-class Half:
+class ExportedTower:
     """One side's folder: `graph.onnx`, `about.json` on what it takes in, and for texts `tokenizer.json`."""
 
     name: str
@@ -115,20 +115,20 @@ class ExportedEncoder(Encoder):
 
     match_threshold = _CLIP_MATCH
 
-    def __init__(self, spec: EncoderSpec, image: Half, text: Half | None) -> None:
+    def __init__(self, spec: EncoderSpec, image: ExportedTower, text: ExportedTower | None) -> None:
         self.spec, self._image, self._text = spec, image, text
 
     @classmethod
     def open(cls, models: list[tuple[str, str]], home: Path | None, progress: Progress) -> "ExportedEncoder":
         """Take the name and revision of one model for both sides, or of one for each."""
 
-        def half(side: Side, name: str, wanted: str) -> Half:
+        def half(side: Side, name: str, wanted: str) -> ExportedTower:
             revision = wanted
             if not is_exported(home, name, wanted, side):
                 if name != BAG_OF_WORDS:
                     require_extra("train")  # before any download
                 revision = hub.revision_of(name, wanted)
-            return Half(name, revision, side, _place(home, name, revision, side), len(models) == 1, progress)
+            return ExportedTower(name, revision, side, _place(home, name, revision, side), len(models) == 1, progress)
 
         image, text = halves = half("image", *models[0]), half("text", *models[-1])
         own = halves[: len(models)]
@@ -193,7 +193,7 @@ class ExportedEncoder(Encoder):
     def tuned(self, weights: Mapping[Side, Path]) -> "ExportedEncoder":
         """Return the encoder with some weights replaced."""
 
-        def changed(half: Half) -> Half:
+        def changed(half: ExportedTower) -> ExportedTower:
             path = weights.get(half.side)
             return replace(half, weights=path, folder=path.with_name("exported")) if path else half
 

@@ -1,1 +1,1 @@
-"""Measures of rankings against judgements. Nothing here knows what made a ranking."""
+"""Measures, splits, and the protocols that put questions to the ranker. None of it needs PyTorch."""

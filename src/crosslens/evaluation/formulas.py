@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from crosslens.compiled import kernel
 
-Table = NDArray[np.float64]
+Doubles = NDArray[np.float64]
 
 
 class Measure(IntEnum):
@@ -34,26 +34,26 @@ class Measure(IntEnum):
     RECALL_AT_FALLOUT = auto()
 
 
-def running_sums(size: int) -> Table:
+def running_sums(size: int) -> Doubles:
     """Return `sums` for rankings of up to `size` items."""
     ranks = np.arange(1, size + 1)
     return np.pad(np.cumsum([1 / ranks, 1 / np.log2(ranks + 1), np.log(ranks)], axis=1), ((0, 0), (1, 0)))
 
 
 @kernel
-def _log_choose(n: float, k: float, sums: Table) -> float:
+def _log_choose(n: float, k: float, sums: Doubles) -> float:
     return float(sums[2, int(n)] - sums[2, int(k)] - sums[2, int(n - k)]) if 0 <= k <= n else -math.inf
 
 
 @kernel
-def _draws(size: float, hits: float, drawn: float, found: float, sums: Table) -> float:
+def _draws(size: float, hits: float, drawn: float, found: float, sums: Doubles) -> float:
     """The chance that the first `drawn` places of a group hold exactly `found` of its hits."""
     ways = _log_choose(hits, found, sums) + _log_choose(size - hits, drawn - found, sums)
     return math.exp(ways - _log_choose(size, drawn, sums))
 
 
 @kernel
-def _precisions(before: float, found: float, size: float, hits: float, places: float, sums: Table) -> float:
+def _precisions(before: float, found: float, size: float, hits: float, places: float, sums: Doubles) -> float:
     """The sum of the precisions at the hits among a group's first places, after `found` earlier hits."""
     if size == 1:
         return hits * (found + 1) / (before + 1)
@@ -63,7 +63,7 @@ def _precisions(before: float, found: float, size: float, hits: float, places: f
 
 
 @kernel
-def _precision_sum(groups: Table, k: float, sums: Table) -> float:
+def _precision_sum(groups: Doubles, k: float, sums: Doubles) -> float:
     total = found = 0.0
     for row in range(len(groups)):
         before, size, hits = groups[row, 0], groups[row, 1], groups[row, 2]
@@ -75,7 +75,7 @@ def _precision_sum(groups: Table, k: float, sums: Table) -> float:
 
 
 @kernel
-def _map_found(groups: Table, k: float, sums: Table) -> float:
+def _map_found(groups: Doubles, k: float, sums: Doubles) -> float:
     total = found = 0.0
     for before, size, hits, _ in groups:
         if before >= k:
@@ -92,7 +92,7 @@ def _map_found(groups: Table, k: float, sums: Table) -> float:
 
 
 @kernel
-def _nth_reciprocal(before: float, size: float, hits: float, nth: float, sums: Table) -> float:
+def _nth_reciprocal(before: float, size: float, hits: float, nth: float, sums: Doubles) -> float:
     """The expected 1/rank of a group's nth hit."""
     mean = 0.0
     for place in range(int(nth), int(size - hits + nth) + 1):
@@ -102,7 +102,7 @@ def _nth_reciprocal(before: float, size: float, hits: float, nth: float, sums: T
 
 
 @kernel
-def _first_precisions(groups: Table, count: float, sums: Table) -> float:
+def _first_precisions(groups: Doubles, count: float, sums: Doubles) -> float:
     total = found = 0.0
     for before, size, hits, _ in groups:
         if found + hits > count:
@@ -115,7 +115,7 @@ def _first_precisions(groups: Table, count: float, sums: Table) -> float:
 
 
 @kernel
-def _hits_within(groups: Table, k: float) -> float:
+def _hits_within(groups: Doubles, k: float) -> float:
     found = 0.0
     for before, size, hits, _ in groups:
         if before >= k:
@@ -125,13 +125,13 @@ def _hits_within(groups: Table, k: float) -> float:
 
 
 @kernel
-def _any_hit(groups: Table, k: float, sums: Table) -> float:
+def _any_hit(groups: Doubles, k: float, sums: Doubles) -> float:
     before, size, hits, _ = groups[0]
     return 0.0 if before >= k else 1 - _draws(size, hits, min(size, k - before), 0.0, sums)
 
 
 @kernel
-def _dcg(groups: Table, k: float, sums: Table) -> float:
+def _dcg(groups: Doubles, k: float, sums: Doubles) -> float:
     total = 0.0
     for before, size, _, gain in groups:
         if before >= k:
@@ -141,7 +141,7 @@ def _dcg(groups: Table, k: float, sums: Table) -> float:
 
 
 @kernel
-def _auc(groups: Table, relevant: float, irrelevant: float) -> float:
+def _auc(groups: Doubles, relevant: float, irrelevant: float) -> float:
     wins = found = 0.0
     for before, size, hits, _ in groups:
         wins += hits * (irrelevant - (before - found) - (size - hits) / 2)
@@ -150,7 +150,7 @@ def _auc(groups: Table, relevant: float, irrelevant: float) -> float:
 
 
 @kernel
-def _precision_at_hit(groups: Table, wanted: float) -> float:
+def _precision_at_hit(groups: Doubles, wanted: float) -> float:
     found = 0.0
     for before, size, hits, _ in groups:
         if found + hits >= wanted:
@@ -160,7 +160,7 @@ def _precision_at_hit(groups: Table, wanted: float) -> float:
 
 
 @kernel
-def _hits_at_misses(groups: Table, allowed: float) -> float:
+def _hits_at_misses(groups: Doubles, allowed: float) -> float:
     found = 0.0
     for before, size, hits, _ in groups:
         spare = allowed - (before - found)
@@ -171,7 +171,7 @@ def _hits_at_misses(groups: Table, allowed: float) -> float:
 
 
 @kernel
-def formula(name: int, k: float, groups: Table, ideal: Table, ranked: float, sums: Table) -> float:  # noqa: C901
+def formula(name: int, k: float, groups: Doubles, ideal: Doubles, ranked: float, sums: Doubles) -> float:  # noqa: C901
     """Compute a `Measure` at `k`. `ideal` is the best possible ranking, and `ranked` the length of this one."""
     if not len(groups):
         return math.nan if name == Measure.AUC else 0.0

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from crosslens.compiled import CORES, kernel, pool
 from crosslens.errors import QueryError
 from crosslens.evaluation import ties
-from crosslens.evaluation.formulas import Measure, Table, running_sums
+from crosslens.evaluation.formulas import Doubles, Measure, running_sums
 from crosslens.evaluation.ties import Grades
 from crosslens.records import Mask
 
@@ -28,9 +28,9 @@ _NEED_K = set(Measure) - {Measure.MAP, Measure.NDCG, Measure.DCG, Measure.MRR, M
 class Scores:
     """Each query's value of each measure, with its numbers of `relevant` and `ranked` items."""
 
-    per_query: dict[str, Table]
-    relevant: Table
-    ranked: Table
+    per_query: dict[str, Doubles]
+    relevant: Doubles
+    ranked: Doubles
     by_radius: dict[str, list[float]] = field(default_factory=dict)
     """For codes: mean precision and recall within each Hamming radius."""
 
@@ -81,7 +81,7 @@ def measure(
 
 
 def _measure_block(
-    block: NDArray[Any], marks: Grades, settings: tuple[Table, Table, Table], out: Table, bits: int | None
+    block: NDArray[Any], marks: Grades, settings: tuple[Doubles, Doubles, Doubles], out: Doubles, bits: int | None
 ) -> list[NDArray[np.int32]]:
     step = max(1, min(math.ceil(len(block) / CORES), 16), _CELLS_FOR_A_THREAD // max(block.shape[1], 1))
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crosslens.evaluation.formulas import Table
+from crosslens.evaluation.formulas import Doubles
 
 _RESAMPLES = 2000
 _FEWEST = 5
@@ -25,7 +25,7 @@ class Comparison:
         return f"{self.before:.3f} → {self.after:.3f} ({gain:+.3f}, 95% interval {self.low:+.3f} to {self.high:+.3f})"
 
 
-def compare(before: Table, after: Table) -> Comparison:
+def compare(before: Doubles, after: Doubles) -> Comparison:
     """Resample the queries, keeping each one's two values together. Too few say nothing, so give ±1."""
     defined = ~np.isnan(before + after)
     before, after = (before[defined], after[defined]) if defined.any() else np.zeros((2, 1))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosslens.compiled import kernel
-from crosslens.evaluation.formulas import Table, formula
+from crosslens.evaluation.formulas import Doubles, formula
 from crosslens.records import Floats
 
 Grades = NDArray[np.uint8]
@@ -33,7 +33,7 @@ def _sort_keys(bits: NDArray[np.uint32], grades: Grades) -> NDArray[np.int64]:
 
 
 @kernel
-def _measure_sorted(keys: NDArray[np.int64], gains: Table, wanted: Table, sums: Table, out: Table) -> None:
+def _measure_sorted(keys: NDArray[np.int64], gains: Doubles, wanted: Doubles, sums: Doubles, out: Doubles) -> None:
     size = keys.shape[1]
     groups = np.empty((size + 1, 4))
     for row in range(len(keys)):
@@ -71,7 +71,7 @@ def tally(distances: NDArray[np.uint16], grades: Grades, levels: int, bits: int)
 
 
 @kernel
-def measure_tallies(counts: NDArray[np.int32], gains: Table, wanted: Table, sums: Table, out: Table) -> None:
+def measure_tallies(counts: NDArray[np.int32], gains: Doubles, wanted: Doubles, sums: Doubles, out: Doubles) -> None:
     """Measure the rankings that `tally` describes."""
     groups = np.empty((counts.shape[1] + 1, 4))
     for row in range(len(counts)):
@@ -88,7 +88,9 @@ def measure_tallies(counts: NDArray[np.int32], gains: Table, wanted: Table, sums
 
 
 @kernel
-def _fill(groups: Table, by_grade: Table, ranked: float, gains: Table, wanted: Table, sums: Table, out: Table) -> None:
+def _fill(
+    groups: Doubles, by_grade: Doubles, ranked: float, gains: Doubles, wanted: Doubles, sums: Doubles, out: Doubles
+) -> None:
     ideal, count, relevant = np.empty((len(gains), 4)), 0, 0.0
     for grade in range(len(gains) - 1, 0, -1):
         size = by_grade[grade]

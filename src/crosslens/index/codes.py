@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosslens.index.flat import FlatIndex, best
-from crosslens.index.tiles import LANES, UNSCALED, Scales, Words, pack
+from crosslens.index.tiles import LANES, UNSCALED, PackedBits, Scales, pack
 from crosslens.records import Floats, Integers, Mask
 
 _COMPILED_FROM = 20_000
@@ -14,7 +14,9 @@ _SCANS_BEFORE_COMPILING = 4
 _scans = itertools.count()
 
 
-def nearest_keys(tiles: Words, query: Words, count: int, allowed: Mask, scales: Scales = UNSCALED) -> Integers:
+def nearest_keys(
+    tiles: PackedBits, query: PackedBits, count: int, allowed: Mask, scales: Scales = UNSCALED
+) -> Integers:
     """Return the nearest allowed keys.
 
     Loading the compiled kernel takes longer than several scans in NumPy, so small collections and one-off
@@ -28,7 +30,9 @@ def nearest_keys(tiles: Words, query: Words, count: int, allowed: Mask, scales: 
     return keys
 
 
-def nearest_in_numpy(tiles: Words, query: Words, count: int, allowed: Mask, scales: Scales = UNSCALED) -> Integers:
+def nearest_in_numpy(
+    tiles: PackedBits, query: PackedBits, count: int, allowed: Mask, scales: Scales = UNSCALED
+) -> Integers:
     """Do what `hamming.nearest` does, for one query."""
     distances = np.zeros((len(tiles), LANES), np.int32)
     for start, (plane, words) in itertools.product(range(0, len(tiles), 16), enumerate(query)):
@@ -44,7 +48,7 @@ def nearest_in_numpy(tiles: Words, query: Words, count: int, allowed: Mask, scal
 class HammingIndex(FlatIndex):
     """Scores are inner products with the codes read as ±1/√bits, which is 1 − 2 × distance / bits."""
 
-    def __init__(self, tiles: Words, live: Mask, bits: int) -> None:
+    def __init__(self, tiles: PackedBits, live: Mask, bits: int) -> None:
         self.tiles, self.live, self.bits = tiles, live, bits
 
     def packed(self, keys: Integers) -> NDArray[np.uint8]:

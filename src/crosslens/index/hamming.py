@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosslens.compiled import CORES, kernel, pool, popcount
-from crosslens.index.tiles import LANES, UNSCALED, Scales, Words
+from crosslens.index.tiles import LANES, UNSCALED, PackedBits, Scales
 from crosslens.records import Integers, Mask
 
 _KEY_BITS = 32
@@ -21,7 +21,7 @@ _WORDS_FOR_A_THREAD = 2_000_000  # below this, waking a thread takes longer than
 
 
 @kernel
-def _tile_distances(tile: Words, query: Words, scales: Scales, out: Integers) -> int:
+def _tile_distances(tile: PackedBits, query: PackedBits, scales: Scales, out: Integers) -> int:
     """Fill in a tile's distances, and return the least."""
     out[:] = 0
     for word in range(len(tile)):
@@ -41,7 +41,7 @@ def _tile_distances(tile: Words, query: Words, scales: Scales, out: Integers) ->
 
 
 @kernel
-def _least_of_one_word(codes: Words, asked: Any) -> int:
+def _least_of_one_word(codes: PackedBits, asked: Any) -> int:
     least = np.uint64(64)
     for lane in range(LANES):
         least = min(least, popcount(codes[lane] ^ asked))
@@ -61,7 +61,9 @@ def _replace_worst(heap: Integers, entry: int) -> None:
 
 
 @kernel
-def _scan(first: int, last: int, tiles: Words, scales: Scales, queries: Words, allowed: Mask, count: int) -> Integers:
+def _scan(
+    first: int, last: int, tiles: PackedBits, scales: Scales, queries: PackedBits, allowed: Mask, count: int
+) -> Integers:
     """Return a heap for each query, whose entries are a distance and a key in one integer."""
     heaps, distances = np.full((len(queries), count), _NOTHING), np.empty(LANES, np.int64)
     one_word = queries.shape[1] == queries.shape[2] == 1 and not len(scales)
@@ -82,7 +84,7 @@ def _scan(first: int, last: int, tiles: Words, scales: Scales, queries: Words, a
 
 
 def nearest(
-    tiles: Words, queries: Words, count: int, allowed: Mask, scales: Scales = UNSCALED
+    tiles: PackedBits, queries: PackedBits, count: int, allowed: Mask, scales: Scales = UNSCALED
 ) -> tuple[Integers, Integers]:
     """Return each query's nearest allowed keys and their distances, exactly. Of equals, the lower key wins."""
     count = min(count, len(allowed))
@@ -98,7 +100,7 @@ def nearest(
 
 
 @kernel
-def all_distances(tiles: Words, queries: Words, size: int) -> NDArray[np.uint16]:
+def all_distances(tiles: PackedBits, queries: PackedBits, size: int) -> NDArray[np.uint16]:
     """Return the distance from each query to each of the first `size` codes."""
     found, distances = np.empty((len(queries), size), np.uint16), np.empty(LANES, np.int64)
     unscaled = np.empty(0, np.uint16)

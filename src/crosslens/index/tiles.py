@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Words = NDArray[np.uint64]
+PackedBits = NDArray[np.uint64]
 Scales = NDArray[np.uint16]
 LANES = 256
 UNSCALED: Scales = np.empty(0, np.uint16)
 
 
-def pack(bits: NDArray[np.bool_]) -> Words:
+def pack(bits: NDArray[np.bool_]) -> PackedBits:
     """Pack the last axis into 64-bit words. Viewed as bytes, this is the layout that FAISS reads."""
     padded = np.zeros((*bits.shape[:-1], -(-bits.shape[-1] // 64) * 64), bool)
     padded[..., : bits.shape[-1]] = bits

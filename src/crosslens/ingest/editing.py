@@ -8,10 +8,10 @@ from typing import Any
 from crosslens.encoders.base import Encoder
 from crosslens.errors import ImageError, QueryError
 from crosslens.files import write_durably
-from crosslens.images.decode import suffix_of
 from crosslens.ingest.reading import FileReader
 from crosslens.ingest.scan import Change
 from crosslens.ingest.writing import Writer
+from crosslens.media.decode import suffix_of
 from crosslens.records import Description, printable
 from crosslens.sources.stamps import stamp_of
 from crosslens.sources.table import column_name

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from crosslens.encoders.base import Encoder, Pixels
 from crosslens.errors import ImageError, SourceError
-from crosslens.images.decode import decode
 from crosslens.ingest.scan import Change, Content
+from crosslens.media.decode import decode
 from crosslens.records import Description, Floats, Skipped, Unreachable
 from crosslens.sources.places import file_hash, image_at
 from crosslens.sources.sidecars import read_sidecar

@@ -12,10 +12,10 @@ from typing import Any
 
 from crosslens.encoders.base import Encoder, Pixels
 from crosslens.errors import ImageError
-from crosslens.images.decode import decode
 from crosslens.index.mirror import latest_revision
 from crosslens.ingest.streaming import batched
 from crosslens.ingest.workers import TEXTS_PER_IMAGE, Workers, encode_texts
+from crosslens.media.decode import decode
 from crosslens.progress import Progress
 from crosslens.records import Floats, Integers
 from crosslens.sources.places import file_hash, image_at

@@ -8,7 +8,7 @@ import numpy as np
 
 from crosslens.encoders.base import GRID, Encoder
 from crosslens.index.snapshot import Snapshot
-from crosslens.models.pipeline import Wiring
+from crosslens.models.pipeline import PipelineConfig
 from crosslens.models.tagging import Voters, own_keywords
 from crosslens.records import Floats, Integers
 from crosslens.store.items import read_items
@@ -23,7 +23,7 @@ class ItemInputs:
 
     snapshot: Snapshot
     encoder: Callable[[], Encoder]
-    wiring: Wiring
+    wiring: PipelineConfig
     voter_keys: Integers
 
     @cached_property

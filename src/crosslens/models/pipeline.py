@@ -26,7 +26,7 @@ class Weights:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Wiring:
+class PipelineConfig:
     """What the graphs alone do not say."""
 
     weights: Weights = field(default_factory=Weights)
@@ -53,7 +53,7 @@ class Pipeline:
     """
 
     graphs: Mapping[str, Graph] = field(default_factory=dict)
-    wiring: Wiring = field(default_factory=Wiring)
+    wiring: PipelineConfig = field(default_factory=PipelineConfig)
 
     @property
     def projects(self) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from crosslens.encoders.choice import weights_file
 from crosslens.errors import ModelError
 from crosslens.models.onnx_graph import OnnxGraph
-from crosslens.models.pipeline import ZERO_SHOT, Pipeline, Weights, Wiring
+from crosslens.models.pipeline import ZERO_SHOT, Pipeline, PipelineConfig, Weights
 from crosslens.records import UNTUNED, Integers, Tuning
 from crosslens.store.database import Database
 from crosslens.store.vectors import Vectors, stored_encoder
@@ -99,7 +99,7 @@ class Models:
             for role, content in self._database.execute("SELECT role, onnx FROM graphs WHERE model = ?", uid)
         }
         wiring = json.loads(wiring)
-        pipeline = Pipeline(graphs, Wiring(**wiring | {"weights": Weights(**wiring["weights"])}))
+        pipeline = Pipeline(graphs, PipelineConfig(**wiring | {"weights": Weights(**wiring["weights"])}))
         return Model(Manifest.loads(manifest), pipeline, np.frombuffer(seen, "<i8"))
 
     def free_name(self, wanted: str | None, method: str) -> str:

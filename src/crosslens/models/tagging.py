@@ -7,7 +7,7 @@ import numpy as np
 
 from crosslens.index.flat import best
 from crosslens.records import Floats, Integers, Item
-from crosslens.store.terms import STOP_WORDS, fold, terms
+from crosslens.terms import STOP_WORDS, fold, terms
 
 NEIGHBOURS = 15
 _SOFTNESS = 0.05  # a neighbour that is this much further in cosine has 1/e of the say

@@ -10,7 +10,7 @@ import numpy as np
 from crosslens.index.snapshot import Snapshot
 from crosslens.records import Floats, Integers, Mask
 from crosslens.store import keywords
-from crosslens.store.terms import codes, content_words, phrase
+from crosslens.terms import codes, content_words, phrase
 
 K1, B = 1.2, 0.75
 _SHORT_QUERY = 3  # a longer one describes a scene, which another writer would put in other words

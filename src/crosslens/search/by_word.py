@@ -12,7 +12,7 @@ from crosslens.index.snapshot import Snapshot
 from crosslens.records import Floats, Integers
 from crosslens.search.bm25 import KeywordIndex
 from crosslens.store import keywords
-from crosslens.store.terms import content_words
+from crosslens.terms import content_words
 
 WORDS_PER_QUERY, TERMS_PER_ITEM, BUCKETS = 8, 32, 4096
 

@@ -66,8 +66,8 @@ def plan_for_images(
     for part in texts:
         projected = view.pipeline.project("text", part.vector[None])
         adapted = view.pipeline.adapt(part.vector[None], projected)
-        for_pixels.append(replace(part, vector=adapted[0][0], untaught=projected[0]))
-        for_captions.append(replace(part, vector=adapted[1][0], untaught=part.vector))
+        for_pixels.append(replace(part, vector=adapted[0][0], unadapted=projected[0]))
+        for_captions.append(replace(part, vector=adapted[1][0], unadapted=part.vector))
     aimed = [(view.images, part) for part in for_pixels] + [
         (snapshot.images, part) for part in parts if part.kind != "text"
     ]

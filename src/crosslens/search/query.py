@@ -15,7 +15,7 @@ from crosslens.records import Floats, printable
 from crosslens.search.batching import Batcher
 
 if TYPE_CHECKING:
-    from crosslens.images.decode import ImageLike
+    from crosslens.media.decode import ImageLike
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ class Part:
     kind: Literal["text", "image", "vector"]
     vector: Floats
     weight: float = 1.0
-    untaught: Floats | None = None
+    unadapted: Floats | None = None
     """For an adapted query: what it was before, which sets its scale."""
     match_threshold: float = 0.106
     """As `Encoder.match_threshold`. The default serves a user's own vector, which needs no encoder."""
@@ -90,7 +90,7 @@ class QueryEncoder:
 
     def image(self, image: "ImageLike") -> Part:
         """Encode an example image."""
-        from crosslens.images.decode import decode
+        from crosslens.media.decode import decode
 
         encoder = self.load()
         try:

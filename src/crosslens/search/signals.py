@@ -35,7 +35,7 @@ class VectorSignal:
         """Add up the parts' z-scores, so that an image does not drown a text. The sum is still one scan."""
         query = np.sum(
             [
-                part.vector * (part.weight / index.spread(part.vector if part.untaught is None else part.untaught))
+                part.vector * (part.weight / index.spread(part.vector if part.unadapted is None else part.unadapted))
                 for part in parts
             ],
             axis=0,

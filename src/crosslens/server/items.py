@@ -12,7 +12,7 @@ from pydantic import Field
 from starlette.responses import FileResponse, Response
 
 from crosslens.errors import ImageError, UnknownItemError
-from crosslens.images.thumbnails import thumbnail
+from crosslens.media.thumbnails import thumbnail
 from crosslens.records import Item
 from crosslens.server.context import Body, Json, Key, Site, Text, Texts, TheSite
 from crosslens.server.policy import MAX_K

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from crosslens.errors import SourceError
-from crosslens.images import SUFFIXES
+from crosslens.media import SUFFIXES
 from crosslens.records import Entry, Skipped
 from crosslens.sources.folder import FolderWalk
 from crosslens.sources.options import TABLE_SUFFIXES, SourceOptions

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Protocol
 
 from crosslens.errors import SourceError
-from crosslens.images import SUFFIXES
+from crosslens.media import SUFFIXES
 from crosslens.records import Entry, Skipped, Unreachable, printable
 from crosslens.sources.annotations import annotation_rows
 from crosslens.sources.columns import Columns, names_image

@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from crosslens.images import SUFFIXES
+from crosslens.media import SUFFIXES
 from crosslens.sources.options import TABLE_SUFFIXES
 
 Role = Literal["clutter", "metadata", "sidecar", "image", "shard"]

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from crosslens.errors import SourceError
 from crosslens.files import replacing
-from crosslens.images import SUFFIXES
+from crosslens.media import SUFFIXES
 from crosslens.records import Description, Entry, Skipped, Unreachable
 from crosslens.sources.columns import Columns
 from crosslens.sources.options import SourceOptions

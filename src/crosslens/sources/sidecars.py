@@ -3,7 +3,7 @@
 import os
 
 from crosslens.errors import SourceError
-from crosslens.images.xmp import read_xmp
+from crosslens.media.xmp import read_xmp
 from crosslens.records import Description
 from crosslens.sources.places import open_file
 

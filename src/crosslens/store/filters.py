@@ -13,7 +13,7 @@ from crosslens.sources.table import column_name
 from crosslens.sources.values import readings
 from crosslens.store.database import Database
 from crosslens.store.keywords import EXACT
-from crosslens.store.terms import fold
+from crosslens.terms import fold
 
 _CONDITION = re.compile(r"([^<>!=]+)(<=|>=|!=|==?|<|>)(.+)", re.DOTALL)
 _PERIOD = re.compile(r"\d{4}(-\d\d(-\d\d(T[\d:]+)?)?)?")

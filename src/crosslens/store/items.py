@@ -14,8 +14,8 @@ from crosslens.errors import UnknownItemError
 from crosslens.records import Description, Integers, Item, Value, printable
 from crosslens.store.database import Database
 from crosslens.store.keywords import EXACT
-from crosslens.store.terms import codes, fold, phrase, terms
 from crosslens.store.vectors import Vectors, content_hash
+from crosslens.terms import codes, fold, phrase, terms
 
 DELETED_BY_HAND = "EXISTS (SELECT 1 FROM edits WHERE edits.item = items.key AND json_extract(parts, '$.deleted'))"
 _CODE_COLUMN = re.compile(r"(^|_)(sku|code|barcode|ean|upc|gtin|isbn|mpn|ref|reference|article|no|number)$")

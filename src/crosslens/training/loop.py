@@ -12,7 +12,7 @@ import torch
 from crosslens.errors import ModelError
 from crosslens.progress import Advance, Progress
 from crosslens.training import checkpoints
-from crosslens.training.method import Judge, Method
+from crosslens.training.method import Method, Validator
 
 
 @dataclass
@@ -50,7 +50,7 @@ def half_precision(wanted: bool = True) -> torch.autocast:
 
 def fit(
     build: Callable[[], Method],
-    judge: Judge,
+    judge: Validator,
     *,
     seed: int,
     progress: Progress,
@@ -67,7 +67,7 @@ def fit(
         return result
 
 
-def _run_epochs(result: Fit, judge: Judge, advance: Advance, checkpoint: Path | None) -> None:
+def _run_epochs(result: Fit, judge: Validator, advance: Advance, checkpoint: Path | None) -> None:
     method, settings = result.method, result.method.settings
     optimiser = method.optimiser()
     if checkpoint and (restored := checkpoints.restore(checkpoint, method, optimiser)):

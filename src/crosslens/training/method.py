@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from crosslens.models.pipeline import ADAPTER, PROJECTOR, SCORER, Pipeline, Wiring
+from crosslens.models.pipeline import ADAPTER, PROJECTOR, SCORER, Pipeline, PipelineConfig
 
 Losses = dict[str, Tensor]
 """Each term of a loss by name, already weighted. The loop minimises their sum."""
@@ -80,12 +80,12 @@ class Method(nn.Module):
             return self.data.texts[rows], self.data.projected_texts[rows]
         return ((self.data.texts if graph in ("text", "query_state") else self.data.images)[rows],)
 
-    def refine(self, judge: "Judge") -> None:
+    def refine(self, judge: "Validator") -> None:
         """After training, choose on validation data any setting that needs no retraining."""
 
-    def wiring(self) -> Wiring:
+    def wiring(self) -> PipelineConfig:
         """Say how the graphs are to be used."""
-        return Wiring()
+        return PipelineConfig()
 
     def inherited(self) -> dict[str, Any]:
         """Return the graphs that are taken over from an earlier model."""
@@ -115,7 +115,7 @@ class Method(nn.Module):
 
 
 @dataclass(frozen=True)
-class Judge:
+class Validator:
     """Validation data's verdict on a pipeline."""
 
     per_query: Callable[[Pipeline], Any]

@@ -11,9 +11,9 @@ from crosslens.errors import ModelError
 from crosslens.models.pipeline import Pipeline
 from crosslens.progress import Progress
 from crosslens.training.export import exported
-from crosslens.training.lessons import Lesson
 from crosslens.training.loop import Fit, fit
 from crosslens.training.methods import METHODS, recipe
+from crosslens.training.tasks import TrainingTask
 
 _FIRST_STAGE = "adapter"
 
@@ -33,10 +33,10 @@ def _merit(candidate: Candidate) -> tuple[bool, float]:
 
 
 @dataclass
-class Contest:
+class ModelSelector:
     """Fits methods to one lesson. `store_regions` is called before a method that needs them."""
 
-    lesson: Lesson
+    lesson: TrainingTask
     seed: int
     progress: Progress
     store_regions: Callable[[], object] = int

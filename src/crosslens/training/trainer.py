@@ -14,11 +14,11 @@ from crosslens.models.saved import Manifest, Model
 from crosslens.progress import Progress
 from crosslens.records import UNTUNED, Tuning
 from crosslens.search.searchers import Searchers
-from crosslens.training.course import Course
+from crosslens.training.context import TrainingContext
 from crosslens.training.export import exported
+from crosslens.training.finetune.space import encoder_for, workspace
 from crosslens.training.methods import check_settings, wants_codes
 from crosslens.training.settings import Finetuning
-from crosslens.training.tuned import encoder_for, workspace
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def train(
     models, (plan, settings) = searchers.models, Finetuning.taken_from(settings, method)
     models.free_name(name, method)
     check_settings(method, settings)
-    course = Course(searchers, method, source, wants_codes(method, settings), seed, progress)
+    course = TrainingContext(searchers, method, source, wants_codes(method, settings), seed, progress)
     active = searchers.get().model
     tuned = encoder_for(course, active, plan, settings)
     contest = course.contest(tuned.tuning)
@@ -94,7 +94,9 @@ def train(
     return report
 
 
-def _objection(course: Course, active: Model, tuning: Tuning, pipeline: Pipeline, validation: Comparison) -> str | None:
+def _objection(
+    course: TrainingContext, active: Model, tuning: Tuning, pipeline: Pipeline, validation: Comparison
+) -> str | None:
     if harm := course.spoils(tuning, pipeline):
         return f"it spoils free-text search: {harm}"
     if not course.searchers.spec().aligned and not pipeline.projects:

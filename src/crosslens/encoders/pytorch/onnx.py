@@ -53,7 +53,7 @@ def _example(tower: Tower, rows: int) -> Tensor:
 
 @torch.no_grad()
 def export_tower(tower: Tower, folder: Path) -> None:
-    """Write the files that `exported.Half` reads, having checked the graph on a batch of another shape."""
+    """Write the files that `exported.ExportedTower` reads, having checked the graph on a batch of another shape."""
     free = dict.fromkeys(range(2 if tower.tokenizer else 1), torch.export.Dim.DYNAMIC)
     try:
         to_onnx(tower, (_example(tower, 2), True), (free, None)).save(folder / "graph.onnx")

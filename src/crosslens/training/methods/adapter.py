@@ -14,12 +14,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from crosslens.models.pipeline import PROJECTOR, Weights, Wiring
-from crosslens.training.click_data import STRANGERS, ClickData, with_unseen
-from crosslens.training.layers import Principal
+from crosslens.models.pipeline import PROJECTOR, PipelineConfig, Weights
+from crosslens.training.data.clicks import RANDOM_NEGATIVES, ClickData, with_unseen
 from crosslens.training.loop import minimise
-from crosslens.training.method import Judge, Losses, Method, Schedule
+from crosslens.training.method import Losses, Method, Schedule, Validator
 from crosslens.training.methods.amc import Amc
+from crosslens.training.nn.layers import Principal
 
 _WEAKENINGS = 8
 
@@ -68,9 +68,9 @@ class Adapter(Method):
         self.sharpness = nn.Parameter(data.texts.new_zeros(()))
         self._solve()
 
-    def wiring(self) -> Wiring:
+    def wiring(self) -> PipelineConfig:
         """Give the learned fusion weights."""
-        return Wiring(weights=Weights(*self.log_weights.exp().tolist()))
+        return PipelineConfig(weights=Weights(*self.log_weights.exp().tolist()))
 
     def inherited(self) -> dict[str, Any]:
         """Return the projector that was learned from labels, if any."""
@@ -83,7 +83,7 @@ class Adapter(Method):
         for_captions = coordinates @ self.b @ self.caption_basis.T / self.log_weights[0].exp()
         return projected + coordinates @ self.a @ self.pixel_basis.T, texts + for_captions
 
-    def refine(self, judge: Judge) -> None:
+    def refine(self, judge: Validator) -> None:
         """Weaken the maps until queries unlike those in the log are no longer harmed."""
         for _ in range(_WEAKENINGS):
             if not judge.spoils(self.pipeline()):
@@ -95,7 +95,7 @@ class Adapter(Method):
         data, settings = self.data, self.settings
         blocks = []
         for rows in self.batches():
-            items, clicks, exposure, _ = data.logged(rows, STRANGERS)
+            items, clicks, exposure, _ = data.logged(rows, RANDOM_NEGATIVES)
             blocks.append((rows, items, clicks.to_sparse(), exposure.to_sparse(), data.bm25(rows, items)))
         start = self.log_weights.detach().clone()
 
@@ -136,7 +136,7 @@ class Attentive(Amc):
         """Never encode the collection again for `auto`."""
         return False
 
-    def wiring(self) -> Wiring:
+    def wiring(self) -> PipelineConfig:
         """Say that the score is a correction."""
         return replace(super().wiring(), adds_to_first_stage=True)
 

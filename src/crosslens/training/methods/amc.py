@@ -1,6 +1,6 @@
 """AMC: Chen, Bui, Fang, Wang and Nevatia, Attention guided Multi-modal Correlation Learning, CVPR 2017.
 
-    score(q, x) = cos(q^m, x^q), with x^q from `training/attention.py`
+    score(q, x) = cos(q^m, x^q), with x^q from `training/nn/attention.py`
     from clicks:    Σ_j [α − score(q, x⁺) + score(q, x⁻_j)]₊
     from captions:  Σ_k [α − score(q, x) + score(q_k, x)]₊ + [α − score(q, x) + score(q, x_k)]₊
 
@@ -16,12 +16,12 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from crosslens.models.pipeline import ADAPTER, PROJECTOR, Pipeline, Wiring
-from crosslens.training.attention import Attention
-from crosslens.training.click_data import ClickData
-from crosslens.training.layers import unit
+from crosslens.models.pipeline import ADAPTER, PROJECTOR, Pipeline, PipelineConfig
+from crosslens.training.data.clicks import ClickData
+from crosslens.training.data.pairs import Pairs
 from crosslens.training.method import Losses, Method, Schedule
-from crosslens.training.pairs import Pairs
+from crosslens.training.nn.attention import Attention
+from crosslens.training.nn.layers import unit
 
 _PASSES = 2
 _PASSED_OVER = 4.0  # the weight of a negative that was shown for the query, against any other
@@ -65,7 +65,7 @@ class Amc(Method):
         """Say whether regions must be stored first."""
         return bool(settings.pixels == "attend")
 
-    def wiring(self) -> Wiring:
+    def wiring(self) -> PipelineConfig:
         """Keep the first stage's weights, and say what the scorer reads."""
         source = "own" if isinstance(self.data, ClickData) else "suggested"
         keywords = None if self.settings.words == "off" else source

@@ -14,10 +14,10 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from crosslens.training.kernel_ridge import KernelRidge
-from crosslens.training.layers import unit
-from crosslens.training.method import Judge, Method, Schedule
-from crosslens.training.pairs import Pairs
+from crosslens.training.data.pairs import Pairs
+from crosslens.training.method import Method, Schedule, Validator
+from crosslens.training.nn.kernel_ridge import KernelRidge
+from crosslens.training.nn.layers import unit
 
 _STRENGTHS = (0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.6, 1.0)
 _DOUBT = 0.1  # evidence much shorter than this is mostly noise, and is not stretched to full length
@@ -89,7 +89,7 @@ class Blend(Method):
     def _append(self, x: Tensor, evidence: Tensor) -> Tensor:
         return torch.cat([unit(x), self.strength.sqrt() * evidence], dim=1) if self._aligned else evidence
 
-    def refine(self, judge: Judge) -> None:
+    def refine(self, judge: Validator) -> None:
         """Raise α until free-text search suffers, and keep the best."""
         if self.settings.strength or not self._aligned:
             return

@@ -11,9 +11,9 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from crosslens.training.layers import Standardise, tower, unit
+from crosslens.training.data.pairs import Pairs
 from crosslens.training.method import Losses, Method, Schedule
-from crosslens.training.pairs import Pairs
+from crosslens.training.nn.layers import Standardise, tower, unit
 
 
 def canonical(x: Tensor, y: Tensor, ridge: float) -> tuple[Tensor, Tensor, Tensor]:

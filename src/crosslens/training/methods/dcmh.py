@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.nn import functional
 
-from crosslens.training.hashing import Hashing, sign
-from crosslens.training.layers import similar
 from crosslens.training.method import Losses
+from crosslens.training.methods.hashing import Hashing, sign
+from crosslens.training.nn.layers import similar
 
 
 class Dcmh(Hashing):

@@ -17,9 +17,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from crosslens.training.layers import distance, quieten, similar, tower, unit
+from crosslens.training.data.pairs import Pairs
 from crosslens.training.method import Losses, Method, Schedule
-from crosslens.training.pairs import Pairs
+from crosslens.training.nn.layers import distance, scale_init, similar, tower, unit
 
 
 class Dscmr(Method):
@@ -47,7 +47,7 @@ class Dscmr(Method):
         self.image_tower = tower(data.images, settings.hidden, last=nn.ReLU())
         self.text_tower = tower(data.texts, settings.hidden, last=nn.ReLU())
         self.shared = nn.Sequential(
-            quieten(nn.Linear(settings.hidden, settings.width)), nn.ReLU() if settings.shared_relu else nn.Identity()
+            scale_init(nn.Linear(settings.hidden, settings.width)), nn.ReLU() if settings.shared_relu else nn.Identity()
         )
         self.classifier = nn.Linear(settings.width, data.labels.shape[1])
 

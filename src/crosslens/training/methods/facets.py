@@ -19,14 +19,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from crosslens.evaluation.significance import compare
-from crosslens.models.pipeline import ADAPTER, PROJECTOR, Wiring
+from crosslens.models.pipeline import ADAPTER, PROJECTOR, PipelineConfig
 from crosslens.search.by_word import BUCKETS, WordInputs, number_of
 from crosslens.search.plan import EXACT_BONUS
-from crosslens.training.click_data import STRANGERS, ClickData, with_unseen
-from crosslens.training.layers import Principal
+from crosslens.training.data.clicks import RANDOM_NEGATIVES, ClickData, with_unseen
+from crosslens.training.data.pairs import tensor
 from crosslens.training.loop import minimise
-from crosslens.training.method import Judge, Method, Schedule
-from crosslens.training.pairs import tensor
+from crosslens.training.method import Method, Schedule, Validator
+from crosslens.training.nn.layers import Principal
 
 _VOCABULARY, _SAMPLE, _TERM_DIRECTIONS = 2048, 2048, 256
 _BEST_RATE, _STRAY_RATE = 2.25, 0.03  # of clicks on a wanted item and on any other, over the log's mean rate
@@ -86,10 +86,10 @@ class Facets(Method):
         )
         self._solve()
 
-    def wiring(self) -> Wiring:
+    def wiring(self) -> PipelineConfig:
         """Say that the score is a correction, and reads words."""
         weights = self.data.base.view.pipeline.wiring.weights
-        return Wiring(weights=weights, keywords="own", by_word=True, adds_to_first_stage=True)
+        return PipelineConfig(weights=weights, keywords="own", by_word=True, adds_to_first_stage=True)
 
     def inherited(self) -> dict[str, Any]:
         """Return the first stage."""
@@ -141,14 +141,14 @@ class Facets(Method):
         logs = _log_chances(queries[..., :-1], items[:, :size], items[:, size:].T)
         return (queries[..., -1:] * logs).sum(dim=1).clamp(min=-0.45 * EXACT_BONUS), logs.exp().transpose(1, 2)
 
-    def refine(self, judge: Judge) -> None:
+    def refine(self, judge: Validator) -> None:
         """Leave the first stage alone if held-out clicks show that these queries are not conjunctions."""
         with_conditions = judge.per_query(self.pipeline())
         if compare(judge.per_query(self.data.base.view.pipeline), with_conditions).high < 0:
             self.notes["strength"] = self.strength.zero_().item()
 
     def _block(self, rows: Tensor) -> _Block:
-        items, clicks, exposure, _ = self.data.logged(rows, STRANGERS)
+        items, clicks, exposure, _ = self.data.logged(rows, RANDOM_NEGATIVES)
         asked = [self._asked[row] for row in rows.tolist()]
         present = set().union(*asked)
         words = [place for place, stem in enumerate(self._stems) if stem in present]

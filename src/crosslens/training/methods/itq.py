@@ -10,10 +10,10 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from crosslens.models.pipeline import Wiring
-from crosslens.training.hashing import sign
+from crosslens.models.pipeline import PipelineConfig
+from crosslens.training.data.pairs import Pairs
 from crosslens.training.methods.cca import Cca
-from crosslens.training.pairs import Pairs
+from crosslens.training.methods.hashing import sign
 
 _ITERATIONS = 50
 
@@ -47,6 +47,6 @@ class Itq(Cca):
         """Project texts."""
         return super().text(x) @ self.rotation
 
-    def wiring(self) -> Wiring:
+    def wiring(self) -> PipelineConfig:
         """Say that the outputs are codes."""
-        return Wiring(bits=self.settings.bits)
+        return PipelineConfig(bits=self.settings.bits)

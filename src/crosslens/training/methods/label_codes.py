@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from crosslens.models.pipeline import Wiring
-from crosslens.training.kernel_ridge import KernelRidge
-from crosslens.training.layers import similar
+from crosslens.models.pipeline import PipelineConfig
+from crosslens.training.data.pairs import Pairs
 from crosslens.training.method import Losses, Method, Schedule
-from crosslens.training.pairs import Pairs
+from crosslens.training.nn.kernel_ridge import KernelRidge
+from crosslens.training.nn.layers import similar
 
 _FOLDS, _GALLERY, _GAIN = 5, 4096, 4.0
 
@@ -86,9 +86,9 @@ class LabelCodes(Method):
         """Code texts."""
         return self._code(self.estimators[1](x))
 
-    def wiring(self) -> Wiring:
+    def wiring(self) -> PipelineConfig:
         """Say that the outputs are codes."""
-        return Wiring(bits=self.settings.bits)
+        return PipelineConfig(bits=self.settings.bits)
 
     def losses(self, rows: Tensor) -> Losses:
         """Return 1 − mAP in each direction, and the quantisation term."""

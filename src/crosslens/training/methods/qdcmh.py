@@ -17,10 +17,10 @@ from typing import ClassVar
 from torch import Tensor
 
 from crosslens.errors import ModelError
-from crosslens.training.hashing import Alternating, Hashing
+from crosslens.training.data.pairs import Pairs
+from crosslens.training.data.quadruplets import draw_quadruplets
 from crosslens.training.method import Losses
-from crosslens.training.pairs import Pairs
-from crosslens.training.quadruplets import draw_quadruplets
+from crosslens.training.methods.hashing import Alternating, Hashing
 
 
 class Qdcmh(Alternating):

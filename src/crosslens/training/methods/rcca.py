@@ -10,12 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from crosslens.models.pipeline import ADAPTER, PROJECTOR, Wiring
-from crosslens.training.click_data import ClickData
+from crosslens.models.pipeline import ADAPTER, PROJECTOR, PipelineConfig
+from crosslens.training.data.clicks import ClickData
+from crosslens.training.data.pairs import tensor
 from crosslens.training.method import Losses, Method
 from crosslens.training.methods.amc import Amc, click_margin_loss
 from crosslens.training.methods.cca import Directions
-from crosslens.training.pairs import tensor
 
 
 class Rcca(Method):
@@ -40,9 +40,9 @@ class Rcca(Method):
         self._start = [parameter.detach().clone() for parameter in self.directions.parameters()]
         self.similarity = nn.Parameter(torch.eye(len(self._start[0])))
 
-    def wiring(self) -> Wiring:
+    def wiring(self) -> PipelineConfig:
         """Keep the first stage's weights."""
-        return Wiring(weights=self.data.base.view.pipeline.wiring.weights)
+        return PipelineConfig(weights=self.data.base.view.pipeline.wiring.weights)
 
     def inherited(self) -> dict[str, Any]:
         """Return the first stage."""

@@ -16,9 +16,9 @@ from typing import Any
 from torch import Tensor, nn
 
 from crosslens.models.pipeline import PROJECTOR
-from crosslens.training.layers import distance, similar, tower, unit
+from crosslens.training.data.pairs import Pairs
 from crosslens.training.method import Losses, Method, Schedule
-from crosslens.training.pairs import Pairs
+from crosslens.training.nn.layers import distance, similar, tower, unit
 
 _EMBEDDING, _HIDDEN = 256, 1024
 

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from crosslens.training.layers import tower, unit
+from crosslens.training.data.pairs import Pairs
 from crosslens.training.method import Losses, Method, Schedule
-from crosslens.training.pairs import Pairs
+from crosslens.training.nn.layers import tower, unit
 
 _SHARED, _UNALIGNED_SOFTENING = 256, 6
 

@@ -12,9 +12,9 @@ from typing import BinaryIO
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from crosslens.errors import ImageError
-from crosslens.images import RAW_SUFFIXES
-from crosslens.images.colour import flatten, to_srgb
-from crosslens.images.embedded import embedded_description
+from crosslens.media import RAW_SUFFIXES
+from crosslens.media.colour import flatten, to_srgb
+from crosslens.media.embedded import embedded_description
 from crosslens.records import Description
 
 MAX_PIXELS = 260_000_000
@@ -96,7 +96,7 @@ def _too_large() -> ImageError:
 
 def _open(file: BinaryIO, is_raw: bool) -> Image.Image:
     if is_raw:
-        from crosslens.images.raw import preview
+        from crosslens.media.raw import preview
 
         return preview(file)
     return Image.open(file, formats=_FORMATS)

@@ -60,11 +60,11 @@ def tower(training: Tensor, *widths: int, last: nn.Module | None = None, dropout
     layers: list[nn.Module] = [Standardise(training)]
     for before, after in itertools.pairwise((training.shape[1], *widths)):
         layers += [nn.Dropout(dropout), nn.Linear(before, after), nn.ReLU()]
-    quieten(layers[2])
+    scale_init(layers[2])
     return nn.Sequential(*layers[:-1], last or nn.Identity())
 
 
-def quieten(layer: nn.Module) -> nn.Module:
+def scale_init(layer: nn.Module) -> nn.Module:
     """Shrink a layer's random start. On standardised features, training otherwise spends most epochs undoing it."""
     for parameter in layer.parameters():
         parameter.data *= 0.2

@@ -10,13 +10,13 @@ from safetensors.torch import save
 
 from crosslens.encoders.choice import weights_file
 from crosslens.errors import ModelError
+from crosslens.evaluation.from_collection import clicked_pairs
 from crosslens.files import write_durably
 from crosslens.models.saved import Model
-from crosslens.protocols.from_collection import clicked_pairs
 from crosslens.records import UNTUNED, Integers, Tuning
 from crosslens.search.searchers import Searchers
-from crosslens.training.course import Course
-from crosslens.training.finetuning import Tuner, has_text_cnn, teacher
+from crosslens.training.context import TrainingContext
+from crosslens.training.finetune.tuner import Tuner, has_text_cnn, teacher
 from crosslens.training.settings import Finetuning
 
 
@@ -29,7 +29,7 @@ class Tuned:
     notes: dict[str, Any] = field(default_factory=dict)
 
 
-def encoder_for(course: Course, active: Model, plan: Finetuning, settings: dict[str, Any]) -> Tuned:
+def encoder_for(course: TrainingContext, active: Model, plan: Finetuning, settings: dict[str, Any]) -> Tuned:
     """Tune the collection's encoder if that is asked for or needed, and otherwise take the active model's."""
     if plan.finetune or has_text_cnn(course.data, course.searchers.encoder):
         return _tuned(course, plan, settings)
@@ -41,7 +41,7 @@ def workspace(searchers: Searchers) -> Path:
     return searchers.snapshot().database.folder / "cache" / "tuning"
 
 
-def _tuned(course: Course, plan: Finetuning, settings: dict[str, Any]) -> Tuned:
+def _tuned(course: TrainingContext, plan: Finetuning, settings: dict[str, Any]) -> Tuned:
     searchers, source = course.searchers, course.source
     snapshot = searchers.snapshot()
     database = snapshot.database

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from crosslens.evaluation.clicks import ClickLog
 from crosslens.models.item_inputs import ItemInputs
-from crosslens.models.pipeline import Weights, Wiring
-from crosslens.protocols.clicks import ClickLog
+from crosslens.models.pipeline import PipelineConfig, Weights
 from crosslens.search.plan import caption_trust, fuse
 from crosslens.search.searcher import Searcher
-from crosslens.training.pairs import ItemTensors, tensor
+from crosslens.training.data.pairs import ItemTensors, tensor
 
-STRANGERS = 2048
+RANDOM_NEGATIVES = 2048
 """How many items that no query has shown take part in training."""
 _CAPTIONS_PER_ITEM = 5
 
@@ -28,7 +28,7 @@ class ClickData:
     def __init__(self, log: ClickLog, base: Searcher) -> None:
         self.log, self.base, self.aligned = log, base, base.snapshot.vectors.spec.aligned
         snapshot = base.snapshot
-        self.keys = np.union1d(log.items, snapshot.images.spread_keys(STRANGERS))
+        self.keys = np.union1d(log.items, snapshot.images.spread_keys(RANDOM_NEGATIVES))
         self.texts = self.encode(log.queries)
         self.projected_texts = tensor(base.view.pipeline.project("text", self.texts.cpu().numpy()))
         self._edges = np.searchsorted(log.rows, np.arange(len(log.queries) + 1))
@@ -42,7 +42,7 @@ class ClickData:
         """Return the vectors of some texts, which are stored for the next training."""
         return tensor(self.base.snapshot.vectors.of_words(texts, self.base.encoder.load().encode_texts))
 
-    def items(self, wiring: Wiring) -> ItemTensors:
+    def items(self, wiring: PipelineConfig) -> ItemTensors:
         """Return the items' regions and keywords."""
         return ItemTensors(ItemInputs(self.base.snapshot, self.base.encoder.load, wiring, self.keys), self.keys)
 
@@ -115,6 +115,6 @@ def with_unseen(exposure: Tensor, share: float) -> Tensor:
     return torch.where(exposure > 0, exposure, share * usual)
 
 
-def _z_scores(queries: Tensor, untaught: Tensor, vectors: Tensor, sample: Tensor) -> Tensor:
-    spread = ((untaught @ sample.T).var(dim=1, keepdim=True, correction=0) + 1e-6).sqrt()
+def _z_scores(queries: Tensor, unadapted: Tensor, vectors: Tensor, sample: Tensor) -> Tensor:
+    spread = ((unadapted @ sample.T).var(dim=1, keepdim=True, correction=0) + 1e-6).sqrt()
     return queries @ (vectors - sample.mean(dim=0)).T / spread

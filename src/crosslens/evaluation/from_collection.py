@@ -10,12 +10,12 @@ import numpy as np
 
 from crosslens.encoders.base import Encoder, Pixels
 from crosslens.errors import ImageError, SourceError
+from crosslens.evaluation.clicks import ClickLog
+from crosslens.evaluation.dataset import Dataset, label_prompts, label_vectors, multi_hot
+from crosslens.evaluation.splits import SPLITS, lasting_splits
 from crosslens.index.snapshot import Snapshot
 from crosslens.ingest.reencoding import JOB_COLUMNS, pixels_of
 from crosslens.models.item_inputs import ItemInputs
-from crosslens.protocols.clicks import ClickLog
-from crosslens.protocols.dataset import Dataset, label_prompts, label_vectors, multi_hot
-from crosslens.protocols.splits import SPLITS, lasting_splits
 from crosslens.records import Floats, Integers
 from crosslens.store.items import items_of, labelled_keys, read_captions
 

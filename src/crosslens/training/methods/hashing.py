@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from crosslens.encoders.base import SIDES
-from crosslens.models.pipeline import Wiring
-from crosslens.training.layers import tower
+from crosslens.models.pipeline import PipelineConfig
+from crosslens.training.data.pairs import Pairs
 from crosslens.training.method import Losses, Method, Schedule
-from crosslens.training.pairs import Pairs
+from crosslens.training.nn.layers import tower
 
 _WINDOWS = (5, 10, 15, 30, 50)
 
@@ -75,9 +75,9 @@ class Hashing(Method):
 
         self.image, self.text = dense(data.images), TxtNet(texts.shape[1], settings.bits) if is_bag else dense(texts)
 
-    def wiring(self) -> Wiring:
+    def wiring(self) -> PipelineConfig:
         """Say that the outputs are codes."""
-        return Wiring(bits=self.settings.bits)
+        return PipelineConfig(bits=self.settings.bits)
 
     def optimiser(self) -> torch.optim.Optimizer:
         """Return Adam, or the papers' SGD."""

@@ -5,9 +5,9 @@ from functools import cached_property
 import numpy as np
 
 from crosslens.encoders.vocabulary import EVERYDAY
+from crosslens.evaluation.dataset import Dataset
+from crosslens.evaluation.retrieval import task
 from crosslens.models.pipeline import Pipeline
-from crosslens.protocols.dataset import Dataset
-from crosslens.protocols.retrieval import task
 from crosslens.records import Floats, Mask
 from crosslens.search.searcher import Searcher
 

@@ -7,29 +7,29 @@ from typing import Any
 import numpy as np
 
 from crosslens.errors import ModelError
+from crosslens.evaluation.clicks import ClickLog, read_log
+from crosslens.evaluation.dataset import Dataset
+from crosslens.evaluation.free_text import FreeTextCheck
+from crosslens.evaluation.from_collection import clicked_pairs, dataset_of
 from crosslens.models.pipeline import PROJECTOR, ZERO_SHOT, Pipeline
 from crosslens.models.saved import Manifest, Model
 from crosslens.progress import Progress
-from crosslens.protocols.clicks import ClickLog, read_log
-from crosslens.protocols.dataset import Dataset
-from crosslens.protocols.free_text import FreeTextCheck
-from crosslens.protocols.from_collection import clicked_pairs, dataset_of
 from crosslens.records import UNTUNED, Tuning
 from crosslens.search.searcher import Searcher
 from crosslens.search.searchers import Searchers
 from crosslens.store.clicks import has_clicks
-from crosslens.training import lessons
+from crosslens.training import tasks
 from crosslens.training.export import exported
-from crosslens.training.lessons import Lesson
 from crosslens.training.methods import recipe
-from crosslens.training.selection import Contest
+from crosslens.training.selection import ModelSelector
+from crosslens.training.tasks import TrainingTask
 
 SOURCES = ("clicks", "labels", "captions")
 _SPACE = "space_from_clicks"
 
 
 @dataclass
-class Course:
+class TrainingContext:
     """`asked` is the source that the user named, if any."""
 
     searchers: Searchers
@@ -100,21 +100,21 @@ class Course:
         """The stored clicks, read once so that every model is judged on the same."""
         return read_log(self.searchers.snapshot())
 
-    def lesson(self, tuning: Tuning, source: str | None = None, base: Model | None = None) -> Lesson:
+    def lesson(self, tuning: Tuning, source: str | None = None, base: Model | None = None) -> TrainingTask:
         """Return the lesson on one encoder's vectors. Clicks are learned on top of `base`."""
         (searcher, data, spoils), source = self._view(tuning), source or self.source
         if source == "clicks":
-            return lessons.from_clicks(
+            return tasks.from_clicks(
                 self.log, self.searchers.over(base, snapshot=searcher.snapshot) if base else searcher, spoils
             )
-        return lessons.from_pairs(
+        return tasks.from_pairs(
             data, source, spoils, gallery="rest" if self.hashing and source == "labels" else "split"
         )
 
-    def contest(self, tuning: Tuning) -> Contest:
+    def contest(self, tuning: Tuning) -> ModelSelector:
         """Return the contest among methods, on one encoder's vectors."""
         lesson = self.lesson(tuning, base=self._base_for_clicks(tuning) if self.source == "clicks" else None)
-        return Contest(lesson, self.seed, self.progress, self.searchers.reencoder(tuning).fill_in_regions)
+        return ModelSelector(lesson, self.seed, self.progress, self.searchers.reencoder(tuning).fill_in_regions)
 
     def _base_for_clicks(self, tuning: Tuning) -> Model:
         """Clicks build on what labels taught, and replace what earlier clicks did."""
@@ -127,5 +127,5 @@ class Course:
         # Two encoders first need a shared space, which clicked queries can teach as captions do.
         self.notes[_SPACE] = True
         pairs = clicked_pairs(self.log.part("train"), searcher.snapshot, searcher.encoder.load)
-        shared = Contest(lessons.from_pairs(pairs, "captions"), self.seed, self.progress).candidate("residual", {})
+        shared = ModelSelector(tasks.from_pairs(pairs, "captions"), self.seed, self.progress).candidate("residual", {})
         return replace(searcher.model, pipeline=exported(shared.fit.method))

@@ -18,18 +18,18 @@ from torch import Tensor
 
 from crosslens.encoders.base import Encoder, Pixels, Side
 from crosslens.errors import ModelError
-from crosslens.evaluation.formulas import Table
+from crosslens.evaluation.dataset import Dataset, label_prompts, label_vectors
+from crosslens.evaluation.formulas import Doubles
 from crosslens.models.pipeline import Pipeline
 from crosslens.progress import Progress
-from crosslens.protocols.dataset import Dataset, label_prompts, label_vectors
 from crosslens.records import Mask
-from crosslens.training import lessons
-from crosslens.training.activations import Inputs, LastBlocks
-from crosslens.training.end_to_end import EndToEnd, LiveTable
+from crosslens.training import tasks
+from crosslens.training.data.pairs import CaptionDraw, tensor
+from crosslens.training.finetune.activations import Inputs, LastBlocks
+from crosslens.training.finetune.end_to_end import EndToEnd, LiveTable
 from crosslens.training.loop import Fit, fit
-from crosslens.training.method import Judge
+from crosslens.training.method import Validator
 from crosslens.training.methods import recipe
-from crosslens.training.pairs import CaptionDraw, tensor
 from crosslens.training.settings import EVERY_BLOCK, Finetuning
 
 
@@ -82,19 +82,19 @@ class Tuner:
         if teacher(name, source) != name:
             name, settings = teacher(name, source), {}
         entry, data = recipe(name), self.data
-        lesson, fitted = lessons.from_pairs(data, source), partial(fit, seed=seed, progress=self._progress)
+        lesson, fitted = tasks.from_pairs(data, source), partial(fit, seed=seed, progress=self._progress)
         frozen = fitted(
             lambda: entry.method(lesson.rows(None), entry.settings(settings)), lesson.judge, title=f"Training {name}"
         )
         rows = torch.tensor(np.flatnonzero(np.isin(data.keys, lesson.seen)))
-        held_out = np.isin(data.keys, lessons.validation_task(data, source).queries.keys)
+        held_out = np.isin(data.keys, tasks.validation_task(data, source).queries.keys)
 
-        def per_query(pipeline: Pipeline) -> Table:
-            return lessons.validation_task(self.encoded(held_out), source).per_item(pipeline, lesson.measure)
+        def per_query(pipeline: Pipeline) -> Doubles:
+            return tasks.validation_task(self.encoded(held_out), source).per_item(pipeline, lesson.measure)
 
         return fitted(
             lambda: EndToEnd(frozen.method, {side: self._live(side, rows) for side in self.blocks}, self.plan),
-            Judge(per_query),
+            Validator(per_query),
             title="Fine-tuning",
             checkpoint=self._file(name, settings, self.plan, seed, self._texts, data.images, data.labels, data.splits),
         )

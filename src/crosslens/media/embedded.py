@@ -5,7 +5,7 @@ from contextlib import suppress
 from PIL import Image, ImageFile, IptcImagePlugin
 from PIL.ExifTags import IFD, Base
 
-from crosslens.images.xmp import photo_description, read_xmp
+from crosslens.media.xmp import photo_description, read_xmp
 from crosslens.records import Description
 
 _IPTC_TITLE, _IPTC_KEYWORDS, _IPTC_DATE, _IPTC_HEADLINE, _IPTC_CAPTION = 5, 25, 55, 105, 120

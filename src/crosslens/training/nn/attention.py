@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from crosslens.encoders.base import GRID
 from crosslens.models.item_inputs import KEYWORDS_PER_ITEM
-from crosslens.training.layers import Principal, unit
+from crosslens.training.nn.layers import Principal, unit
 
 REGIONS = GRID**2
 _INPUTS = 192

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from crosslens.errors import UNALIGNED, ModelError, QueryError
-from crosslens.evaluation.formulas import Table
+from crosslens.evaluation.formulas import Doubles
+from crosslens.evaluation.from_collection import dataset_of
+from crosslens.evaluation.judged import MEASURES, JudgedTask, judged_task
 from crosslens.evaluation.metrics import STANDARD
+from crosslens.evaluation.retrieval import Relevance, task
 from crosslens.evaluation.significance import compare
+from crosslens.evaluation.splits import SPLITS
 from crosslens.models.pipeline import ZERO_SHOT, Pipeline
-from crosslens.protocols.from_collection import dataset_of
-from crosslens.protocols.judged import MEASURES, JudgedTask, judged_task
-from crosslens.protocols.retrieval import Relevance, task
-from crosslens.protocols.splits import SPLITS
 from crosslens.search.query import Mode
 from crosslens.search.searchers import Searchers
 
@@ -86,5 +86,5 @@ def on_judgements(
     return result
 
 
-def _beside_zero_shot(name: str, before: Table, after: Table) -> dict[str, Any]:
+def _beside_zero_shot(name: str, before: Doubles, after: Doubles) -> dict[str, Any]:
     return {"against_zero_shot": {"measure": name, **asdict(compare(before, after))}}

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 from crosslens.encoders.base import Side
 from crosslens.models.pipeline import Pipeline
-from crosslens.training.activations import LastBlocks
+from crosslens.training.data.pairs import Pairs
+from crosslens.training.finetune.activations import LastBlocks
 from crosslens.training.method import Losses, Method
-from crosslens.training.pairs import Pairs
 from crosslens.training.settings import Finetuning
 
 _UNTRAINED_RATE, _UNTRAINED_EPOCHS, _PATIENCE = 1e-3, 40, 10

@@ -8,12 +8,12 @@ from typing import Any, Literal
 import numpy as np
 
 from crosslens.errors import ModelError
-from crosslens.evaluation.formulas import Table
+from crosslens.evaluation.dataset import Dataset
+from crosslens.evaluation.formulas import Doubles
 from crosslens.evaluation.metrics import STANDARD, Scores, measure, shared_labels
 from crosslens.index.hamming import all_distances
 from crosslens.index.tiles import pack, to_tiles
 from crosslens.models.pipeline import Pipeline
-from crosslens.protocols.dataset import Dataset
 from crosslens.records import Floats, Integers, Mask
 
 Relevance = Literal["label", "pair"]
@@ -82,7 +82,7 @@ class Task:
             )
         return results
 
-    def per_item(self, pipeline: Pipeline, name: str = "map") -> Table:
+    def per_item(self, pipeline: Pipeline, name: str = "map") -> Doubles:
         """Return one value for each query item: the mean of both directions, which are not independent."""
         forward, backward = (scores.per_query[name] for scores in self.run(pipeline, [name]).values())
         asked = text_side(self.queries, self.relevance).keys

@@ -8,21 +8,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosslens.errors import ModelError
-from crosslens.evaluation.formulas import Table
+from crosslens.evaluation.formulas import Doubles
 from crosslens.evaluation.metrics import measure
 from crosslens.index.snapshot import Snapshot
 from crosslens.records import Floats, Integers, Mask
 from crosslens.search.query import Query
 from crosslens.search.searcher import Searcher
 from crosslens.store.clicks import UNKNOWN_POSITION, tallies
-from crosslens.store.terms import terms
+from crosslens.terms import terms
 
 MAX_QUERIES = 10_000
 MIN_QUERIES = 30
 MEASURE = "ndcg@10"
 _LAST_POSITION = 100
 _JUDGED_QUERIES = 500
-_STRANGERS = 100
+_RANDOM_NEGATIVES = 100
 _GRADES, _MOST_APPEAL = 20, 10  # one click far down a list must not outweigh everything else
 
 
@@ -65,7 +65,7 @@ class ClickLog:
         low, high = {"test": (0, 5), "val": (5, 25), "train": (25, 100), "all": (0, 100)}[split]
         return self.keep((low <= draws) & (draws < high))
 
-    def per_query(self, searcher: Searcher) -> Table:
+    def per_query(self, searcher: Searcher) -> Doubles:
         """Search for each query, and measure the hits against its clicks.
 
         Only the results that users saw, and some random items, are ranked. A good result that was never
@@ -80,7 +80,7 @@ class ClickLog:
             0, len(self.queries) - 1, min(len(self.queries), _JUDGED_QUERIES), dtype=int
         ).tolist():
             own = slice(edges[number], edges[number + 1])
-            among = np.union1d(self.items[own], np.random.default_rng(number).choice(present, _STRANGERS))
+            among = np.union1d(self.items[own], np.random.default_rng(number).choice(present, _RANDOM_NEGATIVES))
             query = Query(text=self.queries[number], k=len(among), mode="hybrid" if ranks else "keyword")
             keys, found = searcher.ranking(query, among)
             scores, grades = np.full((1, len(among)), -np.inf), np.zeros((1, len(among)), np.uint8)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from crosslens.training.layers import unit
+from crosslens.training.nn.layers import unit
 
 _LANDMARKS, _BLOCK = 2048, 4096
 

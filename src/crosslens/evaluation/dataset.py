@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from crosslens.encoders.base import Pixels, sums_by_owner, unit
 from crosslens.errors import ModelError
 from crosslens.models.item_inputs import ItemInputs
-from crosslens.models.pipeline import Wiring
+from crosslens.models.pipeline import PipelineConfig
 from crosslens.records import Floats, Integers, Mask
 
 
@@ -34,7 +34,7 @@ class Dataset:
     caption_texts: NDArray[np.object_] | None = None
     pixels: Callable[[int], Pixels] | None = None
     """Reads a key's image again, as the encoder takes it."""
-    item_inputs: Callable[[Wiring, Integers], ItemInputs] | None = None
+    item_inputs: Callable[[PipelineConfig, Integers], ItemInputs] | None = None
     """For a collection: its regions and keywords, given the keys that may vote on keywords."""
 
     def __len__(self) -> int:

@@ -9,10 +9,10 @@ from PIL import Image
 
 from crosslens.encoders.base import Encoder, Pixels
 from crosslens.errors import ImageError, SourceError
-from crosslens.images.decode import decode
+from crosslens.evaluation.dataset import Dataset
 from crosslens.ingest.streaming import in_commits
+from crosslens.media.decode import decode
 from crosslens.progress import Progress
-from crosslens.protocols.dataset import Dataset
 from crosslens.records import Floats
 from crosslens.sources.features import read_features
 

@@ -12,7 +12,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
-from crosslens.evaluation.results import ARROWS, SHARES, TOP_N, Results, Run
+from crosslens.research.results import ARROWS, SHARES, TOP_N, Results, Run
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 1100px; margin: 2em auto; padding: 0 1em; color: #1c1f24 }

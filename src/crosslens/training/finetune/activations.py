@@ -16,8 +16,8 @@ from crosslens.files import replacing
 from crosslens.ingest.streaming import ahead
 from crosslens.progress import Progress
 from crosslens.records import Floats
-from crosslens.training.layers import unit
 from crosslens.training.loop import device, half_precision
+from crosslens.training.nn.layers import unit
 
 _BATCH, _LARGEST = 16, float(np.finfo(np.float16).max)
 Inputs = Callable[[list[int]], NDArray[Any]]

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from crosslens.files import replacing
-from crosslens.images.decode import decode
+from crosslens.media.decode import decode
 
 SIZES = {"small": 400, "large": 1400}
 

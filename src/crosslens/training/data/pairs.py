@@ -5,9 +5,9 @@ from torch import Tensor
 
 from crosslens.encoders.base import GRID
 from crosslens.errors import ModelError
+from crosslens.evaluation.dataset import Dataset
 from crosslens.models.item_inputs import ItemInputs
-from crosslens.models.pipeline import Wiring
-from crosslens.protocols.dataset import Dataset
+from crosslens.models.pipeline import PipelineConfig
 from crosslens.records import Floats, Integers
 from crosslens.training.loop import device
 
@@ -58,7 +58,7 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.images)
 
-    def items(self, wiring: Wiring) -> ItemTensors:
+    def items(self, wiring: PipelineConfig) -> ItemTensors:
         """Return the rows' regions and keywords, which only these rows may suggest."""
         if not self.source.item_inputs:
             raise ModelError("This method reads regions and keywords, which feature files lack. Give it images.")

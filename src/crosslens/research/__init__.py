@@ -1,0 +1,1 @@
+"""Comparing methods under one protocol: the benchmark, the papers' recipes, and reports."""

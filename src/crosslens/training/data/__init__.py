@@ -1,0 +1,1 @@
+"""Training rows as tensors: pairs, quadruplets and clicks."""

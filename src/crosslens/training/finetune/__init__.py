@@ -1,0 +1,1 @@
+"""Training an encoder's last blocks together with a method."""
