@@ -49,6 +49,21 @@ def test_orientation_is_applied_exactly_once(form, orientation):
     assert difference(file, upright) < 8
 
 
+def test_the_size_is_upright_even_if_the_small_image_is_square():
+    stored = picture("red", size=(192, 191))
+    stored.getexif()[Base.Orientation] = 6
+    found = decode(saved(stored, "JPEG", exif=stored.getexif()), at_least=32)
+    assert found.image.width == found.image.height
+    assert (found.width, found.height) == (191, 192)
+    assert Base.Orientation not in found.image.getexif()
+
+
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP"])
+def test_broken_exif_leaves_the_image_as_stored(form):
+    stored = picture("red", "blue", size=(96, 64))
+    assert difference(saved(stored, form, exif=b"Exif\0\0broken"), stored) < 8
+
+
 @pytest.mark.parametrize(
     ("mode", "form"), [("CMYK", "JPEG"), ("CMYK", "TIFF"), ("P", "GIF"), ("P", "PNG"), ("RGB", "BMP")]
 )
@@ -84,14 +99,14 @@ def test_a_colour_profile_is_applied():
 def test_raw_files_use_their_preview_and_orientation(tmp_path):
     shown = picture("red", "blue", size=(96, 64))
     with tifffile.TiffWriter(tmp_path / "a.dng") as file:
-        tags = [(50706, "B", 4, (1, 4, 0, 0)), (274, "H", 1, 6), (270, "s", 0, "At the lake")]
+        tags = [(50706, "B", 4, (1, 4, 0, 0)), (Base.Orientation, "H", 1, 6)]
         file.write(
             np.asarray(shown),
             photometric="rgb",
             subfiletype=1,
             subifds=1,
-            extratags=tags[:2],
-            description=tags[2][3],
+            extratags=tags,
+            description="At the lake",
             metadata=None,
         )
         pattern = [(33421, "H", 2, (2, 2)), (33422, "B", 4, (0, 1, 1, 2))]
@@ -129,19 +144,21 @@ def test_truncated_files_are_refused(form):
 
 @pytest.mark.parametrize("form", ["JPEG", "WEBP", "AVIF", "HEIF"])
 def test_embedded_xmp(form):
-    words = decode(saved(picture("red"), form, xmp=XMP), at_least=32).description
-    assert words.captions == ["Picnic in Zürich"]
-    assert words.keywords == ["lake", "Zürich", "Places"]
-    assert words.fields == {"date": ["2019-07-04T10:30:00"]}
+    description = decode(saved(picture("red"), form, xmp=XMP), at_least=32).description
+    assert description.captions == ["Picnic in Zürich"]
+    assert description.keywords == ["lake", "Zürich", "Places"]
+    assert description.fields == {"date": ["2019-07-04T10:30:00"]}
 
 
-def test_exif_words_survive_broken_xmp_and_camera_boilerplate_is_dropped():
+def test_exif_keywords_survive_broken_xmp_and_camera_boilerplate_is_dropped():
     exif = Image.Exif()
     exif[Base.ImageDescription] = "OLYMPUS DIGITAL CAMERA   "
     exif[Base.XPKeywords] = "été;海\0".encode("utf-16-le")
     exif.get_ifd(IFD.Exif)[Base.DateTimeOriginal] = "2001:02:03 04:05:06"
-    words = decode(saved(picture("red"), "JPEG", exif=exif, xmp=b"<broken"), at_least=32).description
-    assert (words.captions, words.keywords, words.fields) == ([], ["été", "海"], {"date": ["2001-02-03T04:05:06"]})
+    description = decode(saved(picture("red"), "JPEG", exif=exif, xmp=b"<broken"), at_least=32).description
+    assert description.captions == []
+    assert description.keywords == ["été", "海"]
+    assert description.fields == {"date": ["2001-02-03T04:05:06"]}
 
 
 def test_real_files(data):

@@ -9,7 +9,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from crosslens.errors import ImageError
 from crosslens.media import RAW_SUFFIXES
@@ -22,23 +22,17 @@ ImageLike = str | os.PathLike[str] | bytes | Image.Image
 
 # Naming the formats keeps a disguised file away from Pillow's other readers, one of which runs Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "PPM")
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
+_UPRIGHT = 1  # the EXIF orientation that needs no change
+_SIDEWAYS = (5, 6, 7, 8)  # those that swap width and height
 _HEADROOM = 1.5  # coarse shrinking stops this far above the wanted size, leaving the rest to a proper filter
 _LARGE_PIXELS = 30_000_000
+_STRIP_PIXELS = 4_000_000
 _one_large_image = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Picture:
-    """A decoded image, with the upright size and the embedded words of its original."""
+    """A decoded image, with the upright size and the embedded metadata of its original."""
 
     image: Image.Image
     width: int
@@ -50,12 +44,13 @@ def decode(source: ImageLike, *, at_least: int, name: str = "") -> Picture:
     """Decode no more detail than sides of `at_least` pixels need. An animation gives its first frame.
 
     Bytes are read as camera RAW only if `name` has such a suffix.
-    Raises `OSError` if the file cannot be opened, and `ImageError` if it is not a sound image.
+    Raises `OSError` if the file cannot be opened, and `ImageError` if it is not a valid image.
     """
     _set_up_pillow()
     if isinstance(source, Image.Image):
         return _picture(source.copy(), at_least)
-    is_raw = os.path.splitext(name if isinstance(source, bytes) else source)[1].lower() in RAW_SUFFIXES
+    file_name = name if isinstance(source, bytes) else source
+    is_raw = os.path.splitext(file_name)[1].lower() in RAW_SUFFIXES
     with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
         if not file.read(1):
             raise ImageError("the file is empty")
@@ -109,28 +104,36 @@ def _picture(image: Image.Image, at_least: int) -> Picture:
     wanted = round(at_least * _HEADROOM)
     image.draft(None, (wanted, wanted))
     # A baseline JPEG is shrunk as it is read, but a progressive one holds all its coefficients.
-    held = width * height if image.info.get("progressive") else image.width * image.height
-    with _one_large_image if held > _LARGE_PIXELS else nullcontext():
+    pixels_in_memory = width * height if image.info.get("progressive") else image.width * image.height
+    with _one_large_image if pixels_in_memory > _LARGE_PIXELS else nullcontext():
         small = to_srgb(_shrink(image, wanted), image.info.get("icc_profile"))
-        description, turn = embedded_description(image), _turn(image)
+        description = embedded_description(image)
+        # Read after loading, because Pillow turns a TIFF as it loads and then drops the tag.
+        orientation = _orientation(image)
         image.close()
-    if turn is None:
-        return Picture(small, width, height, description)
-    sideways = turn not in (_UPRIGHT[2], _UPRIGHT[3], _UPRIGHT[4])
-    return Picture(small.transpose(turn), *((height, width) if sideways else (width, height)), description)
+    if orientation != _UPRIGHT:
+        # The small copy has no EXIF data. It gets only this tag, so Pillow never rewrites a damaged EXIF block.
+        small.getexif()[ExifTags.Base.Orientation] = orientation
+        ImageOps.exif_transpose(small, in_place=True)
+    if orientation in _SIDEWAYS:
+        width, height = height, width
+    return Picture(small, width, height, description)
 
 
-def _turn(image: Image.Image) -> Image.Transpose | None:
+def _orientation(image: Image.Image) -> int:
+    """Return the EXIF orientation, from 1 to 8."""
     with suppress(Exception):  # broken EXIF data does not make the pixels unreadable
-        return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    return None
+        orientation = image.getexif().get(ExifTags.Base.Orientation, _UPRIGHT)
+        if orientation in range(1, 9):
+            return int(orientation)
+    return _UPRIGHT
 
 
 def _shrink(image: Image.Image, wanted: int) -> Image.Image:
     """Flatten and reduce a strip at a time, so that a huge image is never copied whole."""
     image.load()
     factor = max(1, min(image.size) // wanted)
-    rows = factor * max(1, 4_000_000 // (image.width * factor))
+    rows = factor * max(1, _STRIP_PIXELS // (image.width * factor))
     strips = [
         flatten(image.crop((0, top, image.width, min(top + rows, image.height)))).reduce(factor)
         for top in range(0, image.height, rows)
