@@ -1,4 +1,4 @@
-"""Every pixel format to what a viewer shows."""
+"""Converts any pixel format and colour profile to 8-bit sRGB."""
 
 import functools
 import io

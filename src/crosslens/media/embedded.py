@@ -1,4 +1,4 @@
-"""The words inside an image file: XMP, IPTC and EXIF, joined."""
+"""Captions, keywords and dates from an image's XMP, IPTC and EXIF metadata."""
 
 from contextlib import suppress
 
@@ -12,7 +12,7 @@ _IPTC_TITLE, _IPTC_KEYWORDS, _IPTC_DATE, _IPTC_HEADLINE, _IPTC_CAPTION = 5, 25, 
 
 
 def embedded_description(image: Image.Image) -> Description:
-    """Join what the three standards say. One that is damaged does not hide the others."""
+    """Merge the three kinds of metadata, skipping any that is damaged."""
     parts = []
     for read in (_exif, _xmp, _iptc):
         with suppress(Exception):
@@ -28,11 +28,16 @@ def _xmp(image: Image.Image) -> Description:
 
 
 def _iptc(image: Image.Image) -> Description:
-    record = (isinstance(image, ImageFile.ImageFile) and IptcImagePlugin.getiptcinfo(image)) or {}
+    if not isinstance(image, ImageFile.ImageFile):
+        return Description()
+    record = IptcImagePlugin.getiptcinfo(image) or {}
 
     def texts(*numbers: int) -> list[str]:
-        entries = [record.get((2, number)) or [] for number in numbers]
-        return [_text(value) for entry in entries for value in (entry if isinstance(entry, list) else [entry])]
+        values: list[bytes] = []
+        for number in numbers:
+            entry = record.get((2, number)) or []
+            values += entry if isinstance(entry, list) else [entry]
+        return [_text(value) for value in values]
 
     captions = texts(_IPTC_TITLE, _IPTC_HEADLINE, _IPTC_CAPTION)
     return photo_description(captions, texts(_IPTC_KEYWORDS), texts(_IPTC_DATE))

@@ -19,8 +19,10 @@ def preview(file: BinaryIO) -> Image.Image:
         except (rawpy.LibRawNoThumbnailError, rawpy.LibRawUnsupportedThumbnailError):
             image = Image.fromarray(raw.postprocess(half_size=True, use_camera_wb=True, user_flip=0))
         else:
-            is_jpeg = thumbnail.format == rawpy.ThumbFormat.JPEG
-            image = Image.open(io.BytesIO(thumbnail.data)) if is_jpeg else Image.fromarray(thumbnail.data)
+            if thumbnail.format == rawpy.ThumbFormat.JPEG:
+                image = Image.open(io.BytesIO(thumbnail.data))
+            else:
+                image = Image.fromarray(thumbnail.data)
     with suppress(SyntaxError):  # most RAW formats are TIFF outside, but not all
         file.seek(0)
         image.getexif().load_from_fp(file)

@@ -27,7 +27,7 @@ _DATES = (
     f"{_PHOTOSHOP}DateCreated",
     "{http://ns.adobe.com/xap/1.0/}CreateDate",
 )
-_MOMENT = re.compile(r"([12]\d{3})[-:]?(0[1-9]|1[0-2])[-:]?([0-3]\d)(?:[T ](\d\d:\d\d)(:\d\d)?)?")
+_DATE_TIME = re.compile(r"([12]\d{3})[-:]?(0[1-9]|1[0-2])[-:]?([0-3]\d)(?:[T ](\d\d:\d\d)(:\d\d)?)?")
 # What cameras write when their owner wrote nothing.
 _BOILERPLATE = re.compile(
     r".*digital camera\s*|sony dsc|default|untitled|<.*>|dcim[\\/].*|exif_jpeg\w*|samsung( camera pictures| csc)?",
@@ -36,13 +36,22 @@ _BOILERPLATE = re.compile(
 
 
 def photo_description(captions: Iterable[str], keywords: Iterable[str], dates: Iterable[str]) -> Description:
-    """Tidy what a metadata standard holds. The first sound date counts, as the camera's local time."""
+    """Normalise whitespace, drop camera boilerplate, and keep the first valid date as the camera's local time."""
     texts = [text for text in map(_tidy, captions) if not _BOILERPLATE.fullmatch(text)]
     fields: dict[str, list[Value]] = {}
-    if moment := next(filter(None, map(_MOMENT.match, dates)), None):
-        year, month, day, time, seconds = moment.groups()
-        fields["date"] = [f"{year}-{month}-{day}" + (f"T{time}{seconds or ':00'}" if time else "")]
+    if date := _first_date(dates):
+        fields["date"] = [date]
     return Description.joined([Description(texts, list(map(_tidy, keywords)), fields=fields)])
+
+
+def _first_date(dates: Iterable[str]) -> str | None:
+    """Return the first valid date in ISO 8601 form."""
+    for text in dates:
+        if match := _DATE_TIME.match(text):
+            year, month, day, time, seconds = match.groups()
+            date = f"{year}-{month}-{day}"
+            return f"{date}T{time}{seconds or ':00'}" if time else date
+    return None
 
 
 def _tidy(text: str) -> str:
@@ -50,7 +59,7 @@ def _tidy(text: str) -> str:
 
 
 def read_xmp(packet: bytes | str) -> Description:
-    """Read a packet. Raises `SyntaxError` or `ValueError` if it is not sound XML."""
+    """Read a packet. Raises `SyntaxError` or `ValueError` if it is not well-formed XML."""
     root = ElementTree.fromstring(packet.strip(b"\0 \r\n") if isinstance(packet, bytes) else packet)
     keywords = _values(root, *_FLAT_KEYWORDS)
     for name, separator in _HIERARCHY_SEPARATORS.items():
