@@ -10,7 +10,7 @@ from safetensors.numpy import save_file
 from benchmarks.data import rows
 from crosslens.encoders import PRESETS, load_encoder, name_encoder
 from crosslens.encoders.runtime import FLOAT32, ops, ov
-from crosslens.encoders.siglip.layers import FRAGILE, FloatLayers
+from crosslens.encoders.siglip.layers import SENSITIVE_LAYERS, FloatLayers
 from crosslens.encoders.siglip.prepare import STATISTICS
 from crosslens.encoders.siglip.towers import text_tower, vision_tower
 
@@ -76,7 +76,7 @@ def main():
         statistics = measure(
             lambda layers: vision_tower(checkpoint, layers, resolution=size),
             map(encoder.preprocess, photos),
-            skip=FRAGILE,
+            skip=SENSITIVE_LAYERS,
         )
         save_file(statistics, STATISTICS / f"{checkpoint.fingerprint()}-vision-{size}.safetensors")
     words = checkpoint.word_vectors(encoder.tokenizer(texts))

@@ -79,12 +79,13 @@ def own_cache(tmp_path, monkeypatch):
 def expected_vectors(model, encoder):
     pixels = torch.tensor(np.stack([encoder.preprocess(photo) for photo in PHOTOS])).permute(0, 3, 1, 2) / 127.5 - 1
     vision = copy.deepcopy(model.vision_model)
-    embeddings, side = vision.embeddings, pixels.shape[-1] // vision.config.patch_size
+    embeddings = vision.embeddings
+    per_row = pixels.shape[-1] // vision.config.patch_size
     grid = embeddings.position_embedding.weight.T.unflatten(1, (math.isqrt(embeddings.num_patches), -1))
     embeddings.position_embedding.weight.data = (
-        torch.nn.functional.interpolate(grid[None], side, mode="nearest-exact").flatten(2)[0].T
+        torch.nn.functional.interpolate(grid[None], per_row, mode="nearest-exact").flatten(2)[0].T
     )
-    embeddings.position_ids = torch.arange(side * side)[None]
+    embeddings.position_ids = torch.arange(per_row * per_row)[None]
     images = vision(pixels).pooler_output
     texts = model.text_model(torch.tensor(encoder.tokenizer(TEXTS))).pooler_output
     return unit(images.numpy()), unit(texts.numpy())
@@ -130,8 +131,8 @@ def test_float_towers_equal_transformers_at_another_size(small_folder, preset):
 
 def test_a_precision_that_disagrees_is_passed_over(small_folder, own_cache, monkeypatch, caplog):
     wrong_ranges = {"encoder.layers.0.self_attn.qkv": np.array([[90.0], [95.0], [99.0]]).repeat(48, axis=1)}
-    sound = list(prepare.precisions("none"))
-    monkeypatch.setattr(prepare, "precisions", lambda name: [("broken", CalibratedInt8(wrong_ranges), {}), *sound])
+    working = list(prepare.precisions("none"))
+    monkeypatch.setattr(prepare, "precisions", lambda name: [("broken", CalibratedInt8(wrong_ranges), {}), *working])
     encoder = load_encoder(str(small_folder), None, "default")
     with caplog.at_level(logging.INFO, "crosslens"):
         images, _ = vectors(encoder)
@@ -193,7 +194,8 @@ def test_first_use_without_a_network_gives_one_line(tmp_path, photos):
 @pytest.mark.parametrize("preset", ["default", "fast"])
 def test_pytorch_and_openvino_give_the_same_vectors(small_folder, preset):
     small = load_encoder(str(small_folder), None, preset)
-    pixels, in_torch = [small.preprocess(photo) for photo in PHOTOS], TorchEncoder(small, "cpu")
+    pixels = [small.preprocess(photo) for photo in PHOTOS]
+    in_torch = TorchEncoder(small, "cpu")
     assert np.sum(in_torch.encode_regions(pixels) * small.encode_regions(pixels), axis=2).min() > 0.99
     assert np.sum(in_torch.encode_texts(TEXTS) * small.encode_texts(TEXTS), axis=1).min() > 0.99
 
@@ -206,7 +208,8 @@ def test_naflex_checkpoints_run_at_their_square(small_folder, tmp_path):
     model = transformers.Siglip2Model(
         transformers.Siglip2Config(text_config=text | {"model_type": "siglip2_text_model"}, vision_config=vision)
     ).eval()
-    model.save_pretrained(folder := shutil.copytree(small_folder, tmp_path / "naflex"))
+    folder = shutil.copytree(small_folder, tmp_path / "naflex")
+    model.save_pretrained(folder)
     naflex = load_encoder(str(folder), None, "default")
     pixels = [naflex.preprocess(photo) for photo in PHOTOS]
     inputs = transformers.Siglip2ImageProcessorPil(patch_size=8, max_num_patches=16)(pixels, return_tensors="pt")
@@ -216,19 +219,23 @@ def test_naflex_checkpoints_run_at_their_square(small_folder, tmp_path):
 
 
 def test_a_tuned_siglip_is_served_as_it_was_trained(small_folder, tmp_path):
-    (collection := Collection()).index(labelled_folder(tmp_path / "photos", 60), encoder=small_folder)
+    collection = Collection()
+    collection.index(labelled_folder(tmp_path / "photos", 60), encoder=small_folder)
     settings = {"hidden": 32, "width": 16, "epochs": 1, "encoder_rate": 3e-3, "encoder_epochs": 3, "drift": 0}
     searcher = collection.searchers().get(collection.train("dscmr", finetune=1, settings=settings).name)
-    tuned, plain = searcher.encoder.load(), collection.searchers().encoder()
+    tuned = searcher.encoder.load()
+    original = collection.searchers().encoder()
     for side, name in searcher.model.manifest.tuning._asdict().items():
-        inputs = plain.text_inputs(TEXTS) if side == "text" else np.stack([plain.preprocess(photo) for photo in PHOTOS])
-        trained = (
-            plain.tower(side).with_weights(weights_file(collection.path, name))(torch.tensor(inputs))[:, 0].numpy()
-        )
-        served, untuned = (
-            one.encode_texts(TEXTS) if side == "text" else one.encode_pixels(inputs) for one in (tuned, plain)
-        )
-        assert np.sum(unit(trained) * served, axis=1).min() > 0.995 > np.sum(unit(trained) * untuned, axis=1).min()
-    assert collection.evaluate(searcher.model.manifest.name)["against_zero_shot"]["before"] == pytest.approx(
-        np.mean([collection.evaluate("zero-shot")[way]["map"] for way in ("image_to_text", "text_to_image")])
-    )
+        if side == "text":
+            inputs = original.text_inputs(TEXTS)
+            served, untuned = tuned.encode_texts(TEXTS), original.encode_texts(TEXTS)
+        else:
+            inputs = np.stack([original.preprocess(photo) for photo in PHOTOS])
+            served, untuned = tuned.encode_pixels(inputs), original.encode_pixels(inputs)
+        tower = original.tower(side).with_weights(weights_file(collection.path, name))
+        trained = unit(tower(torch.tensor(inputs))[:, 0].numpy())
+        assert np.vecdot(trained, served).min() > 0.995
+        assert np.vecdot(trained, untuned).min() < 0.995
+    baseline = collection.evaluate(searcher.model.manifest.name)["against_zero_shot"]["before"]
+    zero_shot = collection.evaluate("zero-shot")
+    assert baseline == pytest.approx(np.mean([zero_shot["image_to_text"]["map"], zero_shot["text_to_image"]["map"]]))

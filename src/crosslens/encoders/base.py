@@ -30,7 +30,7 @@ class Encoder(ABC):
     @property
     @abstractmethod
     def resolution(self) -> int:
-        """The side, in pixels, below which an image loses detail that the encoder would use."""
+        """The edge length, in pixels, below which an image loses detail that the encoder would use."""
 
     @property
     def untrained_text(self) -> bool:
@@ -83,11 +83,14 @@ class Encoder(ABC):
         raise NotImplementedError
 
 
-def grid_cells(side: int) -> Mask:
-    """Flag the patches of each cell of the grid, row by row. A patch on a border belongs to both sides."""
+def grid_cells(patches_per_row: int) -> Mask:
+    """Return a mask, shaped (cell, patch), of each grid cell's patches. A patch on a border is in both cells."""
     bands = np.arange(GRID)[:, None]
-    inside = ((np.arange(side) + 1) * GRID > bands * side) & (np.arange(side) * GRID < (bands + 1) * side)
-    return (inside[:, None, :, None] & inside[None, :, None, :]).reshape(GRID**2, side**2)
+    patches = np.arange(patches_per_row)
+    ends_after_band_starts = (patches + 1) * GRID > bands * patches_per_row
+    starts_before_band_ends = patches * GRID < (bands + 1) * patches_per_row
+    in_band = ends_after_band_starts & starts_before_band_ends
+    return (in_band[:, None, :, None] & in_band[None, :, None, :]).reshape(GRID**2, patches_per_row**2)
 
 
 def sums_by_owner(vectors: Floats, owners: Integers) -> tuple[Integers, Floats]:

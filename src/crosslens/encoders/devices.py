@@ -8,7 +8,7 @@ from contextlib import suppress
 from crosslens.encoders.base import Encoder
 from crosslens.errors import CrosslensError, EncoderError, missing_extra
 
-_WORTH_STARTING = 200  # inputs; the processor finishes fewer before PyTorch has loaded
+_WORTH_STARTING = 200  # inputs; the CPU finishes fewer before PyTorch has loaded
 
 
 def on_device(encoder: Encoder, device: str, count: int) -> Encoder:
@@ -31,6 +31,6 @@ def on_device(encoder: Encoder, device: str, count: int) -> Encoder:
 
 
 def _may_have_gpu() -> bool:
-    """Importing PyTorch takes seconds, which most machines are spared."""
+    """Look for a GPU driver without importing PyTorch, which takes seconds."""
     has_driver = sys.platform == "darwin" or any(map(shutil.which, ("nvidia-smi", "rocm-smi")))
     return has_driver and not missing_extra("train")

@@ -17,6 +17,8 @@ __all__ = ["FLOAT32", "ops", "ov", "settings_for"]
 
 
 def settings_for(*, bulk: bool) -> dict[str, Any]:
-    """Images come in bulk, so each core takes its own; a text is usually a query, so all cores share it."""
-    limit = {"INFERENCE_NUM_THREADS": cores()} if THREADS in os.environ else {}
-    return {"PERFORMANCE_HINT": "THROUGHPUT" if bulk else "LATENCY", "ENABLE_CPU_PINNING": False} | limit
+    """Return OpenVINO settings: for throughput with `bulk` inputs (images), else for latency (text queries)."""
+    settings: dict[str, Any] = {"PERFORMANCE_HINT": "THROUGHPUT" if bulk else "LATENCY", "ENABLE_CPU_PINNING": False}
+    if THREADS in os.environ:
+        settings["INFERENCE_NUM_THREADS"] = cores()
+    return settings

@@ -14,7 +14,8 @@ from safetensors import SafetensorError, safe_open
 from crosslens.errors import EncoderError
 from crosslens.records import Floats, Integers
 
-Side = Literal["vision", "text"]
+TowerName = Literal["vision", "text"]
+"""What the checkpoint calls a tower, in its config and its tensor names."""
 
 # A config.json lists only what differs from the base size.
 _BASE_SIZE = {
@@ -27,11 +28,11 @@ _BASE_SIZE = {
     "patch_size": 16,
     "max_position_embeddings": 64,
 }
-_WORD_TABLE = "text_model.embeddings.token_embedding.weight"
+_TOKEN_EMBEDDINGS = "text_model.embeddings.token_embedding.weight"
 
 
 @dataclass(frozen=True)
-class Shape:
+class TowerShape:
     """The dimensions of one tower."""
 
     width: int
@@ -40,7 +41,7 @@ class Shape:
     epsilon: float
 
 
-def _homes(paths: Iterable[Path]) -> dict[str, Path]:
+def _files_by_tensor(paths: Iterable[Path]) -> dict[str, Path]:
     return {name: path for path in paths for name in safe_open(path, "np").keys()}  # noqa: SIM118
 
 
@@ -53,7 +54,7 @@ def is_siglip(folder: Path) -> bool:
 
 
 class Checkpoint:
-    """Reads single tensors, and single rows of the word table, from mapped safetensors files.
+    """Reads single tensors, and single rows of the token embedding table, from mapped safetensors files.
 
     The tensors in the files `tuned` take the place of the folder's.
     """
@@ -62,19 +63,19 @@ class Checkpoint:
         self.folder = folder
         try:
             config = self.settings("config.json")
-            self.configs = {side: _BASE_SIZE | config.get(f"{side}_config", {}) for side in ("vision", "text")}
+            self.configs = {tower: _BASE_SIZE | config.get(f"{tower}_config", {}) for tower in ("vision", "text")}
             paths = sorted(folder.glob("*.safetensors"))
-            self._originals = _homes(paths)
-            self._homes = self._originals | _homes(tuned)
+            self._untuned_files = _files_by_tensor(paths)
+            self._files = self._untuned_files | _files_by_tensor(tuned)
         except (OSError, ValueError, SafetensorError) as error:
             raise EncoderError(f"{folder} is not a whole model ({error}). Download it again.") from error
-        activations = {side["hidden_act"] for side in self.configs.values()}
+        activations = {tower_config["hidden_act"] for tower_config in self.configs.values()}
         if activations != {_BASE_SIZE["hidden_act"]}:
             raise EncoderError(f"{folder} has an activation function that SigLIP does not. Choose another model.")
-        if _WORD_TABLE not in self._homes:
+        if _TOKEN_EMBEDDINGS not in self._files:
             raise EncoderError(f"{folder} has no weights. Add the model's .safetensors files.")
-        if safe_open(self._homes[_WORD_TABLE], "np").get_slice(_WORD_TABLE).get_dtype() == "BF16":
-            import ml_dtypes  # noqa: F401  (teaches NumPy that type, and is slow to load)
+        if safe_open(self._files[_TOKEN_EMBEDDINGS], "np").get_slice(_TOKEN_EMBEDDINGS).get_dtype() == "BF16":
+            import ml_dtypes  # noqa: F401  (registers bfloat16 with NumPy, and is slow to load)
         vision = self.configs["vision"]
         if config["model_type"] == "siglip2":  # NaFlex, which is run at the square of its position table
             vision["image_size"] = math.isqrt(vision.pop("num_patches", 256)) * vision["patch_size"]
@@ -86,37 +87,41 @@ class Checkpoint:
         """Read one of the checkpoint's JSON files."""
         return dict(json.loads((self.folder / file_name).read_bytes()))
 
-    def shape(self, side: Side) -> Shape:
+    def shape(self, tower: TowerName) -> TowerShape:
         """Return a tower's dimensions."""
-        config = self.configs[side]
-        keys = ("hidden_size", "num_hidden_layers", "num_attention_heads", "layer_norm_eps")
-        return Shape(*(config[key] for key in keys))
+        config = self.configs[tower]
+        return TowerShape(
+            width=config["hidden_size"],
+            depth=config["num_hidden_layers"],
+            heads=config["num_attention_heads"],
+            epsilon=config["layer_norm_eps"],
+        )
 
     def fingerprint(self) -> str:
         """Identify the untuned weights by the start of every tensor, which is far quicker than reading them all."""
         digest = hashlib.sha256()
-        files = {path: safe_open(path, "np") for path in set(self._originals.values())}
-        for name, path in sorted(self._originals.items()):
+        files = {path: safe_open(path, "np") for path in set(self._untuned_files.values())}
+        for name, path in sorted(self._untuned_files.items()):
             if name.startswith(("vision_model", "text_model")):
                 digest.update(np.asarray(files[path].get_slice(name)[:1], np.float32).tobytes())
         return digest.hexdigest()[:16]
 
     def __getitem__(self, name: str) -> Floats:
         # Opened afresh each time, so that pages already read leave this process's memory.
-        tensor = np.asarray(safe_open(self._homes[name], "np").get_tensor(name), np.float32)
+        tensor = np.asarray(safe_open(self._files[name], "np").get_tensor(name), np.float32)
         if name.endswith("patch_embedding.weight") and tensor.ndim == 2:  # NaFlex keeps a matrix, not a kernel
             return tensor.reshape(len(tensor), self.patch_size, self.patch_size, 3).transpose(0, 3, 1, 2)
         return tensor
 
-    def positions(self, side: int) -> Integers:
+    def positions(self, patches_per_row: int) -> Integers:
         """Give each patch the nearest trained position. Interpolated ones, which the model never saw, cost recall."""
         trained = self.image_size // self.patch_size
-        nearest = (2 * np.arange(side) + 1) * trained // (2 * side)
+        nearest = (2 * np.arange(patches_per_row) + 1) * trained // (2 * patches_per_row)
         return (nearest[:, None] * trained + nearest).ravel()
 
     def word_vectors(self, tokens: Integers) -> Floats:
         """Look tokens up without loading the table, which is half of the checkpoint."""
-        table = safe_open(self._homes[_WORD_TABLE], "np").get_slice(_WORD_TABLE)
-        distinct, places = np.unique(tokens, return_inverse=True)
+        table = safe_open(self._files[_TOKEN_EMBEDDINGS], "np").get_slice(_TOKEN_EMBEDDINGS)
+        distinct, inverse = np.unique(tokens, return_inverse=True)
         rows = np.concatenate([table[token : token + 1] for token in distinct.tolist()], dtype=np.float32)
-        return rows[places.reshape(tokens.shape)]
+        return rows[inverse.reshape(tokens.shape)]

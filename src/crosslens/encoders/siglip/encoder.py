@@ -28,10 +28,11 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-Graph = Literal["vision", "regions", "text"]
+GraphName = Literal["vision", "regions", "text"]
+"""The text tower, or the vision tower with or without the outputs for regions."""
 GRAPH_VERSION = 1
 """Part of the cache key: raise it when the graphs or the statistics change."""
-_FAST_SHARE = 160 / 224
+_FAST_SCALE = 160 / 224
 _MATCH_LOGIT = -4.8  # chosen by benchmarks/weak.py
 
 
@@ -41,16 +42,21 @@ class SiglipEncoder(Encoder):
     def __init__(
         self, checkpoint: Checkpoint, spec: EncoderSpec, progress: Progress, weights: Mapping[Side, Path] | None = None
     ) -> None:
-        self.checkpoint, self.spec, self._progress, self._weights = checkpoint, spec, progress, weights or {}
-        self._towers: dict[Graph, ov.CompiledModel] = {}
-        self._mappings: dict[Graph, Pixels] = {}
+        self.checkpoint = checkpoint
+        self.spec = spec
+        self._progress = progress
+        self._weights = weights or {}
+        self._compiled: dict[GraphName, ov.CompiledModel] = {}
+        self._mapped_blobs: dict[GraphName, Pixels] = {}
         self._loading = threading.Lock()
 
     @property
     def resolution(self) -> int:
         """The model's own, or less under the fast preset."""
         size, patch = self.checkpoint.image_size, self.checkpoint.patch_size
-        return round(size * _FAST_SHARE / patch) * patch if self.spec.preset == "fast" else size
+        if self.spec.preset == "fast":
+            return round(size * _FAST_SCALE / patch) * patch
+        return size
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
@@ -64,7 +70,8 @@ class SiglipEncoder(Encoder):
     @cached_property
     def match_threshold(self) -> float:
         """The cosine at which the model's own logit for "this text describes this image" is high enough."""
-        scale, bias = np.exp(self.checkpoint["logit_scale"].item()), self.checkpoint["logit_bias"].item()
+        scale = np.exp(self.checkpoint["logit_scale"].item())
+        bias = self.checkpoint["logit_bias"].item()
         return float((_MATCH_LOGIT - bias) / scale)
 
     def prepare(self) -> None:
@@ -109,49 +116,55 @@ class SiglipEncoder(Encoder):
         """Return the encoder with some weights replaced. It is quantised and checked like the original."""
         return SiglipEncoder(Checkpoint(self.checkpoint.folder, weights.values()), self.spec, self._progress, weights)
 
-    def _run(self, tower: Graph, batch: NDArray[Any]) -> Floats:
+    def _run(self, graph: GraphName, batch: NDArray[Any]) -> Floats:
         with self._loading:
-            if tower not in self._towers:
+            if graph not in self._compiled:
                 try:
-                    self._towers[tower] = self._load(tower)
+                    self._compiled[graph] = self._load(graph)
                 except (RuntimeError, ValueError, FileNotFoundError):  # a damaged cache file
-                    shutil.rmtree(self._prepared(tower))
-                    self._towers[tower] = self._load(tower)
-        return unit(self._towers[tower].create_infer_request().infer(batch, share_inputs=True)[0])
+                    shutil.rmtree(self._prepared(graph))
+                    self._compiled[graph] = self._load(graph)
+        return unit(self._compiled[graph].create_infer_request().infer(batch, share_inputs=True)[0])
 
-    def _load(self, tower: Graph) -> ov.CompiledModel:
-        folder = self._prepared(tower)
+    def _load(self, graph: GraphName) -> ov.CompiledModel:
+        folder = self._prepared(graph)
         settings = json.loads((folder / "precision.json").read_bytes())["settings"]
-        # OpenVINO reads the weights in place, so the mapping must live as long as the tower.
-        self._mappings[tower] = np.memmap(folder / "graph.blob", np.uint8, "c")
-        blob = ov.Tensor(self._mappings[tower], shared_memory=True)
-        return ov.Core().import_model(blob, "CPU", settings_for(bulk=tower != "text") | settings)
+        # OpenVINO reads the weights in place, so the mapping must live as long as the compiled model.
+        self._mapped_blobs[graph] = np.memmap(folder / "graph.blob", np.uint8, "c")
+        blob = ov.Tensor(self._mapped_blobs[graph], shared_memory=True)
+        return ov.Core().import_model(blob, "CPU", settings_for(bulk=graph != "text") | settings)
 
-    def _prepared(self, tower: Graph) -> Path:
+    def _prepared(self, graph: GraphName) -> Path:
+        """Return the folder that holds the compiled graph, building it if it is missing."""
         processor = [ov.Core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
-        variant = tower if tower == "text" else f"{tower}-{self.resolution}"
         identity = repr((self.spec.revision, GRAPH_VERSION, ov.__version__, processor))
-        tuned = self._weights.get("text" if tower == "text" else "image")
-        name = f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}-{variant}"
-        return built_once((tuned.parent if tuned else cache_folder()) / name, partial(self._build, tower))
+        key = hashlib.sha256(identity.encode()).hexdigest()[:16]
+        if graph == "text":
+            name = f"{key}-text"
+            tuned_weights = self._weights.get("text")
+        else:
+            name = f"{key}-{graph}-{self.resolution}"
+            tuned_weights = self._weights.get("image")
+        parent = tuned_weights.parent if tuned_weights else cache_folder()
+        return built_once(parent / name, partial(self._build, graph))
 
-    def _build(self, tower: Graph, folder: Path) -> None:
+    def _build(self, graph: GraphName, folder: Path) -> None:
         from crosslens.encoders.siglip import prepare, probes, towers
 
         inputs: NDArray[Any]
-        if tower != "text":
-            build = partial(
-                towers.vision_tower, self.checkpoint, resolution=self.resolution, regions=tower == "regions"
-            )
-            inputs = np.stack([self.preprocess(image) for image in probes.images()])
-        else:
+        if graph == "text":
             build = partial(towers.text_tower, self.checkpoint)
             inputs = self.text_inputs(probes.TEXTS)
-        statistics = f"{self.checkpoint.fingerprint()}-{'text' if tower == 'text' else f'vision-{self.resolution}'}"
-        with self._progress(f"Preparing the {tower} tower, once", None):
+            statistics_name = f"{self.checkpoint.fingerprint()}-text"
+        else:
+            regions = graph == "regions"
+            build = partial(towers.vision_tower, self.checkpoint, resolution=self.resolution, regions=regions)
+            inputs = np.stack([self.preprocess(image) for image in probes.images()])
+            statistics_name = f"{self.checkpoint.fingerprint()}-vision-{self.resolution}"
+        with self._progress(f"Preparing the {graph} tower, once", None):
             precision, settings, compiled = prepare.compile_checked(
-                build, statistics, inputs, settings_for(bulk=tower != "text")
+                build, statistics_name, inputs, settings_for(bulk=graph != "text")
             )
-        log.info("The %s tower runs in %s.", tower, precision)
+        log.info("The %s tower runs in %s.", graph, precision)
         (folder / "graph.blob").write_bytes(compiled.export_model().getbuffer())
         (folder / "precision.json").write_text(json.dumps({"name": precision, "settings": settings}))

@@ -1,4 +1,4 @@
-"""Inputs for checking a fast graph against float on a machine that has no photos yet."""
+"""Synthetic inputs for checking a quantised graph against float32."""
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter

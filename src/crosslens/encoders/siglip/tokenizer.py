@@ -22,26 +22,26 @@ class Tokenizer:
             # The first SigLIP generation has its own vocabulary and was trained without punctuation.
             self._first_generation = settings["tokenizer_class"].startswith("SiglipTokenizer")
             file_name = "spiece.model" if self._first_generation else "tokenizer.model"
-            self._pieces = sentencepiece.SentencePieceProcessor(str(checkpoint.folder / file_name))
+            self._sentencepiece = sentencepiece.SentencePieceProcessor(str(checkpoint.folder / file_name))
         except (OSError, RuntimeError) as error:
             raise EncoderError(f"{checkpoint.folder} lacks its tokenizer ({error}). Add it.") from error
-        self._padding = self._pieces.eos_id() if self._first_generation else self._pieces.pad_id()
+        self._pad_id = self._sentencepiece.eos_id() if self._first_generation else self._sentencepiece.pad_id()
         self._limit = checkpoint.token_limit
 
-    def _split(self, text: str) -> list[int]:
+    def _tokenize(self, text: str) -> list[int]:
         text = text.lower()
         if self._first_generation:
             text = " ".join(text.translate(_NO_PUNCTUATION).split())
-        return list(self._pieces.encode(text.encode(errors="replace")))
+        return list(self._sentencepiece.encode(text.encode(errors="replace")))
 
     def fits(self, text: str) -> bool:
         """Say whether the model reads all of the text."""
-        return len(self._split(text)) < self._limit
+        return len(self._tokenize(text)) < self._limit
 
     def __call__(self, texts: Sequence[str]) -> Integers:
-        """Return one row of token numbers for each text."""
-        rows = np.full((len(texts), self._limit), self._padding)
+        """Return one row of token ids for each text."""
+        rows = np.full((len(texts), self._limit), self._pad_id)
         for row, text in zip(rows, texts, strict=True):
-            tokens = [*self._split(text)[: self._limit - 1], self._pieces.eos_id()]
+            tokens = [*self._tokenize(text)[: self._limit - 1], self._sentencepiece.eos_id()]
             row[: len(tokens)] = tokens
         return rows

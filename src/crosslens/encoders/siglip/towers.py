@@ -6,26 +6,28 @@ import numpy as np
 
 from crosslens.encoders.base import grid_cells
 from crosslens.encoders.runtime import ops, ov
-from crosslens.encoders.siglip.checkpoint import Checkpoint, Side
+from crosslens.encoders.siglip.checkpoint import Checkpoint, TowerName
 from crosslens.encoders.siglip.layers import Affine, FloatLayers, Node
 from crosslens.records import Floats, Mask
 
 
-class _Tower:
-    def __init__(self, checkpoint: Checkpoint, side: Side, layers: FloatLayers) -> None:
-        self.checkpoint, self.side, self.layers = checkpoint, side, layers
-        self.shape = checkpoint.shape(side)
+class _TowerBuilder:
+    def __init__(self, checkpoint: Checkpoint, name: TowerName, layers: FloatLayers) -> None:
+        self.checkpoint = checkpoint
+        self.name = name
+        self.layers = layers
+        self.shape = checkpoint.shape(name)
 
     def tensor(self, name: str) -> Floats:
-        return self.checkpoint[f"{self.side}_model.{name}"]
+        return self.checkpoint[f"{self.name}_model.{name}"]
 
     def layer(self, name: str) -> Affine:
         return Affine(name, self.tensor(f"{name}.weight"), self.tensor(f"{name}.bias"))
 
     def after_norm(self, norm: str, layer: Affine) -> Affine:
         """Fold a layer norm's scale and shift into the layer that follows it."""
-        gain = self.layer(norm)
-        return Affine(layer.name, layer.weight * gain.weight, layer.bias + layer.weight @ gain.bias)
+        norm_layer = self.layer(norm)
+        return Affine(layer.name, layer.weight * norm_layer.weight, layer.bias + layer.weight @ norm_layer.bias)
 
     def normalise(self, x: Node) -> Node:
         return ops.mvn(x, np.array([-1]), True, self.shape.epsilon, "inside_sqrt")
@@ -33,25 +35,29 @@ class _Tower:
     def attention(self, x: Node, block: str, *, last_only: bool) -> Node:
         width, heads = self.shape.width, self.shape.heads
         parts = [self.layer(f"{block}.self_attn.{part}_proj") for part in "qkv"]
-        cooling = math.sqrt(heads / width)
-        parts[0] = Affine("", parts[0].weight * cooling, parts[0].bias * cooling)
-        joined = Affine(
+        attention_scale = math.sqrt(heads / width)
+        parts[0] = Affine("", parts[0].weight * attention_scale, parts[0].bias * attention_scale)
+        qkv = Affine(
             f"{block}.self_attn.qkv",
             np.concatenate([part.weight for part in parts]),
             np.concatenate([part.bias for part in parts]),
         )
-        projected = self.layers.affine(self.normalise(x), self.after_norm(f"{block}.layer_norm1", joined))
+        projected = self.layers.affine(self.normalise(x), self.after_norm(f"{block}.layer_norm1", qkv))
         query, key, value = ops.split(projected, 2, 3).outputs()
+        if last_only:
+            query = _last_token(query)
         query, key, value = (
             ops.transpose(ops.reshape(part, [0, 0, heads, width // heads], True), [0, 2, 1, 3])
-            for part in (_last_token(query) if last_only else query, key, value)
+            for part in (query, key, value)
         )
-        mixed = ops.matmul(ops.softmax(ops.matmul(query, key, False, True), 3), value, False, False)
-        merged = ops.reshape(ops.transpose(mixed, [0, 2, 1, 3]), [0, 0, width], True)
+        attention = ops.softmax(ops.matmul(query, key, False, True), 3)
+        attended = ops.matmul(attention, value, False, False)
+        merged = ops.reshape(ops.transpose(attended, [0, 2, 1, 3]), [0, 0, width], True)
         return self.layers.affine(merged, self.layer(f"{block}.self_attn.out_proj"))
 
     def add_mlp(self, x: Node, name: str, norm: str, layers: FloatLayers) -> Node:
-        up, down = self.after_norm(norm, self.layer(f"{name}.fc1")), self.layer(f"{name}.fc2")
+        up = self.after_norm(norm, self.layer(f"{name}.fc1"))
+        down = self.layer(f"{name}.fc2")
         return ops.add(x, layers.mlp(self.normalise(x), up, down))
 
     def blocks(self, x: Node, *, last_token_only: bool = False) -> Node:
@@ -59,12 +65,13 @@ class _Tower:
             block = f"encoder.layers.{number}"
             last_only = last_token_only and number == self.shape.depth - 1
             attended = self.attention(x, block, last_only=last_only)
-            x = ops.add(_last_token(x) if last_only else x, attended)
+            residual = _last_token(x) if last_only else x
+            x = ops.add(residual, attended)
             x = self.add_mlp(x, f"{block}.mlp", f"{block}.layer_norm2", self.layers)
         return self.normalise(x)
 
     def pool(self, tokens: Node, views: Mask) -> Node:
-        """Attend with the one learned probe, once for each view, which is a row of flags over the tokens.
+        """Attend with the one learned probe, once for each view, which is a mask over the tokens.
 
         The probe is constant, so it folds into the key weights; and values are linear, so tokens are
         averaged first and projected afterwards. Neither projection then runs on every token.
@@ -72,12 +79,15 @@ class _Tower:
         width, heads = self.shape.width, self.shape.heads
         weights = np.split(self.tensor("head.attention.in_proj_weight"), 3)
         biases = np.split(self.tensor("head.attention.in_proj_bias"), 3)
-        key, value = (self.after_norm("post_layernorm", Affine("", weights[i], biases[i])) for i in (1, 2))
+        key = self.after_norm("post_layernorm", Affine("", weights[1], biases[1]))
+        value = self.after_norm("post_layernorm", Affine("", weights[2], biases[2]))
         probe = (weights[0] @ self.tensor("head.probe").ravel() + biases[0]) / math.sqrt(width / heads)
-        scorer = (probe[:, None] * key.weight).reshape(heads, -1, width).sum(axis=1)
-        logits = ops.unsqueeze(ops.transpose(ops.matmul(tokens, scorer, False, True), [0, 2, 1]), 2)
-        shares = ops.softmax(ops.add(logits, np.where(views, 0, -1e4).astype(np.float32)), 3)
-        averages = ops.matmul(ops.reshape(shares, [0, heads * len(views), views.shape[1]], True), tokens, False, False)
+        probe_keys = (probe[:, None] * key.weight).reshape(heads, -1, width).sum(axis=1)
+        logits = ops.unsqueeze(ops.transpose(ops.matmul(tokens, probe_keys, False, True), [0, 2, 1]), 2)
+        view_mask = np.where(views, 0, -1e4).astype(np.float32)
+        attention = ops.softmax(ops.add(logits, view_mask), 3)
+        attention = ops.reshape(attention, [0, heads * len(views), views.shape[1]], True)
+        averages = ops.matmul(attention, tokens, False, False)
         averages = ops.reshape(averages, [0, heads, len(views), width], True)
         values = ops.matmul(averages, value.weight.reshape(heads, -1, width), False, True)
         merged = ops.add(ops.reshape(ops.transpose(values, [0, 2, 1, 3]), [0, len(views), width], True), value.bias)
@@ -91,27 +101,28 @@ def _last_token(x: Node) -> Node:
 
 def vision_tower(checkpoint: Checkpoint, layers: FloatLayers, *, resolution: int, regions: bool = False) -> ov.Model:
     """Build the graph from RGB bytes, shaped (batch, height, width, 3), to vectors, shaped (batch, view, width)."""
-    tower = _Tower(checkpoint, "vision", layers)
+    tower = _TowerBuilder(checkpoint, "vision", layers)
     patch = checkpoint.patch_size
-    side = resolution // patch
-    pixels = ops.parameter([-1, side * patch, side * patch, 3], np.uint8)
-    squares = ops.transpose(ops.reshape(pixels, [0, side, patch, side, patch * 3], True), [0, 1, 3, 2, 4])
-    patches = ops.reshape(squares, [0, side * side, patch * patch * 3], True)
+    per_row = resolution // patch
+    pixels = ops.parameter([-1, per_row * patch, per_row * patch, 3], np.uint8)
+    squares = ops.transpose(ops.reshape(pixels, [0, per_row, patch, per_row, patch * 3], True), [0, 1, 3, 2, 4])
+    patches = ops.reshape(squares, [0, per_row * per_row, patch * patch * 3], True)
     embedding = tower.layer("embeddings.patch_embedding")
     # Patches arrive as bytes, and the scaling to [-1, 1] is part of the weights.
     weight = embedding.weight.transpose(0, 2, 3, 1).reshape(tower.shape.width, -1)
     centred = ops.subtract(ops.convert(patches, "f32"), np.float32(127.5))
     x = FloatLayers().affine(centred, Affine("", weight / 127.5, embedding.bias))
-    x = ops.add(x, tower.tensor("embeddings.position_embedding.weight")[checkpoint.positions(side)])
-    whole = np.ones((1, side * side), bool)
-    views = np.concatenate([whole, grid_cells(side)]) if regions else whole
+    x = ops.add(x, tower.tensor("embeddings.position_embedding.weight")[checkpoint.positions(per_row)])
+    whole = np.ones((1, per_row * per_row), bool)
+    views = np.concatenate([whole, grid_cells(per_row)]) if regions else whole
     return ov.Model([tower.pool(tower.blocks(x), views)], [pixels])
 
 
 def text_tower(checkpoint: Checkpoint, layers: FloatLayers) -> ov.Model:
     """Build the graph from word vectors to text vectors. Only the last position is read out."""
-    tower = _Tower(checkpoint, "text", layers)
-    words = ops.parameter([-1, checkpoint.token_limit, tower.shape.width], np.float32)
-    x = ops.add(words, tower.tensor("embeddings.position_embedding.weight"))
+    tower = _TowerBuilder(checkpoint, "text", layers)
+    token_vectors = ops.parameter([-1, checkpoint.token_limit, tower.shape.width], np.float32)
+    x = ops.add(token_vectors, tower.tensor("embeddings.position_embedding.weight"))
     x = tower.blocks(x, last_token_only=True)
-    return ov.Model([FloatLayers().affine(x, tower.after_norm("final_layer_norm", tower.layer("head")))], [words])
+    head = tower.after_norm("final_layer_norm", tower.layer("head"))
+    return ov.Model([FloatLayers().affine(x, head)], [token_vectors])
