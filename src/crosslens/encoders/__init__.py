@@ -12,39 +12,49 @@ from crosslens.records import PAIR, EncoderSpec
 PRESETS = ("default", "fast")
 
 
-def _halves(text: str) -> list[str]:
+def _split_pair(text: str) -> list[str]:
     """Split IMAGE+TEXT. A path may have a plus sign of its own."""
-    places = [place for place, character in enumerate(text) if character == PAIR]
-    if not places or os.path.exists(text):
+    separators = [position for position, character in enumerate(text) if character == PAIR]
+    if not separators or os.path.exists(text):
         return [text]
-    place = next((place for place in places if os.path.exists(text[:place])), places[0])
-    return [text[:place], text[place + 1 :]]
+    after_a_path = (position for position in separators if os.path.exists(text[:position]))
+    split_at = next(after_a_path, separators[0])
+    return [text[:split_at], text[split_at + 1 :]]
 
 
 def name_encoder(text: str | None) -> tuple[str, str | None]:
     """Read PATH, NAME, NAME@REVISION or a pair of those as a name and, if it is known already, a revision."""
-    names, revisions = zip(*map(hub.name_model, _halves(text or hub.DEFAULT_ENCODER)), strict=True)
-    return PAIR.join(names), PAIR.join(revisions) if any(revisions) else None
+    models = [hub.name_model(part) for part in _split_pair(text or hub.DEFAULT_ENCODER)]
+    names, revisions = zip(*models, strict=True)
+    revision = PAIR.join(revisions) if any(revisions) else None
+    return PAIR.join(names), revision
 
 
 def load_encoder(
     name: str, revision: str | None, preset: str, progress: Progress = silent, home: Path | None = None
 ) -> Encoder:
-    """Open an encoder, downloading it only if need be. Any but SigLIP is exported once, into the folder `home`."""
-    from crosslens.encoders.exported import ExportedEncoder, is_exported
+    """Open an encoder, downloading it only if need be.
+
+    `name` and `revision` are as `name_encoder` returns them, and `preset` is one of `PRESETS`.
+    Any model but SigLIP is exported once, into the folder `home`. `progress` reports such one-time work.
+    """
+    from crosslens.encoders.exported import ExportedEncoder
+    from crosslens.encoders.exported_tower import is_exported
 
     if preset not in PRESETS:
         raise EncoderError(f"There is no preset {preset!r}. Choose {' or '.join(PRESETS)}.")
-    names = _halves(name)
-    wanted = revision.split(PAIR) if revision else [""] * len(names)
-    if len(wanted) == 1 and not is_exported(home, name, wanted[0]):
+    names = _split_pair(name)
+    revisions = revision.split(PAIR) if revision else [""] * len(names)
+    if len(revisions) == 1 and not is_exported(home, name, revisions[0]):
         from crosslens.encoders.siglip.checkpoint import Checkpoint, is_siglip
         from crosslens.encoders.siglip.encoder import SiglipEncoder
 
-        if is_siglip(folder := hub.folder_of(name, wanted[0])):
+        folder = hub.folder_of(name, revisions[0])
+        if is_siglip(folder):
             checkpoint = Checkpoint(folder)
-            found = hub.unchanged(name, wanted[0], checkpoint.fingerprint()) if os.path.isabs(name) else folder.name
+            is_local = os.path.isabs(name)
+            found = hub.checked_revision(name, revisions[0], checkpoint.fingerprint()) if is_local else folder.name
             return SiglipEncoder(checkpoint, EncoderSpec(name, found, preset), progress)
     if preset != "default":
         raise EncoderError(f"Only SigLIP models have the preset {preset}. Leave out --preset.")
-    return ExportedEncoder.open(list(zip(names, wanted, strict=True)), home, progress)
+    return ExportedEncoder.open(list(zip(names, revisions, strict=True)), home, progress)

@@ -24,17 +24,21 @@ _FILES = (
     "1_Pooling/config.json",
     "2_Dense/config.json",
 )
-_SAMPLES, _SAMPLE_BYTES = 256, 4096
+_SAMPLES = 256
+_SAMPLE_BYTES = 4096
 
 
 def name_model(text: str) -> tuple[str, str]:
     """Read PATH, NAME or NAME@REVISION as a name and a revision, which is empty while it is unknown."""
-    if os.path.exists(path := os.path.expanduser(text)):
+    path = os.path.expanduser(text)
+    if os.path.exists(path):
         return os.path.realpath(path), ""
     if not text or path.startswith(("/", ".")) or text.endswith((".bin", ".vec", ".txt", ".gz")):
         raise EncoderError(f"There is no model at {text!r}. Check the path given to --encoder.")
     name, _, revision = text.partition("@")
-    return name, revision or (DEFAULT_REVISION if name == DEFAULT_ENCODER else "")
+    if name == DEFAULT_ENCODER and not revision:
+        revision = DEFAULT_REVISION
+    return name, revision
 
 
 def revision_of(name: str, wanted: str) -> str:
@@ -43,16 +47,18 @@ def revision_of(name: str, wanted: str) -> str:
         return "1"
     if not os.path.isabs(name):
         return folder_of(name, wanted).name
-    root, digest = Path(name), hashlib.sha256()
-    for path in sorted([*root.glob("*.safetensors"), *root.glob("*.bin")]) if root.is_dir() else [root]:
+    root = Path(name)
+    weight_files = sorted([*root.glob("*.safetensors"), *root.glob("*.bin")]) if root.is_dir() else [root]
+    digest = hashlib.sha256()
+    for path in weight_files:
         with path.open("rb") as file:
-            for place in range(_SAMPLES):
-                file.seek(path.stat().st_size * place // _SAMPLES)
+            for sample in range(_SAMPLES):
+                file.seek(path.stat().st_size * sample // _SAMPLES)
                 digest.update(file.read(_SAMPLE_BYTES))
-    return unchanged(name, wanted, digest.hexdigest()[:16])
+    return checked_revision(name, wanted, digest.hexdigest()[:16])
 
 
-def unchanged(name: str, wanted: str, found: str) -> str:
+def checked_revision(name: str, wanted: str, found: str) -> str:
     """Return a local model's revision, if it is the one that a collection was made with."""
     if wanted not in ("", found):
         raise EncoderError(f"The weights in {name} have changed. Restore them, or index into a new collection.")
@@ -62,16 +68,17 @@ def unchanged(name: str, wanted: str, found: str) -> str:
 def folder_of(name: str, revision: str) -> Path:
     """Return a model's folder. Asking the hub's client each time would double the time of a one-off search."""
 
-    def bookmark(commit: str) -> Path:
+    def cached_file_list(commit: str) -> Path:
         return cache_folder() / f"{hashlib.sha256(ascii((name, commit)).encode()).hexdigest()[:16]}.json"
 
     if os.path.isabs(name):
         return Path(name)
     with suppress(OSError, ValueError, IndexError):
-        if all(map(os.path.exists, files := json.loads(bookmark(revision).read_bytes()))):
+        files = json.loads(cached_file_list(revision).read_bytes())
+        if all(map(os.path.exists, files)):
             return Path(files[0]).parent
     folder = fetch(name, revision or None, _FILES)
-    with replacing(bookmark(folder.name)) as draft:
+    with replacing(cached_file_list(folder.name)) as draft:
         draft.write_text(json.dumps([str(path) for pattern in _FILES for path in folder.glob(pattern)]))
     return folder
 

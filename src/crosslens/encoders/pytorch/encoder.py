@@ -17,9 +17,13 @@ if TYPE_CHECKING:
 
 
 def gpus() -> list[str]:
-    """Name the devices besides the processor."""
-    cuda = [f"cuda:{number}" for number in range(torch.cuda.device_count())] if torch.cuda.is_available() else []
-    return [*(["cuda", *cuda] if cuda else []), *(["mps"] if torch.backends.mps.is_available() else [])]
+    """Name the devices besides the CPU."""
+    names = []
+    if torch.cuda.is_available() and torch.cuda.device_count():
+        names += ["cuda", *(f"cuda:{number}" for number in range(torch.cuda.device_count()))]
+    if torch.backends.mps.is_available():
+        names.append("mps")
+    return names
 
 
 class TorchEncoder(Encoder):
@@ -31,8 +35,11 @@ class TorchEncoder(Encoder):
     batch_size = 64
 
     def __init__(self, base: Encoder, device: str) -> None:
-        self._base, self._device, self.spec = base, torch.device(device), base.spec
-        self._turn, self._tower = threading.Lock(), functools.cache(base.tower)
+        self.spec = base.spec
+        self._base = base
+        self._device = torch.device(device)
+        self._device_lock = threading.Lock()
+        self._tower = functools.cache(base.tower)
 
     def loaded(self) -> "TorchEncoder":
         """Load the image tower now, raising if that cannot be done."""
@@ -71,21 +78,26 @@ class TorchEncoder(Encoder):
 
     def encode_texts(self, texts: Sequence[str]) -> Floats:
         """Return a row for each text."""
-        with self._turn:
+        with self._device_lock:
             has_network = self._tower("text") is not None
-        return self._run("text", self._base.text_inputs(texts))[:, 0] if has_network else self._base.encode_texts(texts)
+        if not has_network:
+            return self._base.encode_texts(texts)
+        return self._run("text", self._base.text_inputs(texts))[:, 0]
 
     @torch.inference_mode()
     def _run(self, side: Side, batch: NDArray[Any], *, regions: bool = False) -> Floats:
-        inputs, on_cuda = torch.from_numpy(batch), self._device.type == "cuda"
-        inputs = inputs.pin_memory() if on_cuda else inputs
-        with self._turn:
+        inputs = torch.from_numpy(batch)
+        on_cuda = self._device.type == "cuda"
+        if on_cuda:
+            inputs = inputs.pin_memory()
+        with self._device_lock:
             tower = self._tower(side)
             assert tower
-            tower, inputs = tower.to(self._device), inputs.to(self._device, non_blocking=on_cuda)
+            tower = tower.to(self._device)
+            inputs = inputs.to(self._device, non_blocking=on_cuda)
             with torch.autocast(self._device.type):
                 vectors = tower(inputs, regions)
         if not vectors.isfinite().all():  # some models overflow float16
-            with self._turn:
+            with self._device_lock:
                 vectors = tower(inputs, regions)
         return unit(vectors.float().cpu().numpy())

@@ -31,16 +31,16 @@ def load_tower(name: str, revision: str, side: Side, *, aligned: bool) -> Tower:
 
 
 def _load(name: str, revision: str, side: Side, aligned: bool) -> Tower:
-    one_sided = EncoderError(f"{name} does not encode both images and texts. Name a pair, as --encoder IMAGE+TEXT.")
+    needs_pair = EncoderError(f"{name} does not encode both images and texts. Name a pair, as --encoder IMAGE+TEXT.")
     if os.path.isfile(name) and side == "text" and not aligned:
         return SentenceCnn(name)
     if name.startswith(hub.TORCHVISION):
         if aligned:
-            raise one_sided
+            raise needs_pair
         return TorchvisionImages(name.removeprefix(hub.TORCHVISION))
     config = _settings(name, revision, "config.json")
     if aligned and "text_config" not in config:
-        raise one_sided
+        raise needs_pair
     if "pretrained_cfg" in config:
         return TimmImages(f"local-dir:{name}" if os.path.isabs(name) else f"hf-hub:{name}@{revision}")
     return _from_transformers(name, revision, side)
@@ -51,7 +51,9 @@ def _from_transformers(name: str, revision: str, side: Side) -> Tower:
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    source: dict[str, Any] = {"trust_remote_code": False} | ({} if os.path.isabs(name) else {"revision": revision})
+    source: dict[str, Any] = {"trust_remote_code": False}
+    if not os.path.isabs(name):
+        source["revision"] = revision
     model, report = transformers.AutoModel.from_pretrained(
         name, dtype=torch.float32, output_loading_info=True, **source
     )
@@ -68,18 +70,16 @@ def _from_transformers(name: str, revision: str, side: Side) -> Tower:
 
 
 def _pooling(name: str, revision: str) -> str:
-    given = _settings(name, revision, "1_Pooling/config.json")
-    flagged = (
-        key.removeprefix("pooling_mode_").partition("_token")[0]
-        for key, on in given.items()
-        if on is True and "mode" in key
-    )
-    pooling = given.get("pooling_mode") or "+".join(flagged) or "mean"
+    config = _settings(name, revision, "1_Pooling/config.json")
+    # Some files name the mode, and others set flags such as `pooling_mode_mean_tokens`.
+    flags = [key for key, value in config.items() if value is True and "mode" in key]
+    modes = [flag.removeprefix("pooling_mode_").partition("_token")[0] for flag in flags]
+    pooling = config.get("pooling_mode") or "+".join(modes) or "mean"
     if pooling not in ("mean", "cls") or _settings(name, revision, "2_Dense/config.json"):
         raise ValueError("only mean or class-token pooling, with no dense layer after it, is supported")
     return str(pooling)
 
 
 def _settings(name: str, revision: str, file_name: str) -> dict[str, Any]:
-    folder = hub.folder_of(name, revision)
-    return dict(json.loads((folder / file_name).read_bytes())) if (folder / file_name).exists() else {}
+    path = hub.folder_of(name, revision) / file_name
+    return dict(json.loads(path.read_bytes())) if path.exists() else {}

@@ -11,7 +11,7 @@ from crosslens.encoders.pytorch.tower import Tower
 from crosslens.encoders.siglip.checkpoint import Checkpoint
 
 
-def _filled(model: nn.Module, checkpoint: Checkpoint, prefix: str) -> Any:
+def _load_weights(model: nn.Module, checkpoint: Checkpoint, prefix: str) -> Any:
     weights = {name: torch.tensor(checkpoint[f"{prefix}.{name}"]) for name in model.state_dict()}
     model.load_state_dict(weights, assign=True)
     return model
@@ -26,15 +26,18 @@ class SiglipImages(Tower):
         super().__init__()
         with torch.device("meta"):
             model = SiglipVisionModel(SiglipVisionConfig(**checkpoint.configs["vision"]))
-        self.vision_model, side = _filled(model, checkpoint, "vision_model"), resolution // checkpoint.patch_size
-        self.vision_model.embeddings.position_ids = torch.tensor(checkpoint.positions(side))[None]
-        self._cells = [cell.nonzero()[0].tolist() for cell in grid_cells(side)]
+        self.vision_model = _load_weights(model, checkpoint, "vision_model")
+        patches_per_row = resolution // checkpoint.patch_size
+        self.vision_model.embeddings.position_ids = torch.tensor(checkpoint.positions(patches_per_row))[None]
+        self._cells = [cell.nonzero()[0].tolist() for cell in grid_cells(patches_per_row)]
 
     def forward(self, inputs: Tensor, regions: bool = False) -> Tensor:
         """Encode a batch. A region is the model's own head, run on one cell's tokens."""
         output = self.vision_model((inputs / 127.5 - 1).permute(0, 3, 1, 2))
-        cells = [self.vision_model.head(output.last_hidden_state[:, cell]) for cell in self._cells if regions]
-        return torch.stack([output.pooler_output, *cells], dim=1)
+        views = [output.pooler_output]
+        if regions:
+            views += [self.vision_model.head(output.last_hidden_state[:, cell]) for cell in self._cells]
+        return torch.stack(views, dim=1)
 
 
 class SiglipTexts(Tower):
@@ -45,7 +48,7 @@ class SiglipTexts(Tower):
         with torch.device("meta"):
             model = SiglipTextModel(SiglipTextConfig(**checkpoint.configs["text"]))
         del model.embeddings.token_embedding, model.embeddings.position_ids
-        self.text_model = _filled(model, checkpoint, "text_model")
+        self.text_model = _load_weights(model, checkpoint, "text_model")
 
     def forward(self, inputs: Tensor, regions: bool = False) -> Tensor:
         """Encode a batch."""

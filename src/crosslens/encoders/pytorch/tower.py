@@ -20,8 +20,8 @@ class Tower(nn.Module):
     View 0 is the whole input. With `regions`, an image tower adds the cells of the grid.
     """
 
-    about: dict[str, Any]
-    """What the exported graph's user must know about its input."""
+    input_config: dict[str, Any]
+    """Saved with the exported graph: how to resize and crop images, or whether a text tower is `untrained`."""
     tokenizer: Any = None
     takes_any_patches = False
     """Whether its blocks work on any subset of an image's tokens."""
@@ -41,37 +41,42 @@ class Tower(nn.Module):
         """The repeated unit that holds the most weights. A plain stack such as VGG has only its single layers."""
 
         def layers(module: nn.Module) -> list[nn.Module]:
-            return [one for one in module.modules() if isinstance(one, nn.Conv1d | nn.Conv2d | nn.Linear)]
+            return [layer for layer in module.modules() if isinstance(layer, nn.Conv1d | nn.Conv2d | nn.Linear)]
 
-        kinds = defaultdict(list)
+        def size(modules: list[nn.Module]) -> tuple[int, int]:
+            parameter_count = sum(parameter.numel() for module in modules for parameter in module.parameters())
+            return parameter_count, len(modules)
+
+        by_type = defaultdict(list)
         for module in self.modules():
             if len(layers(module)) > 1 and not type(module).__module__.startswith("torch."):
-                kinds[type(module)].append(module)
-
-        def weight(same: list[nn.Module]) -> tuple[int, int]:
-            return sum(parameter.numel() for module in same for parameter in module.parameters()), len(same)
-
-        return tuple(max((same for same in kinds.values() if len(same) > 1), key=weight, default=layers(self)))
+                by_type[type(module)].append(module)
+        repeated = [modules for modules in by_type.values() if len(modules) > 1]
+        return tuple(max(repeated, key=size, default=layers(self)))
 
     def last_parameters(self, count: int) -> dict[str, nn.Parameter]:
         """Return the weights of the last blocks and of what follows them. More than there are means everything."""
         named = list(self.named_parameters())
-        first = named[0][1] if count > len(self.blocks) else next(self.blocks[-count].parameters())
-        return dict(named[next(place for place, (_, one) in enumerate(named) if one is first) :])
+        if count > len(self.blocks):
+            return dict(named)
+        first = next(self.blocks[-count].parameters())
+        start = next(index for index, (_, parameter) in enumerate(named) if parameter is first)
+        return dict(named[start:])
 
 
-class _Reached(Exception):
+class _CutReached(Exception):
     """Ends a pass early."""
 
 
 class Cut:
     """A tower in two parts, whatever its architecture: `above(below(x), x)` equals `tower(x)[:, 0]`.
 
-    `above` runs the whole network, but the lower blocks only hand back what they gave before.
+    `above` runs the whole network, but the lower blocks only return their recorded outputs.
     """
 
     def __init__(self, tower: Tower, count: int) -> None:
-        self.tower, self.lower = tower, tower.blocks[:-count]
+        self.tower = tower
+        self.lower = tower.blocks[:-count]
         self._outputs: list[Any] = []
 
     @contextmanager
@@ -89,41 +94,46 @@ class Cut:
         """Return the activations at the cut, or the inputs if every block is above it."""
         outputs: list[Any] = []
 
-        def noting(forward: Callable[..., Any]) -> Callable[..., Any]:
+        def recording(forward: Callable[..., Any]) -> Callable[..., Any]:
             def run(*arguments: Any, **options: Any) -> Any:
                 outputs.append(forward(*arguments, **options))
                 if len(outputs) == len(self.lower):
-                    raise _Reached
+                    raise _CutReached
                 return outputs[-1]
 
             return run
 
         if not self.lower:
             return inputs
-        with self._replaced([noting(block.forward) for block in self.lower]), suppress(_Reached):
+        with self._replaced([recording(block.forward) for block in self.lower]), suppress(_CutReached):
             self.tower(inputs)
-        self._outputs = [_with_first(output, _first(output)[:1].clone()) for output in outputs]
-        return _first(outputs[-1])
+        self._outputs = [_with_hidden_state(output, _hidden_state(output)[:1].clone()) for output in outputs]
+        return _hidden_state(outputs[-1])
 
     def above(self, activations: Tensor, inputs: Tensor) -> Tensor:
         """Finish a pass. Of `inputs`, only the shape and the padding matter."""
         if not self.lower:
             return torch.as_tensor(self.tower(activations)[:, 0])
-        firsts = [_first(output).expand(len(activations), *_first(output).shape[1:]) for output in self._outputs]
-        firsts[-1] = activations.to(firsts[-1].dtype)
-        replayed = map(_with_first, self._outputs, firsts)
+        recorded = [_hidden_state(output) for output in self._outputs]
+        states = [state.expand(len(activations), *state.shape[1:]) for state in recorded]
+        states[-1] = activations.to(states[-1].dtype)
+        replayed = map(_with_hidden_state, self._outputs, states)
         with self._replaced([_returning(output) for output in replayed]):
             return torch.as_tensor(self.tower(inputs)[:, 0])
 
 
-def _first(output: Any) -> Tensor:
+def _hidden_state(output: Any) -> Tensor:
     return torch.as_tensor(output[0] if isinstance(output, tuple) else output)
 
 
-def _with_first(output: Any, first: Tensor) -> Any:
-    return (first, *output[1:]) if isinstance(output, tuple) else first
+def _with_hidden_state(output: Any, state: Tensor) -> Any:
+    return (state, *output[1:]) if isinstance(output, tuple) else state
 
 
 def _returning(output: Any) -> Callable[..., Any]:
-    # A copy for convolutional maps, because the activation function that follows may work in place.
-    return lambda *_, **__: output.clone() if isinstance(output, Tensor) and output.ndim != 3 else output
+    def forward(*_: Any, **__: Any) -> Any:
+        if isinstance(output, Tensor) and output.ndim != 3:
+            return output.clone()  # the activation function after a convolution may work in place
+        return output
+
+    return forward
