@@ -8,7 +8,7 @@ import pytest
 import pytrec_eval
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn import metrics as peer
+from sklearn import metrics as sklearn_metrics
 
 from crosslens.errors import QueryError
 from crosslens.evaluation.metrics import measure, shared_labels
@@ -20,11 +20,12 @@ def measured(scores, grades, names, **options):
     return measure(scores.shape, scores.__getitem__, grades.__getitem__, names, **options)
 
 
-def plainly(grades, k):
+def reference_measures(grades, k):
     """Every measure of one ranking that has no ties."""
     ranks = [rank for rank, grade in enumerate(grades, 1) if grade]
     precisions = [found / rank for found, rank in enumerate(ranks, 1)]
-    within, total = sum(rank <= k for rank in ranks), len(ranks)
+    within = sum(rank <= k for rank in ranks)
+    total = len(ranks)
 
     def dcg(order):
         return sum(grade / np.log2(rank + 1) for rank, grade in enumerate(order[:k], 1))
@@ -54,23 +55,22 @@ def test_ties_are_scored_by_their_expectation(items, k):
     orders = [
         order for order in itertools.permutations(items) if all(a[0] <= b[0] for a, b in itertools.pairwise(order))
     ]
-    each = [plainly([grade for _, grade in order], k) for order in orders]
+    expected_by_order = [reference_measures([grade for _, grade in order], k) for order in orders]
     distances, grades = np.array(items).T
     for scores in (
-        measured(1.0 - distances, grades, list(each[0])),
-        measured(distances, grades, list(each[0]), bits=8),
+        measured(1.0 - distances, grades, list(expected_by_order[0])),
+        measured(distances, grades, list(expected_by_order[0]), bits=8),
     ):
-        for name in each[0]:
-            assert scores.mean(name) == pytest.approx(np.mean([one[name] for one in each])), name
+        for name in expected_by_order[0]:
+            expected = np.mean([values[name] for values in expected_by_order])
+            assert scores.mean(name) == pytest.approx(expected), name
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_against_trec_eval_with_unreturned_items(seed):
     random = np.random.default_rng(seed)
-    scores, grades = (
-        random.standard_normal((40, 300), np.float32),
-        random.integers(4, size=(40, 300)) * (random.random((40, 300)) < 0.05),
-    )
+    scores = random.standard_normal((40, 300), np.float32)
+    grades = random.integers(4, size=(40, 300)) * (random.random((40, 300)) < 0.05)
     scores[scores < -0.5] = -np.inf
     names = {
         "map": "map",
@@ -94,19 +94,20 @@ def test_against_trec_eval_with_unreturned_items(seed):
 
 def test_against_scikit_learn():
     random = np.random.default_rng(0)
-    scores, grades = random.standard_normal(500).astype(np.float32), random.integers(3, size=500)
+    scores = random.standard_normal(500).astype(np.float32)
+    grades = random.integers(3, size=500)
     tied = scores.round(1)
     assert measured(scores, grades, ["map"]).mean("map") == pytest.approx(
-        peer.average_precision_score(grades > 0, scores)
+        sklearn_metrics.average_precision_score(grades > 0, scores)
     )
-    assert measured(tied, grades, ["auc"]).mean("auc") == pytest.approx(peer.roc_auc_score(grades > 0, tied))
+    assert measured(tied, grades, ["auc"]).mean("auc") == pytest.approx(sklearn_metrics.roc_auc_score(grades > 0, tied))
     exponential = measured(tied, grades, ["ndcg@20"], exponential_gain=True).mean("ndcg@20")
-    assert exponential == pytest.approx(peer.ndcg_score([2**grades - 1], [tied], k=20))
-    fallout, recall, _ = peer.roc_curve(grades > 0, tied)
+    assert exponential == pytest.approx(sklearn_metrics.ndcg_score([2**grades - 1], [tied], k=20))
+    fallout, recall, _ = sklearn_metrics.roc_curve(grades > 0, tied)
     assert measured(tied, grades, ["recall_at_fallout@0.3"]).mean("recall_at_fallout@0.3") == pytest.approx(
         np.interp(0.3, fallout, recall)
     )
-    precision, recall, _ = peer.precision_recall_curve(grades > 0, scores)
+    precision, recall, _ = sklearn_metrics.precision_recall_curve(grades > 0, scores)
     assert measured(scores, grades, ["precision_at_recall@0.5"]).mean("precision_at_recall@0.5") == pytest.approx(
         precision[recall >= 0.5][-1]
     )

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from crosslens.compiled import kernel
 
 Doubles = NDArray[np.float64]
+"""An array of 64-bit floats, where `Floats` has 32-bit ones."""
 
 
 class Measure(IntEnum):
@@ -37,7 +38,8 @@ class Measure(IntEnum):
 def running_sums(size: int) -> Doubles:
     """Return `sums` for rankings of up to `size` items."""
     ranks = np.arange(1, size + 1)
-    return np.pad(np.cumsum([1 / ranks, 1 / np.log2(ranks + 1), np.log(ranks)], axis=1), ((0, 0), (1, 0)))
+    terms = [1 / ranks, 1 / np.log2(ranks + 1), np.log(ranks)]
+    return np.pad(np.cumsum(terms, axis=1), ((0, 0), (1, 0)))
 
 
 @kernel
@@ -46,14 +48,14 @@ def _log_choose(n: float, k: float, sums: Doubles) -> float:
 
 
 @kernel
-def _draws(size: float, hits: float, drawn: float, found: float, sums: Doubles) -> float:
-    """The chance that the first `drawn` places of a group hold exactly `found` of its hits."""
+def _hypergeometric(size: float, hits: float, drawn: float, found: float, sums: Doubles) -> float:
+    """The probability that the first `drawn` places of a group hold exactly `found` of its hits."""
     ways = _log_choose(hits, found, sums) + _log_choose(size - hits, drawn - found, sums)
     return math.exp(ways - _log_choose(size, drawn, sums))
 
 
 @kernel
-def _precisions(before: float, found: float, size: float, hits: float, places: float, sums: Doubles) -> float:
+def _group_precision_sum(before: float, found: float, size: float, hits: float, places: float, sums: Doubles) -> float:
     """The sum of the precisions at the hits among a group's first places, after `found` earlier hits."""
     if size == 1:
         return hits * (found + 1) / (before + 1)
@@ -64,52 +66,57 @@ def _precisions(before: float, found: float, size: float, hits: float, places: f
 
 @kernel
 def _precision_sum(groups: Doubles, k: float, sums: Doubles) -> float:
+    """The sum of the precisions at the hits in the top k."""
     total = found = 0.0
     for row in range(len(groups)):
         before, size, hits = groups[row, 0], groups[row, 1], groups[row, 2]
         if before >= k:
             break
-        total += _precisions(before, found, size, hits, min(size, k - before), sums)
+        total += _group_precision_sum(before, found, size, hits, min(size, k - before), sums)
         found += hits
     return total
 
 
 @kernel
 def _map_found(groups: Doubles, k: float, sums: Doubles) -> float:
+    """Average precision in the top k, divided by the number of hits found there."""
     total = found = 0.0
     for before, size, hits, _ in groups:
         if before >= k:
             break
         if before + size > k:  # the divisor depends on how the tie falls, so average over that
-            places, mean = k - before, 0.0
-            for inside in range(0 if found else 1, int(min(hits, places)) + 1):
-                with_group = total + _precisions(before, found, places, float(inside), places, sums)
-                mean += _draws(size, hits, places, float(inside), sums) * with_group / (found + inside)
+            places = k - before
+            fewest = 0 if found else 1  # with no hit at all, the measure is 0
+            mean = 0.0
+            for inside in range(fewest, int(min(hits, places)) + 1):
+                with_group = total + _group_precision_sum(before, found, places, float(inside), places, sums)
+                mean += _hypergeometric(size, hits, places, float(inside), sums) * with_group / (found + inside)
             return mean
-        total += _precisions(before, found, size, hits, size, sums)
+        total += _group_precision_sum(before, found, size, hits, size, sums)
         found += hits
     return total / max(found, 1.0)
 
 
 @kernel
-def _nth_reciprocal(before: float, size: float, hits: float, nth: float, sums: Doubles) -> float:
+def _expected_reciprocal_rank(before: float, size: float, hits: float, nth: float, sums: Doubles) -> float:
     """The expected 1/rank of a group's nth hit."""
     mean = 0.0
     for place in range(int(nth), int(size - hits + nth) + 1):
-        chance = _draws(size, hits, place - 1.0, nth - 1, sums) * (hits - nth + 1) / (size - place + 1)
-        mean += chance / (before + place)
+        probability = _hypergeometric(size, hits, place - 1.0, nth - 1, sums) * (hits - nth + 1) / (size - place + 1)
+        mean += probability / (before + place)
     return mean
 
 
 @kernel
-def _first_precisions(groups: Doubles, count: float, sums: Doubles) -> float:
+def _precision_sum_of_first(groups: Doubles, count: float, sums: Doubles) -> float:
+    """The sum of the precisions at the first `count` hits, wherever they rank."""
     total = found = 0.0
     for before, size, hits, _ in groups:
         if found + hits > count:
             for nth in range(1, int(count - found) + 1):
-                total += (found + nth) * _nth_reciprocal(before, size, hits, float(nth), sums)
+                total += (found + nth) * _expected_reciprocal_rank(before, size, hits, float(nth), sums)
             break
-        total += _precisions(before, found, size, hits, size, sums)
+        total += _group_precision_sum(before, found, size, hits, size, sums)
         found += hits
     return total
 
@@ -127,7 +134,9 @@ def _hits_within(groups: Doubles, k: float) -> float:
 @kernel
 def _any_hit(groups: Doubles, k: float, sums: Doubles) -> float:
     before, size, hits, _ = groups[0]
-    return 0.0 if before >= k else 1 - _draws(size, hits, min(size, k - before), 0.0, sums)
+    if before >= k:
+        return 0.0
+    return 1 - _hypergeometric(size, hits, min(size, k - before), 0.0, sums)
 
 
 @kernel
@@ -151,6 +160,7 @@ def _auc(groups: Doubles, relevant: float, irrelevant: float) -> float:
 
 @kernel
 def _precision_at_hit(groups: Doubles, wanted: float) -> float:
+    """The precision at the expected rank of hit number `wanted`."""
     found = 0.0
     for before, size, hits, _ in groups:
         if found + hits >= wanted:
@@ -161,17 +171,22 @@ def _precision_at_hit(groups: Doubles, wanted: float) -> float:
 
 @kernel
 def _hits_at_misses(groups: Doubles, allowed: float) -> float:
+    """The number of hits when `allowed` irrelevant items have been retrieved."""
     found = 0.0
     for before, size, hits, _ in groups:
         spare = allowed - (before - found)
         if spare < size - hits:
-            return float(found + (hits * spare / (size - hits) if spare > 0 else 0.0))
+            if spare > 0:
+                found += hits * spare / (size - hits)
+            return float(found)
         found += hits
     return found
 
 
 @kernel
-def formula(name: int, k: float, groups: Doubles, ideal: Doubles, ranked: float, sums: Doubles) -> float:  # noqa: C901
+def compute_measure(  # noqa: C901
+    name: int, k: float, groups: Doubles, ideal: Doubles, ranked: float, sums: Doubles
+) -> float:
     """Compute a `Measure` at `k`. `ideal` is the best possible ranking, and `ranked` the length of this one."""
     if not len(groups):
         return math.nan if name == Measure.AUC else 0.0
@@ -183,7 +198,7 @@ def formula(name: int, k: float, groups: Doubles, ideal: Doubles, ranked: float,
     if name == Measure.MAP_FOUND:
         return _map_found(groups, k, sums)
     if name == Measure.MAP_FIRST:
-        return _first_precisions(groups, min(k, relevant), sums) / min(k, relevant)
+        return _precision_sum_of_first(groups, min(k, relevant), sums) / min(k, relevant)
     if name == Measure.PRECISION:
         return _hits_within(groups, k) / k
     if name == Measure.RECALL:
@@ -191,7 +206,7 @@ def formula(name: int, k: float, groups: Doubles, ideal: Doubles, ranked: float,
     if name == Measure.HIT:
         return _any_hit(groups, k, sums)
     if name == Measure.MRR:
-        return _nth_reciprocal(groups[0, 0], groups[0, 1], groups[0, 2], 1.0, sums)
+        return _expected_reciprocal_rank(groups[0, 0], groups[0, 1], groups[0, 2], 1.0, sums)
     if name == Measure.DCG:
         return _dcg(groups, k, sums)
     if name == Measure.NDCG:

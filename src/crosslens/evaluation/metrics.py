@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,13 +44,15 @@ class Scores:
         """Return the means. `chance` is the precision of a random ranking, and about its mAP."""
         summary: dict[str, Any] = {name: self.mean(name) for name in self.per_query}
         summary["chance"] = float(np.mean(self.relevant / np.maximum(self.ranked, self.relevant.clip(1))))
-        summary["queries"], summary["queries_without_relevant"] = len(self.relevant), int(np.sum(self.relevant == 0))
-        kept = {name: int(np.sum(~np.isnan(values))) for name, values in self.per_query.items()}
-        extras = {
-            "queries_kept": {name: n for name, n in kept.items() if n < len(self.relevant)},
-            "by_radius": self.by_radius,
-        }
-        return summary | {name: extra for name, extra in extras.items() if extra}
+        summary["queries"] = len(self.relevant)
+        summary["queries_without_relevant"] = int(np.sum(self.relevant == 0))
+        defined = {name: int(np.sum(~np.isnan(values))) for name, values in self.per_query.items()}
+        partly_defined = {name: count for name, count in defined.items() if count < len(self.relevant)}
+        if partly_defined:
+            summary["queries_kept"] = partly_defined
+        if self.by_radius:
+            summary["by_radius"] = self.by_radius
+        return summary
 
 
 def measure(
@@ -63,41 +66,63 @@ def measure(
 ) -> Scores:
     """Measure a (queries, gallery) matrix that the two functions produce for any slice of queries.
 
-    A higher score is better, and minus infinity means that the item was not returned. With `bits`, the
-    scores are Hamming distances instead. A grade above 0 is relevant, and gains itself or 2^grade − 1.
+    In `scores`, higher is better, and minus infinity means that the item was not returned. With `bits`, the
+    scores are Hamming distances between codes of that length. In `grades`, above 0 is relevant; an item's gain is
+    its grade, or 2^grade − 1 with `exponential_gain`. `names` are measures such as "map" or "ndcg@10".
     """
-    wanted = np.array([_parse(name) for name in names], float).reshape(-1, 2)
-    sums, out = running_sums(shape[1]), np.zeros((shape[0], len(names) + 2))
+    query_count, gallery_size = shape
+    measures = np.array([_parse(name) for name in names], float).reshape(-1, 2)
+    sums = running_sums(gallery_size)
+    out = np.zeros((query_count, len(names) + 2))
     tallies: list[NDArray[np.int32]] = []
-    step = max(1, _BLOCK_CELLS // max(shape[1], 1))
-    for start in range(0, shape[0], step):
-        rows = slice(start, min(start + step, shape[0]))
-        block, marks = np.ascontiguousarray(scores(rows), np.uint16 if bits else np.float32), grades(rows)
-        marks = np.ascontiguousarray(marks).view(np.uint8) if marks.dtype == bool else marks.astype(np.uint8)
-        levels = np.arange(marks.max(initial=1) + 1.0)
-        settings = (2**levels - 1 if exponential_gain else levels, wanted, sums)
-        tallies += _measure_block(block, marks, settings, out[rows], bits)
-    return Scores(dict(zip(names, out.T, strict=False)), out[:, -2], out[:, -1], _by_radius(tallies))
+    step = max(1, _BLOCK_CELLS // max(gallery_size, 1))
+    for start in range(0, query_count, step):
+        rows = slice(start, min(start + step, query_count))
+        block = np.ascontiguousarray(scores(rows), np.uint16 if bits else np.float32)
+        block_grades = _as_grades(grades(rows))
+        gains = np.arange(block_grades.max(initial=1) + 1.0)
+        if exponential_gain:
+            gains = 2**gains - 1
+        tallies += _measure_block(block, block_grades, gains, measures, sums, out=out[rows], bits=bits)
+    per_query = dict(zip(names, out.T, strict=False))
+    return Scores(per_query, relevant=out[:, -2], ranked=out[:, -1], by_radius=_by_radius(tallies))
+
+
+def _as_grades(values: Grades | Mask) -> Grades:
+    if values.dtype == bool:
+        return np.ascontiguousarray(values).view(np.uint8)
+    return values.astype(np.uint8)
 
 
 def _measure_block(
-    block: NDArray[Any], marks: Grades, settings: tuple[Doubles, Doubles, Doubles], out: Doubles, bits: int | None
+    block: NDArray[Any],
+    grades: Grades,
+    gains: Doubles,
+    measures: Doubles,
+    sums: Doubles,
+    *,
+    out: Doubles,
+    bits: int | None,
 ) -> list[NDArray[np.int32]]:
-    step = max(1, min(math.ceil(len(block) / CORES), 16), _CELLS_FOR_A_THREAD // max(block.shape[1], 1))
+    """Fill in `out`. For codes, also return the counts of all items and of relevant ones at each distance."""
+    rows_for_each_core = math.ceil(len(block) / CORES)
+    fewest_rows = _CELLS_FOR_A_THREAD // max(block.shape[1], 1)
+    step = max(1, min(rows_for_each_core, 16), fewest_rows)
 
-    def work(start: int) -> NDArray[np.int32] | None:
+    def measure_part(start: int) -> NDArray[np.int32] | None:
         part = slice(start, start + step)
         if not bits:
             if np.isnan(block[part]).any():
                 raise QueryError("Some scores are NaN, so the ranking is undefined. Check the features and the model.")
-            ties.measure_scores(block[part], marks[part], *settings, out[part])
+            ties.measure_scores(block[part], grades[part], gains, measures, sums, out[part])
             return None
-        counts = ties.tally(block[part], marks[part], len(settings[0]), bits)
-        ties.measure_tallies(counts, *settings, out[part])
+        counts = ties.tally(block[part], grades[part], len(gains), bits)
+        ties.measure_tallies(counts, gains, measures, sums, out[part])
         return np.stack([counts.sum(axis=2), counts[:, :, 1:].sum(axis=2)], axis=1)
 
-    each = map if len(block) <= step else pool().map
-    return [counts for counts in each(work, range(0, len(block), step)) if counts is not None]
+    starts = range(0, len(block), step)
+    tallies = pool().map(measure_part, starts) if len(starts) > 1 else map(measure_part, starts)
+    return [counts for counts in tallies if counts is not None]
 
 
 def _by_radius(tallies: list[NDArray[np.int32]]) -> dict[str, list[float]]:
@@ -105,19 +130,25 @@ def _by_radius(tallies: list[NDArray[np.int32]]) -> dict[str, list[float]]:
     if not tallies:
         return {}
     found, hits = np.concatenate(tallies).cumsum(axis=2).transpose(1, 0, 2)
-    precision, recall = hits / found.clip(1), hits / hits[:, -1:].clip(1)
+    precision = hits / found.clip(1)
+    recall = hits / hits[:, -1:].clip(1)
     return {"precision": precision.mean(axis=0).tolist(), "recall": recall.mean(axis=0).tolist()}
 
 
 def _parse(name: str) -> tuple[int, float]:
-    kind, _, cut = name.partition("@")
-    try:
-        which, k = Measure[kind.upper()], float(cut or math.inf)
-        is_share = which in (Measure.PRECISION_AT_RECALL, Measure.RECALL_AT_FALLOUT)
-        if (0 <= k <= 1) if is_share else (k >= 1 and k.is_integer()) if cut else which not in _NEED_K:
-            return which, k
-    except (KeyError, ValueError):
-        pass
+    """Read a name such as "ndcg@10" as a `Measure` and its k, which is infinite if there is no cutoff."""
+    base_name, _, cutoff = name.partition("@")
+    with suppress(KeyError, ValueError):
+        kind = Measure[base_name.upper()]
+        k = float(cutoff or math.inf)
+        if kind in (Measure.PRECISION_AT_RECALL, Measure.RECALL_AT_FALLOUT):
+            valid = 0 <= k <= 1
+        elif cutoff:
+            valid = k >= 1 and k.is_integer()
+        else:
+            valid = kind not in _NEED_K
+        if valid:
+            return kind, k
     raise QueryError(f"There is no measure {name!r}. Write one such as {', '.join(STANDARD)}.")
 
 
@@ -125,18 +156,25 @@ def shared_labels(queries: Mask, gallery: Mask) -> Callable[[slice], Mask]:
     """Return `grades` for multi-hot labels: an item is relevant if it shares a label with the query."""
 
     def packed(labels: Mask) -> NDArray[np.uint32]:
-        return np.packbits(np.pad(labels, ((0, 0), (0, -labels.shape[1] % 32))), axis=1).copy().view(np.uint32)
+        padded = np.pad(labels, ((0, 0), (0, -labels.shape[1] % 32)))
+        return np.packbits(padded, axis=1).copy().view(np.uint32)
 
-    asked, held = packed(queries), packed(gallery).T.copy()
-    return lambda rows: _overlap(asked[rows], held)
+    query_words = packed(queries)
+    gallery_words = packed(gallery).T.copy()
+    return lambda rows: _overlap(query_words[rows], gallery_words)
 
 
 @kernel
-def _overlap(asked: NDArray[np.uint32], held: NDArray[np.uint32]) -> Mask:
-    shared = np.zeros((len(asked), held.shape[1]), np.bool_)
-    for row in range(len(asked)):
-        for word in range(len(held)):
-            bits, line, others = asked[row, word], shared[row], held[word]
-            for place in range(len(others) if bits else 0):
-                line[place] |= (others[place] & bits) != 0
+def _overlap(queries: NDArray[np.uint32], gallery: NDArray[np.uint32]) -> Mask:
+    """Flag the pairs that have a bit in common. The shapes are (query, word) and (word, item)."""
+    shared = np.zeros((len(queries), gallery.shape[1]), np.bool_)
+    for row in range(len(queries)):
+        flags = shared[row]
+        for word in range(len(gallery)):
+            query_bits = queries[row, word]
+            if not query_bits:
+                continue
+            item_bits = gallery[word]
+            for item in range(len(item_bits)):
+                flags[item] |= (item_bits[item] & query_bits) != 0
     return shared

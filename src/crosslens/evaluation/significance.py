@@ -1,4 +1,4 @@
-"""Whether one ranking really beats another."""
+"""A paired bootstrap interval for the difference between two runs."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import numpy as np
 from crosslens.evaluation.formulas import Doubles
 
 _RESAMPLES = 2000
-_FEWEST = 5
+_MIN_QUERIES = 5
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,21 @@ class Comparison:
 
 
 def compare(before: Doubles, after: Doubles) -> Comparison:
-    """Resample the queries, keeping each one's two values together. Too few say nothing, so give ±1."""
+    """Compare per-query values of a measure, `before` and `after` a change, by a paired bootstrap.
+
+    Queries with a NaN in either are left out. With fewer than five queries, the interval is −1 to 1.
+    """
     defined = ~np.isnan(before + after)
-    before, after = (before[defined], after[defined]) if defined.any() else np.zeros((2, 1))
-    gains, random = after - before, np.random.default_rng(0)
-    means = [gains[random.integers(len(gains), size=len(gains))].mean() for _ in range(_RESAMPLES)]
-    low, high = np.quantile(means, [0.025, 0.975]).tolist() if len(gains) >= _FEWEST else (-1.0, 1.0)
-    return Comparison(float(before.mean()), float(after.mean()), low, high, len(gains))
+    if defined.any():
+        before, after = before[defined], after[defined]
+    else:
+        before = after = np.zeros(1)
+    differences = after - before
+    count = len(differences)
+    if count < _MIN_QUERIES:
+        low, high = -1.0, 1.0
+    else:
+        random = np.random.default_rng(0)
+        means = [differences[random.integers(count, size=count)].mean() for _ in range(_RESAMPLES)]
+        low, high = np.quantile(means, [0.025, 0.975]).tolist()
+    return Comparison(float(before.mean()), float(after.mean()), low, high, count)

@@ -1,23 +1,27 @@
-"""Reduces rows of scores and grades to groups of ties, and measures them."""
+"""Reduces rows of scores and grades to groups of ties, and measures them.
 
-from typing import Any
+`gains` has the gain of each grade, `measures` has a (`Measure`, k) row for each measure, and `formulas` describes
+`groups` and `sums`. Each row of `out` receives the measures, then the numbers of relevant and of ranked items.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from crosslens.compiled import kernel
-from crosslens.evaluation.formulas import Doubles, formula
+from crosslens.evaluation.formulas import Doubles, compute_measure
 from crosslens.records import Floats
 
 Grades = NDArray[np.uint8]
 _UNRANKED = 0xFF800000  # the key of minus infinity
 
 
-def measure_scores(scores: Floats, grades: Grades, *settings: Any) -> None:
+def measure_scores(
+    scores: Floats, grades: Grades, gains: Doubles, measures: Doubles, sums: Doubles, out: Doubles
+) -> None:
     """Sort each row with its grades packed into the keys, which is several times faster than an argsort."""
     keys = _sort_keys(scores.view(np.uint32), grades)
     keys.sort(axis=1)
-    _measure_sorted(keys, *settings)
+    _measure_sorted(keys, gains, measures, sums, out)
 
 
 @kernel
@@ -33,30 +37,36 @@ def _sort_keys(bits: NDArray[np.uint32], grades: Grades) -> NDArray[np.int64]:
 
 
 @kernel
-def _measure_sorted(keys: NDArray[np.int64], gains: Doubles, wanted: Doubles, sums: Doubles, out: Doubles) -> None:
+def _set_group(groups: Doubles, row: int, before: float, size: float, hits: float, gain: float) -> None:
+    groups[row, 0] = before
+    groups[row, 1] = size
+    groups[row, 2] = hits
+    groups[row, 3] = gain
+
+
+@kernel
+def _measure_sorted(keys: NDArray[np.int64], gains: Doubles, measures: Doubles, sums: Doubles, out: Doubles) -> None:
     size = keys.shape[1]
     groups = np.empty((size + 1, 4))
     for row in range(len(keys)):
-        line, counts = keys[row], np.zeros(len(gains))
-        ranked = np.searchsorted(line, _UNRANKED << 8)
+        row_keys = keys[row]
+        ranked = np.searchsorted(row_keys, _UNRANKED << 8)
         count = start = hits = 0
         gain = 0.0
         for place in range(ranked):
-            grade = line[place] & 255
+            grade = row_keys[place] & 255
             hits += grade > 0
             gain += gains[grade]
-            if place + 1 == ranked or line[place + 1] >> 8 != line[place] >> 8:
-                groups[count, 0], groups[count, 1], groups[count, 2], groups[count, 3] = (
-                    start,
-                    place + 1 - start,
-                    hits,
-                    gain,
-                )
-                count += hits > 0
-                start, hits, gain = place + 1, 0, 0.0
+            if place + 1 == ranked or row_keys[place + 1] >> 8 != row_keys[place] >> 8:
+                _set_group(groups, count, start, place + 1 - start, hits, gain)
+                count += hits > 0  # a group with no hits is overwritten, which needs no branch
+                start = place + 1
+                hits = 0
+                gain = 0.0
+        by_grade = np.zeros(len(gains))
         for grade in range(1, len(gains)):
-            counts[grade] = np.sum(line & 255 == grade)
-        _fill(groups[:count], counts, float(ranked), gains, wanted, sums, out[row])
+            by_grade[grade] = np.sum(row_keys & 255 == grade)
+        _measure_groups(groups[:count], by_grade, float(ranked), gains, measures, sums, out[row])
 
 
 @kernel
@@ -71,37 +81,42 @@ def tally(distances: NDArray[np.uint16], grades: Grades, levels: int, bits: int)
 
 
 @kernel
-def measure_tallies(counts: NDArray[np.int32], gains: Doubles, wanted: Doubles, sums: Doubles, out: Doubles) -> None:
+def measure_tallies(counts: NDArray[np.int32], gains: Doubles, measures: Doubles, sums: Doubles, out: Doubles) -> None:
     """Measure the rankings that `tally` describes."""
     groups = np.empty((counts.shape[1] + 1, 4))
     for row in range(len(counts)):
-        count, before, by_grade = 0, 0.0, np.zeros(len(gains))
+        count = 0
+        before = 0.0
+        by_grade = np.zeros(len(gains))
         for tied in counts[row]:
-            size, gain = tied.sum(), 0.0
+            size = tied.sum()
+            gain = 0.0
             for grade in range(len(gains)):
                 gain += tied[grade] * gains[grade]
                 by_grade[grade] += tied[grade]
-            groups[count, 0], groups[count, 1], groups[count, 2], groups[count, 3] = before, size, size - tied[0], gain
-            count += size > tied[0]
+            hits = size - tied[0]
+            _set_group(groups, count, before, size, hits, gain)
+            count += hits > 0
             before += size
-        _fill(groups[:count], by_grade, before, gains, wanted, sums, out[row])
+        _measure_groups(groups[:count], by_grade, before, gains, measures, sums, out[row])
 
 
 @kernel
-def _fill(
-    groups: Doubles, by_grade: Doubles, ranked: float, gains: Doubles, wanted: Doubles, sums: Doubles, out: Doubles
+def _measure_groups(
+    groups: Doubles, by_grade: Doubles, ranked: float, gains: Doubles, measures: Doubles, sums: Doubles, out: Doubles
 ) -> None:
-    ideal, count, relevant = np.empty((len(gains), 4)), 0, 0.0
+    """Fill in one row of `out`. `by_grade` counts the query's items of each grade, which gives the ideal ranking."""
+    ideal = np.empty((len(gains), 4))
+    count = 0
+    relevant = 0.0
     for grade in range(len(gains) - 1, 0, -1):
         size = by_grade[grade]
         if size:
-            ideal[count, 0], ideal[count, 1], ideal[count, 2], ideal[count, 3] = (
-                relevant,
-                size,
-                size,
-                size * gains[grade],
-            )
-            count, relevant = count + 1, relevant + size
-    for place in range(len(wanted)):
-        out[place] = formula(int(wanted[place, 0]), wanted[place, 1], groups, ideal[:count], ranked, sums)
-    out[-2], out[-1] = relevant, ranked
+            _set_group(ideal, count, relevant, size, size, size * gains[grade])
+            count += 1
+            relevant += size
+    for column in range(len(measures)):
+        name, k = int(measures[column, 0]), measures[column, 1]
+        out[column] = compute_measure(name, k, groups, ideal[:count], ranked, sums)
+    out[-2] = relevant
+    out[-1] = ranked

@@ -11,6 +11,7 @@ from crosslens.records import Floats, Integers, Mask
 
 _COMPILED_FROM = 20_000
 _SCANS_BEFORE_COMPILING = 4
+_TILES_AT_ONCE = 16
 _scans = itertools.count()
 
 
@@ -35,13 +36,16 @@ def nearest_in_numpy(
 ) -> Integers:
     """Do what `hamming.nearest` does, for one query."""
     distances = np.zeros((len(tiles), LANES), np.int32)
-    for start, (plane, words) in itertools.product(range(0, len(tiles), 16), enumerate(query)):
-        differing = np.bitwise_count(tiles[start : start + 16] ^ words[:, None])
-        distances[start : start + 16] += differing.sum(axis=1, dtype=np.uint16) << plane
+    for start in range(0, len(tiles), _TILES_AT_ONCE):
+        block = slice(start, start + _TILES_AT_ONCE)
+        for plane, words in enumerate(query):
+            differing = np.bitwise_count(tiles[block] ^ words[:, None])
+            distances[block] += differing.sum(axis=1, dtype=np.uint16) << plane
     keys = np.flatnonzero(allowed)
     found = distances.ravel()[keys]
     if len(scales):
-        found = (found - 32 * tiles.shape[1] * (2 ** len(query) - 1)) * scales[keys]
+        unrelated_distance = 32 * tiles.shape[1] * (2 ** len(query) - 1)
+        found = (found - unrelated_distance) * scales[keys]
     return keys[best(-found, count)]
 
 
@@ -49,11 +53,14 @@ class HammingIndex(FlatIndex):
     """Scores are inner products with the codes read as ±1/√bits, which is 1 − 2 × distance / bits."""
 
     def __init__(self, tiles: PackedBits, live: Mask, bits: int) -> None:
-        self.tiles, self.live, self.bits = tiles, live, bits
+        self.tiles = tiles
+        self.live = live
+        self.bits = bits
 
     def packed(self, keys: Integers) -> NDArray[np.uint8]:
         """Return codes as bytes."""
-        return np.ascontiguousarray(self.tiles[keys // LANES, :, keys % LANES]).view(np.uint8)[:, : self.bits // 8]
+        words = np.ascontiguousarray(self.tiles[keys // LANES, :, keys % LANES])
+        return words.view(np.uint8)[:, : self.bits // 8]
 
     def rows(self, keys: Integers) -> Floats:
         """Return codes as unit vectors."""

@@ -6,6 +6,7 @@ query coordinate weigh the stored signs. A plain Hamming query has one plane. Wi
 measured from that of an unrelated code and multiplied by the code's own scale.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from crosslens.index.tiles import LANES, UNSCALED, PackedBits, Scales
 from crosslens.records import Integers, Mask
 
 _KEY_BITS = 32
-_NOTHING = np.iinfo(np.int64).max
+_EMPTY = np.iinfo(np.int64).max
 _WORDS_FOR_A_THREAD = 2_000_000  # below this, waking a thread takes longer than the scan
 
 
@@ -27,13 +28,13 @@ def _tile_distances(tile: PackedBits, query: PackedBits, scales: Scales, out: In
     for word in range(len(tile)):
         codes = tile[word]
         for plane in range(len(query)):
-            asked = query[plane, word]
+            query_word = query[plane, word]
             for lane in range(LANES):
-                out[lane] += np.int64(popcount(codes[lane] ^ asked)) << plane
+                out[lane] += np.int64(popcount(codes[lane] ^ query_word)) << plane
     if len(scales):
-        middle = 32 * len(tile) * (2 ** len(query) - 1)
+        unrelated_distance = 32 * len(tile) * (2 ** len(query) - 1)
         for lane in range(LANES):
-            out[lane] = (out[lane] - middle) * scales[lane]
+            out[lane] = (out[lane] - unrelated_distance) * scales[lane]
     least = out[0]
     for lane in range(LANES):
         least = min(least, out[lane])
@@ -41,22 +42,24 @@ def _tile_distances(tile: PackedBits, query: PackedBits, scales: Scales, out: In
 
 
 @kernel
-def _least_of_one_word(codes: PackedBits, asked: Any) -> int:
+def _least_of_one_word(codes: PackedBits, query_word: Any) -> int:
     least = np.uint64(64)
     for lane in range(LANES):
-        least = min(least, popcount(codes[lane] ^ asked))
+        least = min(least, popcount(codes[lane] ^ query_word))
     return int(np.int64(least))
 
 
 @kernel
 def _replace_worst(heap: Integers, entry: int) -> None:
+    """Replace the root of a max-heap, and sift the new entry down."""
     place = 0
     while 2 * place + 1 < len(heap):
         child = 2 * place + 1
-        child += child + 1 < len(heap) and heap[child + 1] > heap[child]
+        child += child + 1 < len(heap) and heap[child + 1] > heap[child]  # the larger child, without a branch
         if heap[child] <= entry:
             break
-        heap[place], place = heap[child], child
+        heap[place] = heap[child]
+        place = child
     heap[place] = entry
 
 
@@ -65,49 +68,55 @@ def _scan(
     first: int, last: int, tiles: PackedBits, scales: Scales, queries: PackedBits, allowed: Mask, count: int
 ) -> Integers:
     """Return a heap for each query, whose entries are a distance and a key in one integer."""
-    heaps, distances = np.full((len(queries), count), _NOTHING), np.empty(LANES, np.int64)
+    heaps = np.full((len(queries), count), _EMPTY)
+    distances = np.empty(LANES, np.int64)
     one_word = queries.shape[1] == queries.shape[2] == 1 and not len(scales)
     for number in range(first, last):
-        for asked in range(len(queries)):
-            bar = heaps[asked, 0] >> _KEY_BITS
+        for row in range(len(queries)):
+            threshold = heaps[row, 0] >> _KEY_BITS
             # Nearly every tile has nothing that could enter the heap, and is done after this test.
-            if one_word and _least_of_one_word(tiles[number, 0], queries[asked, 0, 0]) >= bar:
+            if one_word and _least_of_one_word(tiles[number, 0], queries[row, 0, 0]) >= threshold:
                 continue
             start = number * LANES
-            if _tile_distances(tiles[number], queries[asked], scales[start : start + LANES], distances) >= bar:
+            if _tile_distances(tiles[number], queries[row], scales[start : start + LANES], distances) >= threshold:
                 continue
             for lane in range(min(LANES, len(allowed) - start)):
-                if distances[lane] < bar and allowed[start + lane]:
-                    _replace_worst(heaps[asked], distances[lane] << _KEY_BITS | start + lane)
-                    bar = heaps[asked, 0] >> _KEY_BITS
+                if distances[lane] < threshold and allowed[start + lane]:
+                    _replace_worst(heaps[row], distances[lane] << _KEY_BITS | start + lane)
+                    threshold = heaps[row, 0] >> _KEY_BITS
     return heaps
 
 
 def nearest(
     tiles: PackedBits, queries: PackedBits, count: int, allowed: Mask, scales: Scales = UNSCALED
 ) -> tuple[Integers, Integers]:
-    """Return each query's nearest allowed keys and their distances, exactly. Of equals, the lower key wins."""
+    """Return each query's nearest allowed keys and their distances, exactly. Ties go to the lower key.
+
+    `tiles` holds the codes, `queries` is shaped (query, plane, word), `count` is the most keys to return,
+    `allowed` is a mask over the keys, and `scales` is empty or has each code's scale.
+    """
     count = min(count, len(allowed))
-    size = min(len(tiles), -(-len(allowed) // LANES))
-    threads = max(1, min(CORES, size * LANES * queries.size // _WORDS_FOR_A_THREAD))
-    edges = [size * part // threads for part in range(threads + 1)]
-    job = (tiles, scales, queries, allowed, count)
-    others = [pool().submit(_scan, edges[part], edges[part + 1], *job) for part in range(1, threads)]
-    heaps = [_scan(0, edges[1], *job), *(other.result() for other in others)]
+    tile_count = min(len(tiles), math.ceil(len(allowed) / LANES))
+    threads = max(1, min(CORES, tile_count * LANES * queries.size // _WORDS_FOR_A_THREAD))
+    bounds = [tile_count * part // threads for part in range(threads + 1)]
+    arguments = (tiles, scales, queries, allowed, count)
+    futures = [pool().submit(_scan, bounds[part], bounds[part + 1], *arguments) for part in range(1, threads)]
+    heaps = [_scan(0, bounds[1], *arguments), *(future.result() for future in futures)]
     entries = np.sort(np.concatenate(heaps, axis=1), axis=1)[:, :count]
-    entries = entries[:, entries[0] != _NOTHING]
+    entries = entries[:, entries[0] != _EMPTY]
     return entries & ((1 << _KEY_BITS) - 1), entries >> _KEY_BITS
 
 
 @kernel
 def all_distances(tiles: PackedBits, queries: PackedBits, size: int) -> NDArray[np.uint16]:
     """Return the distance from each query to each of the first `size` codes."""
-    found, distances = np.empty((len(queries), size), np.uint16), np.empty(LANES, np.int64)
+    found = np.empty((len(queries), size), np.uint16)
+    distances = np.empty(LANES, np.int64)
     unscaled = np.empty(0, np.uint16)
-    for asked in range(len(queries)):
+    for row in range(len(queries)):
         for number in range(len(tiles)):
-            _tile_distances(tiles[number], queries[asked], unscaled, distances)
-            line = found[asked, number * LANES :]
-            for lane in range(min(LANES, len(line))):
-                line[lane] = distances[lane]
+            _tile_distances(tiles[number], queries[row], unscaled, distances)
+            out = found[row, number * LANES :]
+            for lane in range(min(LANES, len(out))):
+                out[lane] = distances[lane]
     return found
