@@ -48,11 +48,14 @@ RECIPES: dict[str, dict[str, Any]] = {
 
 
 def with_recipe(name: str, given: dict[str, Any]) -> dict[str, Any]:
-    """Fill in the options that were not given. Settings are filled in one by one."""
+    """Return the `given` options, with missing ones and missing settings taken from the recipe `name`."""
     if name not in RECIPES:
         raise ModelError(f"There is no recipe {name!r}. Choose from {', '.join(RECIPES)}.")
     recipe = RECIPES[name] | {"methods": RECIPES[name]["methods"].split()}
-    if recipe.get("sweep", [None])[0] in given["settings"]:
-        del recipe["sweep"]
+    if "sweep" in recipe:
+        swept_setting, _ = recipe["sweep"]
+        if swept_setting in given["settings"]:
+            del recipe["sweep"]
     chosen = {option: value for option, value in given.items() if value}
-    return given | recipe | chosen | {"settings": recipe.get("settings", {}) | given["settings"]}
+    settings = recipe.get("settings", {}) | given["settings"]
+    return given | recipe | chosen | {"settings": settings}
