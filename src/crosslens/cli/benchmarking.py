@@ -56,26 +56,18 @@ def benchmark(collection: "Collection", as_json: bool, latex: bool, report: Path
     """Split, train, evaluate and compare methods on any source, or on .mat or .npz features."""
     from crosslens.files import replacing
     from crosslens.research.benchmark import Benchmark
-    from crosslens.research.recipes import with_recipe
     from crosslens.store.database import storage_errors
 
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise click.UsageError("End the report's name with .html.")
-    if len(sweeps := options.pop("sweep")) > 1:
-        raise click.UsageError("Sweep one setting at a time.")
-    options["settings"] |= {name: value for name in ("bits", "finetune") if (value := options.pop(name)) is not None}
-    options["methods"] = [name.strip() for name in (options["methods"] or "").split(",") if name.strip()]
-    options["sweep"] = (sweeps[0][0], sweeps[0][1].split(",")) if sweeps else None
-    if recipe := options.pop("recipe"):
-        options = with_recipe(recipe, options)
-    options["index_options"] = {name: value for name in ("images", "encoder") if (value := options.pop(name))}
-    options["methods"] = options["methods"] or ["auto"]
+    options = _benchmark_options(options)
     with storage_errors(collection.path):
         results = Benchmark(workspace=collection.path / "benchmarks", progress=progress_bar, **options).run()
         if as_json:
             show_json(results.as_json())
         else:
-            for line in (results.as_latex() if latex else results.as_text()).split("\n"):
+            table = results.as_latex() if latex else results.as_text()
+            for line in table.split("\n"):
                 show(line)
         if report:
             from crosslens.research.report import report_page
@@ -83,3 +75,28 @@ def benchmark(collection: "Collection", as_json: bool, latex: bool, report: Path
             with replacing(report) as draft:
                 draft.write_text(report_page(results), "utf-8", "replace")
             say(f"Wrote {report}")
+
+
+def _benchmark_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Convert the command's options to the arguments of `Benchmark`, filling them in from any recipe."""
+    from crosslens.research.recipes import with_recipe
+
+    sweeps = options.pop("sweep")
+    if len(sweeps) > 1:
+        raise click.UsageError("Sweep one setting at a time.")
+    options["sweep"] = None
+    if sweeps:
+        setting, values = sweeps[0]
+        options["sweep"] = (setting, values.split(","))
+    for name in ("bits", "finetune"):
+        value = options.pop(name)
+        if value is not None:
+            options["settings"][name] = value
+    methods = (options["methods"] or "").split(",")
+    options["methods"] = [name.strip() for name in methods if name.strip()]
+    if recipe := options.pop("recipe"):
+        options = with_recipe(recipe, options)
+    index_options = {name: options.pop(name) for name in ("images", "encoder")}
+    options["index_options"] = {name: value for name, value in index_options.items() if value}
+    options["methods"] = options["methods"] or ["auto"]
+    return options

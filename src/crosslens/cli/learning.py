@@ -31,18 +31,21 @@ def train(collection: "Collection", as_json: bool, clicks: tuple[str, ...], **op
         say(collection.import_clicks(log))
     report = collection.train(clicks=clicks[-1] if clicks else None, **options)
     if as_json:
-        return show_json(report)
+        show_json(report)
+        return
     if len(report.candidates) > 1:
-        for tried in report.candidates:
-            harm = f"  ({tried['spoils']})" if tried["spoils"] else ""
-            show(f"Tried {tried['method']:12} validation {report.measure} {tried['validation']:.3f}{harm}")
+        for candidate in report.candidates:
+            regression = f"  ({candidate['spoils']})" if candidate["spoils"] else ""
+            score = f"validation {report.measure} {candidate['validation']:.3f}"
+            show(f"Tried {candidate['method']:12} {score}{regression}")
     show(f"Trained {report.name} on {report.learned_from}")
     show(f"Validation {report.measure}, {report.against} → {report.name}: {report.validation}")
     if report.test:
         show(f"Test {report.measure}, zero-shot → {report.name}: {report.test}")
     if report.activated:
-        return show(f"Now active, because {report.reason}. `crosslens models use previous` goes back.")
-    return show(f"Saved but not active, because {report.reason}. `--model {report.name}` uses it anyway.")
+        show(f"Now active, because {report.reason}. `crosslens models use previous` goes back.")
+    else:
+        show(f"Saved but not active, because {report.reason}. `--model {report.name}` uses it anyway.")
 
 
 @click.command()
@@ -58,25 +61,35 @@ def train(collection: "Collection", as_json: bool, clicks: tuple[str, ...], **op
 @with_collection
 def evaluate(collection: "Collection", as_json: bool, **options: Any) -> None:
     """Score a model on held-out items or judged queries."""
-    from crosslens.evaluation.significance import Comparison
-
     result = collection.evaluate(**options)
     if as_json:
-        return show_json(result)
+        show_json(result)
+    else:
+        _show_evaluation(result)
+
+
+def _show_evaluation(result: dict[str, Any]) -> None:
+    """Print a row for each measure and a column for each direction."""
+    from crosslens.evaluation.significance import Comparison
+
     columns = {name.replace("_", " "): result[name] for name in ("image_to_text", "text_to_image") if name in result}
-    last = result["text_to_image"]
     show(f"{result['model']:26}" + "".join(f"{name:>15}" for name in columns))
-    for name in (name for name, value in last.items() if not isinstance(value, dict)):
-        kept = last.get("queries_kept", {}).get(name)
+    text_to_image = result["text_to_image"]
+    queries_kept = text_to_image.get("queries_kept", {})
+    measures = [name for name, value in text_to_image.items() if not isinstance(value, dict)]
+    for name in measures:
         cells = "".join(f"{_cell(column[name]):>15}" for column in columns.values())
-        show(f"{name:26}{cells}" + ("" if kept is None else f"  ({kept} queries kept)"))
+        note = f"  ({queries_kept[name]} queries kept)" if name in queries_kept else ""
+        show(f"{name:26}{cells}{note}")
     if gain := result.get("against_zero_shot"):
-        show(f"{gain.pop('measure')}, zero-shot → {result['model']}: {Comparison(**gain)}")
-    return None
+        measure = gain.pop("measure")
+        show(f"{measure}, zero-shot → {result['model']}: {Comparison(**gain)}")
 
 
 def _cell(value: float | None) -> str:
-    return "-" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.3f}"
+    if value is None:
+        return "-"
+    return f"{value:,}" if isinstance(value, int) else f"{value:.3f}"
 
 
 @click.command()
@@ -91,19 +104,23 @@ def models(collection: "Collection", as_json: bool, action: str | None, name: st
         raise click.UsageError(f"Name the model to {action}.")
     with storage_errors(collection.path):
         saved = collection.models
-        if action and name:
-            (saved.use if action == "use" else saved.remove)(name)
-        active, manifests = saved.active, saved.manifests()
+        if name and action == "use":
+            saved.use(name)
+        elif name and action == "remove":
+            saved.remove(name)
+        active = saved.active
+        manifests = saved.manifests()
     if as_json:
-        return show_json({"active": active, "models": manifests})
+        show_json({"active": active, "models": manifests})
+        return
     for model in manifests:
-        about = "the encoder and the items' words, untrained"
+        description = "the encoder and the items' words, untrained"
         if results := model.results:
             score = f"validation {results['measure']} {results['validation']['after']:.3f}"
             tuned = ", tuned encoder" if any(model.tuning) else ""
-            about = f"{model.method} on {model.learned_from}{tuned}, {score}, {model.created}"
-        show(f"{'*' if model.name == active else ' '} {model.name:20} {about}")
-    return None
+            description = f"{model.method} on {model.learned_from}{tuned}, {score}, {model.created}"
+        marker = "*" if model.name == active else " "
+        show(f"{marker} {model.name:20} {description}")
 
 
 COMMANDS = (train, evaluate, models)
