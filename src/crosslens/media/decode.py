@@ -9,7 +9,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from crosslens.errors import ImageError
 from crosslens.media import RAW_SUFFIXES
@@ -112,6 +112,8 @@ def _picture(image: Image.Image, at_least: int) -> Picture:
         orientation = _orientation(image)
         image.close()
     if orientation != _UPRIGHT:
+        from PIL import ImageOps  # a text search imports this module too, and should not wait for it
+
         # The small copy has no EXIF data. It gets only this tag, so Pillow never rewrites a damaged EXIF block.
         small.getexif()[ExifTags.Base.Orientation] = orientation
         ImageOps.exif_transpose(small, in_place=True)
