@@ -50,8 +50,8 @@ def reranking():
     vector, keys = default_encoder().encode_texts(["shoes"])[0], np.arange(1, 2000, 10)
     contenders = {"Encoding": lambda text: default_encoder().encode_texts([text])}
     for method, settings in (("amc", {"epochs": 1}), ("facets", {})):
-        view = shop.searchers().get(shop.train(method, settings=settings).name).view
-        contenders[f"Reranking 200 by {method}"] = lambda text, view=view: view.score_items(text, vector, keys)
+        ranker = shop.searchers().get(shop.train(method, settings=settings).name).ranker
+        contenders[f"Reranking 200 by {method}"] = lambda text, ranker=ranker: ranker.score_items(text, vector, keys)
     shop.models.use("zero-shot")
     times = side_by_side(contenders, list(queries.values())[:91])
     table("Reranking", list(times), [[f"{1000 * took:.2f} ms" for took in times.values()]])

@@ -18,9 +18,9 @@ from crosslens.encoders.hub import DEFAULT_ENCODER
 from crosslens.evaluation.clicks import read_log
 from crosslens.evaluation.metrics import measure
 from crosslens.models.pipeline import Weights
-from crosslens.search.plan import caption_trust, fuse
+from crosslens.search.fusion import Standardiser, caption_confidence, fuse
 from crosslens.search.query import Part
-from crosslens.search.signals import CaptionSignal, VectorSignal
+from crosslens.search.signals import BestPerItem, VectorSignal
 from crosslens.sources.queries import read_queries
 
 QUERIES = 400
@@ -30,20 +30,18 @@ GRID = {"captions": (0.15, 0.3, 0.5, 0.8), "keywords": (2.0, 3.0, 4.0, 6.0, 8.0)
 def signals(searcher, texts):
     """Return `fuse`'s inputs for every query and item."""
     snapshot = searcher.snapshot
-    keys, rows = np.flatnonzero(snapshot.present), []
+    keys = np.flatnonzero(snapshot.present)
+    pixel_scale = Standardiser(snapshot.images.sample)
+    caption_scale = Standardiser(snapshot.captions.sample)
+    rows = []
     for text, vector in zip(texts, default_encoder().encode_texts(texts), strict=True):
-        pixels, captions = (
-            VectorSignal.standardised(index, [Part("text", vector)]) for index in (snapshot.images, snapshot.captions)
-        )
-        rows.append(
-            [
-                pixels.scores(keys),
-                CaptionSignal(snapshot, captions).scores(keys),
-                searcher.words.match(text).scores[keys],
-            ]
-        )
+        parts = [Part("text", vector)]
+        pixels = VectorSignal.standardised(snapshot.images, pixel_scale, parts)
+        each_caption = VectorSignal.standardised(snapshot.captions, caption_scale, parts)
+        captions = BestPerItem(each_caption, snapshot.caption_items, snapshot.captions_of)
+        rows.append([pixels.scores(keys), captions.scores(keys), searcher.words.match(text).scores[keys]])
     pixels, captions, keywords = np.array(rows).transpose(1, 0, 2)
-    return pixels, captions, keywords, np.full_like(pixels, caption_trust(snapshot))
+    return pixels, captions, keywords, caption_confidence(caption_scale, snapshot.captions_of(keys)[1], len(keys))
 
 
 def with_one_caption(dataset):
@@ -62,13 +60,13 @@ def tasks():
     shop.import_clicks(DATA / "shop/clicks.tsv")
     searcher, judged = shop.searchers().get("zero-shot"), set(read_queries(DATA / "shop/queries.tsv").values())
     log = read_log(searcher.snapshot)
-    totals = np.bincount(log.rows, log.clicks) * [query not in judged for query in log.queries]
+    totals = np.bincount(log.query_numbers, log.clicks) * [query not in judged for query in log.queries]
     log = log.keep(np.argsort(np.argsort(-totals)) < QUERIES)
     grades = np.zeros((len(log.queries), searcher.snapshot.count), np.uint8)
-    grades[log.rows, log.items - 1] = np.ceil(20 * log.appeal)
+    grades[log.query_numbers, log.items - 1] = np.ceil(20 * log.debiased_ctr)
     pixels, *others = signals(searcher, log.queries)
     shown = np.zeros_like(grades, bool)
-    shown[log.rows, log.items - 1] = True
+    shown[log.query_numbers, log.items - 1] = True
     yield (np.where(shown, pixels, -np.inf), *others), grades
 
     items, searcher = with_one_caption("flickr8k")
@@ -100,11 +98,11 @@ def excluded_weight():
 
 def main():
     cases = []
-    for (pixels, captions, keywords, trust), grades in tasks():
+    for (pixels, captions, keywords, confidence), grades in tasks():
         worded = np.arange(pixels.shape[1]) % 2
         cases += [
-            ((pixels, captions, keywords, trust), grades),
-            ((pixels, captions, keywords * worded, trust * worded), grades),
+            ((pixels, captions, keywords, confidence), grades),
+            ((pixels, captions, keywords * worded, confidence * worded), grades),
         ]
     candidates = [Weights(**dict(zip(GRID, values, strict=True))) for values in itertools.product(*GRID.values())]
     scores = {

@@ -6,7 +6,7 @@ from benchmarks.data import DATA, WORK, collection
 from benchmarks.measure import seconds, table
 from crosslens.benchmark import Benchmark
 from crosslens.evaluation.from_collection import dataset_of
-from crosslens.evaluation.retrieval import task
+from crosslens.evaluation.retrieval import retrieval_task
 from crosslens.progress import silent
 from crosslens.training import tasks
 from crosslens.training.loop import fit
@@ -44,19 +44,20 @@ class AuthorsDscmr(Dscmr):
 def against_the_authors_recipe():
     searchers = collection("pascal").searchers()
     data = dataset_of(searchers.snapshot(), searchers.encoder)
-    lesson, fits = tasks.from_pairs(data, "labels", lambda pipeline: None), []
-    recipes = {
+    task = tasks.from_pairs(data, "labels")
+    fits = []
+    variants = {
         "crosslens": (Dscmr, {}),
         "500 epochs in float32": (AuthorsDscmr, {"patience": 500, "half_precision": False}),
     }
-    for name, (method, settings) in recipes.items():
-        build = lambda: method(lesson.rows(None), Dscmr.Settings(**settings))  # noqa: E731
-        took = seconds(lambda: fits.append(fit(build, lesson.judge, seed=0, progress=silent, title=name)))
+    for name, (method, settings) in variants.items():
+        build = lambda: method(task.training_data(None), Dscmr.Settings(**settings))  # noqa: E731
+        took = seconds(lambda: fits.append(fit(build, task.validator, seed=0, progress=silent, title=name)))
         yield (
             name,
             f"{took:.1f} s",
             fits[-1].best_epoch,
-            float(task(data, "test", "label").per_item(fits[-1].method.pipeline()).mean()),
+            float(retrieval_task(data, "test", "label").per_item(fits[-1].method.pipeline()).mean()),
         )
 
 

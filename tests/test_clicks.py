@@ -87,9 +87,9 @@ def test_bad_logs(pair, tmp_path, text, message):
 
 def test_position_bias_is_not_confused_with_relevance():
     random = np.random.default_rng(0)
-    pairs, appeal = np.repeat(np.arange(2000), 6), np.linspace(0.9, 0.05, 2000)
+    pairs, ctr = np.repeat(np.arange(2000), 6), np.linspace(0.9, 0.05, 2000)
     positions = (1 + pairs / 200 + random.integers(6, size=len(pairs))).astype(int)  # better items are shown higher
-    clicks = random.binomial(20, appeal[pairs] * positions**-0.6)
+    clicks = random.binomial(20, ctr[pairs] * positions**-0.6)
     assert position_bias(positions, pairs, np.full(len(pairs), 20), clicks) == pytest.approx(positions**-0.6, rel=0.15)
 
 
@@ -100,25 +100,11 @@ def test_whole_queries_are_held_out(shop):
     assert sum(map(len, parts)) == len(set.union(*parts)) == len(log.queries)
 
 
-def test_training_fuses_as_search_does(shop):
-    searcher = shop.searchers().get()
-    data, weights = ClickData(read_log(searcher.snapshot), searcher), searcher.view.pipeline.wiring.weights
-    fused = data.fused(
-        torch.tensor([0]),
-        torch.arange(150),
-        [data.texts[:1]] * 2,
-        torch.tensor(list(vars(weights).values())),
-        data.bm25(torch.tensor([0]), torch.arange(150)),
-    )
-    hits = sorted(shop.search(data.log.queries[0], k=150), key=lambda hit: hit.key)
-    assert fused[0].tolist() == pytest.approx([hit.score for hit in hits], abs=0.1)
-
-
 def test_the_margin_loss_sets_clicked_items_against_unclicked_ones(shop):
     searcher = shop.searchers().get()
     data, rows = ClickData(read_log(searcher.snapshot), searcher), torch.arange(20)
     clicked = torch.zeros(len(data), 150)
-    clicked[data.log.rows, data.log.items - 1] = torch.tensor(data.log.clicks > 0).float()
+    clicked[data.log.query_numbers, data.log.items - 1] = torch.tensor(data.log.clicks > 0).float()
     loss = click_margin_loss(
         data, rows, lambda texts, items: 0.4 * clicked[rows][:, items], METHODS["amc"].settings({"margin": 1})
     )

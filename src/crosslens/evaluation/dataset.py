@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from crosslens.encoders.base import Pixels, sums_by_owner, unit
 from crosslens.errors import ModelError
-from crosslens.models.item_inputs import ItemInputs
-from crosslens.models.pipeline import PipelineConfig
 from crosslens.records import Floats, Integers, Mask
+from crosslens.search.item_features import ItemFeatures
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +25,7 @@ class Dataset:
     owners: Integers
     label_names: Sequence[str]
     label_texts: Floats | None = None
-    """The label names as the text encoder reads them."""
+    """The vectors of the label names."""
     aligned: bool = False
     """Whether images and texts share a space before any training."""
     bags: bool = False
@@ -34,7 +33,7 @@ class Dataset:
     caption_texts: NDArray[np.object_] | None = None
     pixels: Callable[[int], Pixels] | None = None
     """Reads a key's image again, as the encoder takes it."""
-    item_inputs: Callable[[PipelineConfig, Integers], ItemInputs] | None = None
+    item_features: Callable[[Integers], ItemFeatures] | None = None
     """For a collection: its regions and keywords, given the keys that may vote on keywords."""
 
     def __len__(self) -> int:
@@ -42,13 +41,16 @@ class Dataset:
 
     def where(self, chosen: Mask) -> "Dataset":
         """Keep some rows."""
-        theirs = chosen[self.owners]
+        kept_captions = chosen[self.owners]
         return replace(
             self,
-            **{name: getattr(self, name)[chosen] for name in ("keys", "images", "labels", "splits")},
-            captions=self.captions[theirs],
-            caption_texts=None if self.caption_texts is None else self.caption_texts[theirs],
-            owners=(np.cumsum(chosen) - 1)[self.owners[theirs]],
+            keys=self.keys[chosen],
+            images=self.images[chosen],
+            labels=self.labels[chosen],
+            splits=self.splits[chosen],
+            captions=self.captions[kept_captions],
+            caption_texts=None if self.caption_texts is None else self.caption_texts[kept_captions],
+            owners=(np.cumsum(chosen) - 1)[self.owners[kept_captions]],
         )
 
     def part(self, *splits: str) -> "Dataset":
@@ -77,11 +79,12 @@ class Dataset:
             texts[:] = unit(self.labels @ self.label_texts)
         if len(self.owners):
             captioned, sums = sums_by_owner(self.captions, self.owners)
+            # Single captions keep their length, since a feature file's need not be one.
             texts[captioned] = unit(sums) if len(sums) < len(self.owners) else sums
         return texts
 
     def with_labels(self) -> "Dataset":
-        """Keep the labelled rows, having checked that they can teach something."""
+        """Keep the labelled rows, having checked that there are at least two labels."""
         used = [name for name, count in zip(self.label_names, self.labels.sum(axis=0), strict=True) if count]
         if not used:
             raise ModelError(

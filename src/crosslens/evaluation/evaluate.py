@@ -11,9 +11,9 @@ import numpy as np
 from crosslens.errors import UNALIGNED, ModelError, QueryError
 from crosslens.evaluation.formulas import Doubles
 from crosslens.evaluation.from_collection import dataset_of
-from crosslens.evaluation.judged import MEASURES, JudgedTask, judged_task
+from crosslens.evaluation.judged import MEASURES, judged_task
 from crosslens.evaluation.metrics import STANDARD
-from crosslens.evaluation.retrieval import Relevance, task
+from crosslens.evaluation.retrieval import Relevance, retrieval_task
 from crosslens.evaluation.significance import compare
 from crosslens.evaluation.splits import SPLITS
 from crosslens.models.pipeline import ZERO_SHOT, Pipeline
@@ -22,7 +22,7 @@ from crosslens.search.searchers import Searchers
 
 log = logging.getLogger(__name__)
 
-HONEST_COLUMNS = ("text", "fields")
+EVALUATED_COLUMNS = ("text", "fields")
 """Labels, folder names and file names would give answers away, so evaluation does not search them."""
 
 
@@ -35,13 +35,14 @@ def on_split(
     gallery: str,
     measures: Sequence[str] | None,
 ) -> dict[str, Any]:
-    """Let a split's images and texts rank each other."""
+    """Measure a model with the label or pair protocol. `Collection.evaluate` has the same arguments."""
     if split not in (*SPLITS, "all") or gallery not in ("split", "rest") or relevance not in (None, "label", "pair"):
         raise QueryError(
             "The split is train, val, test or all; the relevance is label or pair; the gallery is split or rest."
         )
     searcher = searchers.get(model)
-    data, saved = dataset_of(searcher.snapshot, searcher.encoder.load), searcher.model
+    data = dataset_of(searcher.snapshot, searcher.encoder.load)
+    saved = searcher.model
     if not data.aligned and not saved.pipeline.graphs:
         raise ModelError(UNALIGNED)
     leaked = np.isin(data.keys, saved.seen) & (data.splits == split) & (split != "train")
@@ -49,18 +50,20 @@ def on_split(
         log.warning("%d items of this split were in the model's training data, and are left out.", leaked.sum())
         data = data.where(~leaked)
     relevance = relevance or ("label" if data.labelled.any() else "pair")
-    chosen = task(data, split, relevance, gallery=gallery)
+    task = retrieval_task(data, split, relevance, gallery=gallery)
     result: dict[str, Any] = {"model": saved.manifest.name, "split": split, "relevance": relevance}
     result |= {
-        direction: scores.summary() for direction, scores in chosen.run(saved.pipeline, measures or STANDARD).items()
+        direction: scores.summary() for direction, scores in task.run(saved.pipeline, measures or STANDARD).items()
     }
     if saved.manifest.name != ZERO_SHOT:
         name = "map" if relevance == "label" else "hit@1"
-        untuned = chosen
+        baseline = task
         if any(saved.manifest.tuning):
-            plain = dataset_of(searchers.snapshot(), searchers.encoder)
-            untuned = task(plain.where(np.isin(plain.keys, data.keys)), split, relevance, gallery=gallery)
-        result |= _beside_zero_shot(name, untuned.per_item(Pipeline(), name), chosen.per_item(saved.pipeline, name))
+            untuned_data = dataset_of(searchers.snapshot(), searchers.encoder)
+            baseline = retrieval_task(
+                untuned_data.where(np.isin(untuned_data.keys, data.keys)), split, relevance, gallery=gallery
+            )
+        result |= _beside_zero_shot(name, baseline.per_item(Pipeline(), name), task.per_item(saved.pipeline, name))
     return result
 
 
@@ -75,13 +78,14 @@ def on_judgements(
     measures: Sequence[str] | None,
 ) -> dict[str, Any]:
     """Search for judged queries."""
-    searcher = searchers.get(model, HONEST_COLUMNS)
-    chosen: JudgedTask = judged_task(searcher.snapshot.database, queries, qrels, judged_only=judged_only, mode=mode)
+    searcher = searchers.get(model, EVALUATED_COLUMNS)
+    task = judged_task(searcher.snapshot.database, queries, qrels, judged_only=judged_only, mode=mode)
     names = list(measures or MEASURES)
-    scores, name = chosen.run(searcher, names), "ndcg@10" if "ndcg@10" in names else names[0]
-    result = {"model": searcher.model.manifest.name, "mode": chosen.mode, "text_to_image": scores.summary()}
+    scores = task.run(searcher, names)
+    name = "ndcg@10" if "ndcg@10" in names else names[0]
+    result = {"model": searcher.model.manifest.name, "mode": task.mode, "text_to_image": scores.summary()}
     if searcher.model.manifest.name != ZERO_SHOT and searchers.spec().aligned:
-        before = chosen.run(searchers.get(ZERO_SHOT, HONEST_COLUMNS), [name], warn=False)
+        before = task.run(searchers.get(ZERO_SHOT, EVALUATED_COLUMNS), [name], warn=False)
         result |= _beside_zero_shot(name, before.per_query[name], scores.per_query[name])
     return result
 

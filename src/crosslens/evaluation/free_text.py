@@ -1,4 +1,4 @@
-"""Checks that a model has not forgotten everything finer than its labels."""
+"""Detects regressions in free-text search, such as a model that keeps nothing finer than its labels."""
 
 from functools import cached_property
 
@@ -6,9 +6,11 @@ import numpy as np
 
 from crosslens.encoders.vocabulary import EVERYDAY
 from crosslens.evaluation.dataset import Dataset
-from crosslens.evaluation.retrieval import task
+from crosslens.evaluation.retrieval import retrieval_task
 from crosslens.models.pipeline import Pipeline
 from crosslens.records import Floats, Mask
+from crosslens.search.gallery import score_gallery
+from crosslens.search.scorer_inputs import Batch
 from crosslens.search.searcher import Searcher
 
 ALLOWED_DROP = 0.02
@@ -20,45 +22,63 @@ _CHANCE_FLIPS = 3.5  # among a few dozen captions, any change at all moves this 
 class FreeTextCheck:
     """Asks whether validation captions still find their own images or, lacking those, everyday words their subjects."""
 
-    def __init__(self, data: Dataset, searcher: Searcher | None, untuned: "FreeTextCheck | None" = None) -> None:
-        """For a tuned encoder's data, `untuned` is the same check on the original's, which sets the standard."""
-        self._data, self._searcher, self._standard = data, searcher, untuned or self
+    def __init__(self, data: Dataset, searcher: Searcher | None, baseline: "FreeTextCheck | None" = None) -> None:
+        """For a tuned encoder's data, `baseline` is the same check on the untuned encoder's."""
+        self._data = data
+        self._searcher = searcher
+        self._baseline = baseline or self
         has_captions = len(data.part("val").owners) >= _ENOUGH_CAPTIONS
-        self._task = task(data, "val", "pair", at_most=1000) if has_captions and data.aligned else None
+        self._task = retrieval_task(data, "val", "pair", at_most=1000) if has_captions and data.aligned else None
+
+    def __call__(self, pipeline: Pipeline) -> str | None:
+        """Describe the pipeline's regression, if it has one."""
+        if self._task:
+            return self._caption_regression(pipeline, len(self._task.queries.owners))
+        if self._data.aligned and self._searcher:
+            return self._everyday_regression(pipeline)
+        return None
+
+    def _caption_regression(self, pipeline: Pipeline, caption_count: int) -> str | None:
+        before = self._baseline._zero_shot_recall
+        after = self._recall(pipeline)
+        if after < before - max(ALLOWED_DROP, _CHANCE_FLIPS / caption_count):
+            return f"captions find their own image {after:.0%} of the time, down from {before:.0%}"
+        return None
 
     def _recall(self, pipeline: Pipeline) -> float:
         assert self._task
         return self._task.run(pipeline, ["hit@1"], ["text_to_image"])["text_to_image"].mean("hit@1") or 0.0
 
     @cached_property
-    def _untrained_recall(self) -> float:
+    def _zero_shot_recall(self) -> float:
         return self._recall(Pipeline())
+
+    def _everyday_regression(self, pipeline: Pipeline) -> str | None:
+        answered, acceptable = self._baseline._zero_shot_answers
+        if not answered.any():
+            return None
+        queries, images = self._everyday
+        scores = score_gallery(pipeline.first_stage(), Batch(images), queries[answered], queries="text", aligned=True)
+        first_hits = scores.first_hits()
+        misses = 1 - acceptable[np.arange(len(first_hits)), first_hits].mean()
+        if misses > _ALLOWED_MISSES:
+            return f"{misses:.0%} of everyday words no longer find their subject first"
+        return None
 
     @cached_property
     def _everyday(self) -> tuple[Floats, Floats]:
-        """Everyday queries, and some images."""
+        """The vectors of everyday queries, and of a sample of the images."""
         assert self._searcher
-        snapshot, encoder = self._searcher.snapshot, self._searcher.encoder.load()
-        return snapshot.vectors.of_words(EVERYDAY, encoder.encode_texts), snapshot.images.sample
+        snapshot = self._searcher.snapshot
+        return snapshot.vectors.of_words(EVERYDAY, self._searcher.encoder.load().encode_texts), snapshot.images.sample
 
     @cached_property
-    def _accepted(self) -> tuple[Mask, Mask]:
-        """Which of those queries have a match, and which images zero-shot search would accept for them."""
+    def _zero_shot_answers(self) -> tuple[Mask, Mask]:
+        """Which of those queries have a match, and for each of them the images within a deviation of the best."""
         assert self._searcher
-        cosines = self._everyday[0] @ self._everyday[1].T
+        queries, images = self._everyday
+        cosines = queries @ images.T
         best = cosines.max(axis=1)
-        asked = best >= self._searcher.encoder.load().match_threshold
-        return asked, (cosines >= (best - cosines.std(axis=1))[:, None])[asked]
-
-    def __call__(self, pipeline: Pipeline) -> str | None:
-        """Say how the pipeline spoils free-text search, if it does."""
-        if self._task:
-            before, after = self._standard._untrained_recall, self._recall(pipeline)
-            if after < before - max(ALLOWED_DROP, _CHANCE_FLIPS / len(self._task.queries.owners)):
-                return f"captions find their own image {after:.0%} of the time, down from {before:.0%}"
-        elif self._data.aligned and self._searcher and self._standard._accepted[0].any():
-            (queries, images), (asked, acceptable) = self._everyday, self._standard._accepted
-            first = (pipeline.queries(queries[asked]) @ pipeline.project("image", images).T).argmax(axis=1)
-            if (misses := 1 - acceptable[np.arange(len(first)), first].mean()) > _ALLOWED_MISSES:
-                return f"{misses:.0%} of everyday words no longer find their subject first"
-        return None
+        answered = best >= self._searcher.encoder.load().match_threshold
+        acceptable = cosines >= (best - cosines.std(axis=1))[:, None]
+        return answered, acceptable[answered]

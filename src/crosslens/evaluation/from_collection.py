@@ -15,8 +15,9 @@ from crosslens.evaluation.dataset import Dataset, label_prompts, label_vectors, 
 from crosslens.evaluation.splits import SPLITS, lasting_splits
 from crosslens.index.snapshot import Snapshot
 from crosslens.ingest.reencoding import JOB_COLUMNS, pixels_of
-from crosslens.models.item_inputs import ItemInputs
 from crosslens.records import Floats, Integers
+from crosslens.search.bm25 import KeywordIndex
+from crosslens.search.item_features import ItemFeatures
 from crosslens.store.items import items_of, labelled_keys, read_captions
 
 MAX_UNLABELLED = 50_000
@@ -24,28 +25,32 @@ MAX_UNLABELLED = 50_000
 _QUERIES_PER_ITEM = 5
 
 
-def dataset_of(snapshot: Snapshot, encoder: Callable[[], Encoder], *, seed: int = 0, deal: bool = True) -> Dataset:
-    """Gather the items that have a label or a caption. Without `deal`, those with no split get an empty one."""
+def dataset_of(
+    snapshot: Snapshot, encoder: Callable[[], Encoder], *, seed: int = 0, assign_splits: bool = True
+) -> Dataset:
+    """Gather the items that have a label or a caption. Without `assign_splits`, a split may be empty."""
     labelled = snapshot.mask(labelled_keys(snapshot.database))
     others = np.flatnonzero(snapshot.mask(snapshot.caption_items) & snapshot.present & ~labelled)[:MAX_UNLABELLED]
-    keys, labels, given = [], [], []
+    keys = []
+    labels = []
+    given = []
     for item in items_of(snapshot.database, np.union1d(np.flatnonzero(labelled & snapshot.present), others)):
         keys.append(item.key)
         labels.append(sorted({unicodedata.normalize("NFKC", label).casefold() for label in item.labels}))
         given.append(item.fields.get("split"))
     flags, names = multi_hot(labels)
     chosen = np.array(keys, np.int64)
-    theirs, owners = snapshot.captions_of(chosen)
-    texts = read_captions(snapshot.database, theirs.tolist())
+    caption_keys, owners = snapshot.captions_of(chosen)
+    texts = read_captions(snapshot.database, caption_keys.tolist())
     splits = [str(split) if split in SPLITS else "" for split in given]
-    if deal and keys:
+    if assign_splits and keys:
         splits = lasting_splits(snapshot.database, keys, labels, given, seed)
     prompts = _vectors_of(label_prompts(names), snapshot, encoder)
     return Dataset(
         labels=flags,
         splits=np.array(splits, str),
-        captions=snapshot.captions.rows(theirs).reshape(len(theirs), prompts.shape[1]),
-        caption_texts=np.array([texts.get(key, "") for key in theirs.tolist()], object),
+        captions=snapshot.captions.rows(caption_keys).reshape(len(caption_keys), prompts.shape[1]),
+        caption_texts=np.array([texts.get(key, "") for key in caption_keys.tolist()], object),
         owners=owners,
         label_names=names,
         label_texts=label_vectors(prompts),
@@ -55,15 +60,16 @@ def dataset_of(snapshot: Snapshot, encoder: Callable[[], Encoder], *, seed: int 
 
 def clicked_pairs(log: ClickLog, snapshot: Snapshot, encoder: Callable[[], Encoder]) -> Dataset:
     """Give each clicked image its most clicked queries as captions. A tenth of the images are held out."""
-    lines = np.flatnonzero(log.clicks > 0)
-    lines = lines[np.lexsort((-log.clicks[lines], log.items[lines]))]
-    lines = lines[np.arange(len(lines)) - np.searchsorted(log.items[lines], log.items[lines]) < _QUERIES_PER_ITEM]
-    keys, owners = np.unique(log.items[lines], return_inverse=True)
+    rows = np.flatnonzero(log.clicks > 0)
+    rows = rows[np.lexsort((-log.clicks[rows], log.items[rows]))]
+    rank_within_item = np.arange(len(rows)) - np.searchsorted(log.items[rows], log.items[rows])
+    rows = rows[rank_within_item < _QUERIES_PER_ITEM]
+    keys, owners = np.unique(log.items[rows], return_inverse=True)
     return Dataset(
         labels=np.zeros((len(keys), 0), bool),
         splits=np.where(np.arange(len(keys)) % 10 == 0, "val", "train"),
-        captions=_vectors_of(log.queries, snapshot, encoder)[log.rows[lines]],
-        caption_texts=np.array(log.queries, object)[log.rows[lines]],
+        captions=_vectors_of(log.queries, snapshot, encoder)[log.query_numbers[rows]],
+        caption_texts=np.array(log.queries, object)[log.query_numbers[rows]],
         owners=owners,
         label_names=[],
         **_images(keys, snapshot, encoder),
@@ -76,12 +82,12 @@ def _vectors_of(texts: list[str], snapshot: Snapshot, encoder: Callable[[], Enco
 
 def _images(keys: Integers, snapshot: Snapshot, encoder: Callable[[], Encoder]) -> dict[str, Any]:
     def pixels(key: int) -> Pixels:
-        job = snapshot.database.execute(f"SELECT {JOB_COLUMNS} FROM items WHERE key = ?", key).fetchone()
+        row = snapshot.database.execute(f"SELECT {JOB_COLUMNS} FROM items WHERE key = ?", key).fetchone()
         try:
-            return pixels_of(encoder(), job)
+            return pixels_of(encoder(), row)
         except (OSError, ImageError) as error:
             raise SourceError(
-                f"Cannot read {os.fsdecode(job[1])} ({error}). Mount it, or run `crosslens index`."
+                f"Cannot read {os.fsdecode(row[1])} ({error}). Mount it, or run `crosslens index`."
             ) from error
 
     spec = snapshot.vectors.spec
@@ -91,5 +97,5 @@ def _images(keys: Integers, snapshot: Snapshot, encoder: Callable[[], Encoder]) 
         "pixels": pixels,
         "aligned": spec.aligned,
         "bags": spec.counts_words,
-        "item_inputs": functools.partial(ItemInputs, snapshot, encoder),
+        "item_features": functools.partial(ItemFeatures, snapshot, encoder, KeywordIndex(snapshot)),
     }

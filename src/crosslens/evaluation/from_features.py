@@ -22,7 +22,8 @@ def dataset_from_features(
 ) -> Dataset:
     """Rows whose split is not given get an empty one."""
     features = read_features(path)
-    count, has_captions = len(features.labels), isinstance(features.texts, list)
+    count = len(features.labels)
+    has_captions = isinstance(features.texts, list)
     has_pictures = isinstance(features.images, list) or features.images.ndim > 2
 
     def pixels(row: int) -> Pixels:
@@ -31,18 +32,23 @@ def dataset_from_features(
     def encode_images(rows: list[int]) -> Floats:
         return encoder().encode_pixels(list(map(pixels, rows)))
 
-    captions = [text for own in features.texts for text in own] if has_captions else []
+    image_vectors = features.images
+    if has_pictures:
+        image_vectors = _in_batches(encode_images, range(count), "Encoding images", progress)
+    text_vectors = features.texts
+    owners = np.arange(count)
+    captions = []
+    if has_captions:
+        captions = [text for own in features.texts for text in own]
+        text_vectors = _in_batches(encoder().encode_texts, captions, "Encoding captions", progress)
+        owners = np.repeat(owners, [len(own) for own in features.texts])
     return Dataset(
         keys=np.arange(count),
-        images=_in_batches(encode_images, range(count), "Encoding images", progress)
-        if has_pictures
-        else features.images,
+        images=image_vectors,
         labels=features.labels,
         splits=np.array([split or "" for split in features.splits], "U8"),
-        captions=_in_batches(encoder().encode_texts, captions, "Encoding captions", progress)
-        if has_captions
-        else features.texts,
-        owners=np.repeat(np.arange(count), [len(own) for own in features.texts] if has_captions else 1),
+        captions=text_vectors,
+        owners=owners,
         label_names=[str(number + 1) for number in range(features.labels.shape[1])],
         aligned=has_pictures and has_captions and encoder().spec.aligned,
         pixels=pixels if has_pictures else None,
@@ -51,9 +57,9 @@ def dataset_from_features(
     )
 
 
-def _in_batches(encode: Callable[[Any], Floats], jobs: Any, stage: str, progress: Progress) -> Floats:
-    with progress(stage, len(jobs)) as advance:
-        return np.concatenate(list(in_commits(lambda batch: list(encode(batch)), jobs, 8, advance)))
+def _in_batches(encode: Callable[[Any], Floats], inputs: Any, stage: str, progress: Progress) -> Floats:
+    with progress(stage, len(inputs)) as advance:
+        return np.concatenate(list(in_commits(lambda batch: list(encode(batch)), inputs, 8, advance)))
 
 
 def _picture(stored: Any, folder: Path, encoder: Encoder) -> Image.Image:

@@ -44,12 +44,12 @@ class JudgedTask:
 
     def run(self, searcher: Searcher, names: Sequence[str] = MEASURES, *, warn: bool = True) -> Scores:
         """Measure the first 1,000 hits of each judged query. `dcg@k` is given as a share of k top grades."""
-        asked = [name for name in self.judgements if name in self.queries]
-        if not asked:
+        query_ids = [name for name in self.judgements if name in self.queries]
+        if not query_ids:
             raise QueryError(
                 "No query id appears in both the queries and the judgements. Check that they belong together."
             )
-        ids = {id_ for name in asked for id_ in self.judgements[name]}
+        ids = {id_ for name in query_ids for id_ in self.judgements[name]}
         keys = {id_: key_of(searcher.snapshot.database, id_) for id_ in ids}
         if not any(keys.values()):
             raise QueryError(
@@ -57,17 +57,19 @@ class JudgedTask:
             )
         if warn and (unknown := sum(key is None for key in keys.values())):
             log.warning("%d judged ids are not in the collection, and count as not found.", unknown)
-        width = max(len(self.judgements[name]) for name in asked) + (0 if self.judged_only else DEPTH)
-        scores, grades = np.full((len(asked), width), -np.inf, np.float32), np.zeros((len(asked), width), np.uint8)
-        for row, name in enumerate(asked):
-            graded = {keys[id_] or -place: grade for place, (id_, grade) in enumerate(self.judgements[name].items())}
+        width = max(len(self.judgements[name]) for name in query_ids) + (0 if self.judged_only else DEPTH)
+        scores = np.full((len(query_ids), width), -np.inf, np.float32)
+        grades = np.zeros((len(query_ids), width), np.uint8)
+        for row, name in enumerate(query_ids):
+            # An unknown id gets a key that no item has, so that it counts as not found.
+            graded = {keys[id_] or -number: grade for number, (id_, grade) in enumerate(self.judgements[name].items())}
             among = np.array([key for key in graded if key > 0], np.int64) if self.judged_only else None
-            found, values = searcher.ranking(
-                Query(text=self.queries[name], mode=self.mode, k=width if self.judged_only else DEPTH), among
-            )
-            scores[row, : len(found)] = values
-            line = [graded.pop(key, 0) for key in found.tolist()] + list(graded.values())
-            grades[row, : len(line)] = line
+            query = Query(text=self.queries[name], mode=self.mode, k=width if self.judged_only else DEPTH)
+            ranking = searcher.ranking(query, among)
+            scores[row, : len(ranking.keys)] = ranking.scores
+            retrieved = [graded.pop(key, 0) for key in ranking.keys.tolist()]
+            missed = list(graded.values())
+            grades[row, : len(retrieved) + len(missed)] = retrieved + missed
         result = measure(scores.shape, scores.__getitem__, grades.__getitem__, names, exponential_gain=self.judged_only)
         return self._by_protocol(result, int(grades.max()))
 
@@ -91,9 +93,9 @@ def judged_task(
     if not queries and not any(" " in name or name.isalpha() for name in judgements):
         raise QueryError("TREC qrels name their queries by id. Give the texts with --queries.")
     texts = read_queries(queries) if queries else {name: name for name in judgements}
-    asked = {" ".join(texts[name].split()) for name in judgements if name in texts}
+    judged_texts = {" ".join(texts[name].split()) for name in judgements if name in texts}
     sql = "SELECT count(DISTINCT text) FROM captions WHERE text IN (SELECT value FROM json_each(?))"
-    if database.value(sql, json.dumps(list(asked))) > len(asked) / 2:
+    if database.value(sql, json.dumps(list(judged_texts))) > len(judged_texts) / 2:
         log.info("The queries are the items' own captions, so the items' words are not searched.")
         mode = "visual"
     return JudgedTask(queries=texts, judgements=judgements, judged_only=judged_only, mode=mode or "hybrid")

@@ -1,46 +1,72 @@
-"""A model's graphs, and the part that each plays in a search."""
+"""A model's graphs, and the role of each in a search."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from crosslens.encoders.base import unit
+from crosslens.encoders.base import Side, unit
 from crosslens.records import Floats
 
 Graph = Callable[..., tuple[Floats, ...]]
 ZERO_SHOT = "zero-shot"
-PROJECTOR, ADAPTER, SCORER = ("image", "text"), ("adapt",), ("item_state", "query_state", "pair")
-_ROWS, _PAIRS = 2048, 16_384
+PROJECTOR = ("image", "text")
+ADAPTER = ("adapt",)
+SCORER = ("item_state", "query_state", "pair")
+_ROWS_PER_CALL = 2048
+_PAIRS_PER_CALL = 16_384
+_ITEMS_PER_CALL = 512
 
 
 @dataclass(frozen=True)
 class Weights:
-    """How much each signal counts beside the pixels' z-score. docs/results.md says where the defaults come from."""
+    """Each signal's weight, relative to the pixels' z-score. docs/results.md says where the defaults come from."""
 
     captions: float = 0.5
     keywords: float = 4.0
     wordless: float = 0.5
-    """An item with no caption gets this much more of its pixel score, in place of what words would add."""
+    """An item with no caption gets this much more of its pixel score, in place of a caption score."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class PipelineConfig:
-    """What the graphs alone do not say."""
+    """How a model's graphs are fed and read. `search/scorer_inputs.py` defines the names of inputs and outputs."""
 
     weights: Weights = field(default_factory=Weights)
     bits: int | None = None
     """If set, the signs of the projector's outputs are a binary code."""
-    keywords: str | None = None
-    """Whether the scorer reads each item's `own` keywords, `suggested` ones, or none."""
-    regions: bool = False
-    attends: bool = False
-    """Whether the scorer's item graph takes regions and keywords, and its pair graph also gives their weights."""
-    by_word: bool = False
-    """Whether the scorer takes the inputs of `search/by_word.py`, and its pair graph also gives each word's chance."""
+    query_inputs: tuple[str, ...] = ("text",)
+    """The inputs of the `query_state` graph, in order."""
+    item_inputs: tuple[str, ...] = ("image",)
+    """The inputs of the `item_state` graph, in order."""
+    pair_outputs: tuple[str, ...] = ()
+    """The outputs of the `pair` graph that follow the scores, in order. Any further ones are ignored."""
     adds_to_first_stage: bool = False
     """Otherwise the scorer alone orders the shortlist."""
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "PipelineConfig":
+        """Read a config that was stored as the JSON of `dataclasses.asdict`."""
+        return cls(
+            weights=Weights(**stored["weights"]),
+            bits=stored["bits"],
+            query_inputs=tuple(stored["query_inputs"]),
+            item_inputs=tuple(stored["item_inputs"]),
+            pair_outputs=tuple(stored["pair_outputs"]),
+            adds_to_first_stage=stored["adds_to_first_stage"],
+        )
+
+
+class TextQueries(NamedTuple):
+    """Text vectors after the projector and the adapter, one row for each text."""
+
+    for_pixels: Floats
+    """Scored against projected image vectors."""
+    for_captions: Floats
+    """Scored against the encoder's caption vectors."""
+    projected: Floats
+    """`for_pixels` before the adapter."""
 
 
 @dataclass(frozen=True)
@@ -49,11 +75,11 @@ class Pipeline:
 
     - Projector: `image` and `text` map each side into a space that is searched by inner product.
     - Adapter: `adapt` takes a text and its projection, and gives the queries for pixels and for captions.
-    - Scorer: `item_state` and `query_state` do each side's work once; `pair` scores (queries, items).
+    - Scorer: `item_state` and `query_state` run once for each item and query; `pair` scores (queries, items).
     """
 
     graphs: Mapping[str, Graph] = field(default_factory=dict)
-    wiring: PipelineConfig = field(default_factory=PipelineConfig)
+    config: PipelineConfig = field(default_factory=PipelineConfig)
 
     @property
     def projects(self) -> bool:
@@ -65,40 +91,47 @@ class Pipeline:
         """Whether there is a scorer."""
         return "pair" in self.graphs
 
-    def run(self, name: str, *inputs: Floats) -> Floats:
+    def run(self, role: str, *inputs: Floats) -> Floats:
         """Return a graph's first output, for any number of rows."""
-        blocks = ([array[start : start + _ROWS] for array in inputs] for start in range(0, len(inputs[0]), _ROWS))
-        return np.concatenate([self.graphs[name](*block)[0] for block in blocks])
+        outputs = []
+        for start in range(0, len(inputs[0]), _ROWS_PER_CALL):
+            block = [array[start : start + _ROWS_PER_CALL] for array in inputs]
+            outputs.append(self.graphs[role](*block)[0])
+        return np.concatenate(outputs)
 
-    def project(self, side: str, vectors: Floats) -> Floats:
+    def project(self, side: Side, vectors: Floats) -> Floats:
         """Map the `image` or `text` side. A code comes out as ±1/√bits, with 0 counted as positive."""
         if not self.projects:
             return vectors
         projected = self.run(side, vectors)
-        return unit(np.where(projected >= 0, 1, -1).astype(np.float32)) if self.wiring.bits else projected
+        if self.config.bits:
+            return unit(np.where(projected >= 0, 1, -1).astype(np.float32))
+        return projected
 
-    def adapt(self, texts: Floats, projected: Floats) -> tuple[Floats, ...]:
-        """Return what to compare with the projected images, and what to compare with the captions."""
-        return self.graphs["adapt"](texts, projected) if "adapt" in self.graphs else (projected, texts)
-
-    def queries(self, texts: Floats) -> Floats:
-        """Return texts as they meet the projected images."""
-        return self.adapt(texts, self.project("text", texts))[0]
+    def text_queries(self, texts: Floats) -> TextQueries:
+        """Project and adapt the encoder's vectors of some queries."""
+        projected = self.project("text", texts)
+        if "adapt" not in self.graphs:
+            return TextQueries(projected, texts, projected)
+        for_pixels, for_captions = self.graphs["adapt"](texts, projected)
+        return TextQueries(for_pixels, for_captions, projected)
 
     def score_pairs(self, query_states: Floats, item_states: Floats) -> Floats:
         """Score every query against every item, a block at a time."""
-        width = min(len(item_states), 512)
-        height = max(1, _PAIRS // width)
-        return np.block(
-            [
-                [
-                    self.graphs["pair"](query_states[top : top + height], item_states[left : left + width])[0]
-                    for left in range(0, len(item_states), width)
-                ]
-                for top in range(0, len(query_states), height)
-            ]
-        )
+        width = min(len(item_states), _ITEMS_PER_CALL)
+        height = max(1, _PAIRS_PER_CALL // width)
+        item_blocks = [item_states[left : left + width] for left in range(0, len(item_states), width)]
+        rows = []
+        for top in range(0, len(query_states), height):
+            queries = query_states[top : top + height]
+            rows.append([self.graphs["pair"](queries, items)[0] for items in item_blocks])
+        return np.block(rows)
 
-    def only(self, *names: str) -> dict[str, Any]:
-        """Return those of the named graphs that exist."""
-        return {name: self.graphs[name] for name in names if name in self.graphs}
+    def only(self, *roles: str) -> dict[str, Graph]:
+        """Return the graphs that have the given roles, if they exist."""
+        return {role: self.graphs[role] for role in roles if role in self.graphs}
+
+    def first_stage(self) -> "Pipeline":
+        """Return this pipeline without its scorer."""
+        config = PipelineConfig(weights=self.config.weights, bits=self.config.bits)
+        return Pipeline(self.only(*PROJECTOR, *ADAPTER), config)

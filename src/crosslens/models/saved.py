@@ -12,9 +12,10 @@ import numpy as np
 from crosslens.encoders.choice import weights_file
 from crosslens.errors import ModelError
 from crosslens.models.onnx_graph import OnnxGraph
-from crosslens.models.pipeline import ZERO_SHOT, Pipeline, PipelineConfig, Weights
+from crosslens.models.pipeline import ZERO_SHOT, Pipeline, PipelineConfig
 from crosslens.records import UNTUNED, Integers, Tuning
 from crosslens.store.database import Database
+from crosslens.store.migrations.model_config import config_from_format_1
 from crosslens.store.vectors import Vectors, stored_encoder
 
 PREVIOUS = "previous"
@@ -98,8 +99,10 @@ class Models:
             role: OnnxGraph(content)
             for role, content in self._database.execute("SELECT role, onnx FROM graphs WHERE model = ?", uid)
         }
-        wiring = json.loads(wiring)
-        pipeline = Pipeline(graphs, PipelineConfig(**wiring | {"weights": Weights(**wiring["weights"])}))
+        config = json.loads(wiring)
+        if "item_inputs" not in config:
+            config = config_from_format_1(config)
+        pipeline = Pipeline(graphs, PipelineConfig.from_json(config))
         return Model(Manifest.loads(manifest), pipeline, np.frombuffer(seen, "<i8"))
 
     def free_name(self, wanted: str | None, method: str) -> str:
@@ -120,7 +123,7 @@ class Models:
             name = self.free_name(manifest.name, manifest.method)
             row = (
                 json.dumps(asdict(manifest)),
-                json.dumps(asdict(pipeline.wiring)),
+                json.dumps(asdict(pipeline.config)),
                 model.seen.astype("<i8").tobytes(),
             )
             self._database.execute("INSERT INTO models VALUES (?, ?, ?, ?, ?)", manifest.uid, name, *row)

@@ -6,11 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from crosslens.index.flat import best
+from crosslens.index.snapshot import Snapshot
 from crosslens.records import Floats, Integers, Item
+from crosslens.store.items import read_items
 from crosslens.terms import STOP_WORDS, fold, terms
 
 NEIGHBOURS = 15
-_SOFTNESS = 0.05  # a neighbour that is this much further in cosine has 1/e of the say
+_TEMPERATURE = 0.05  # a neighbour that is this much further in cosine has 1/e of the weight
+_MAX_VOTERS = 100_000
 Suggestions = list[tuple[str, float]]
 
 
@@ -25,12 +28,20 @@ def own_keywords(item: Item) -> list[str]:
     return list(dict.fromkeys([*map(fold, item.keywords), *(word for word, _ in words.most_common())]))
 
 
+def stored_keywords(snapshot: Snapshot, keys: Integers) -> list[list[str]]:
+    """Return the `own_keywords` of some items. A deleted item has none."""
+    items = read_items(snapshot.database, keys.tolist())
+    return [own_keywords(items[key]) if key in items else [] for key in keys.tolist()]
+
+
 class Voters:
     """Tagged images. A word's score is the weighted share of an image's neighbours that have it."""
 
     def __init__(self, keys: Integers, vectors: Floats, tags: Sequence[Sequence[str]]) -> None:
         tagged = [row for row, own in enumerate(tags) if own]
-        self._keys, self._vectors, self._tags = keys[tagged], vectors[tagged], [tags[row] for row in tagged]
+        self._keys = keys[tagged]
+        self._vectors = vectors[tagged]
+        self._tags = [tags[row] for row in tagged]
 
     def __len__(self) -> int:
         return len(self._keys)
@@ -48,9 +59,16 @@ class Voters:
         nearest = [row for row in best(cosines, NEIGHBOURS).tolist() if cosines[row] > -np.inf]
         if not nearest:
             return []
-        weights = np.exp((cosines[nearest] - cosines[nearest[0]]) / _SOFTNESS)
+        weights = np.exp((cosines[nearest] - cosines[nearest[0]]) / _TEMPERATURE)
         votes: dict[str, float] = {}
         for row, share in zip(nearest, (weights / weights.sum()).tolist(), strict=True):
             for word in self._tags[row]:
                 votes[word] = votes.get(word, 0) + share
         return sorted(votes.items(), key=lambda vote: -vote[1])[:count]
+
+
+def voters_among(snapshot: Snapshot, keys: Integers) -> Voters:
+    """Return those of the given items that are present and tagged, thinned evenly if there are very many."""
+    keys = np.flatnonzero(snapshot.mask(keys) & snapshot.present)
+    keys = keys[:: 1 + len(keys) // _MAX_VOTERS]
+    return Voters(keys, snapshot.images.rows(keys), stored_keywords(snapshot, keys))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,13 +17,13 @@ from crosslens.encoders.choice import EncoderSlot, choose_spec
 from crosslens.errors import ModelError, SourceError
 from crosslens.evaluation import splits
 from crosslens.evaluation.dataset import Dataset
-from crosslens.evaluation.evaluate import HONEST_COLUMNS
+from crosslens.evaluation.evaluate import EVALUATED_COLUMNS
 from crosslens.evaluation.free_text import FreeTextCheck
 from crosslens.evaluation.from_collection import dataset_of
 from crosslens.evaluation.from_features import dataset_from_features
 from crosslens.evaluation.judged import MEASURES, judged_task
 from crosslens.evaluation.metrics import STANDARD, Scores
-from crosslens.evaluation.retrieval import Relevance, Task, task, text_side
+from crosslens.evaluation.retrieval import Relevance, RetrievalTask, retrieval_task, texts_of
 from crosslens.models.pipeline import ZERO_SHOT, Pipeline
 from crosslens.models.saved import Manifest, Model
 from crosslens.progress import Progress, silent
@@ -34,14 +34,20 @@ from crosslens.sources.places import may_exist, resolved
 from crosslens.training import tasks
 from crosslens.training.context import TrainingContext
 from crosslens.training.export import exported
-from crosslens.training.finetune.tuner import Tuner, has_text_cnn, teacher
-from crosslens.training.methods import check_settings, recipe, wants_codes
+from crosslens.training.finetune.tuner import Tuner, has_text_cnn, tuning_method
+from crosslens.training.methods import check_settings, method_spec, wants_codes
 from crosslens.training.selection import ModelSelector
-from crosslens.training.settings import Finetuning, names_of
+from crosslens.training.settings import Finetuning, setting_names
 
-_MAPPED = 600
-Variant = tuple[str, dict[str, Any], dict[str, Any]]
-"""A method's name, its settings, and the one of them that is swept."""
+_PLOTTED_ITEMS = 600
+
+
+class Variant(NamedTuple):
+    """One row of the results: a method, its settings, and the one of them that is swept."""
+
+    name: str
+    settings: dict[str, Any]
+    swept: dict[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,22 +80,28 @@ class Benchmark:
     def run(self) -> Results:
         """Return every run's measures and curves."""
         variants = self._variants()
-        for name, given, _ in (variant for variant in variants if variant[0] != ZERO_SHOT):
-            plan, settings = Finetuning.taken_from(given, name)
+        for name, given, _ in variants:
+            if name == ZERO_SHOT:
+                continue
+            finetuning, settings = Finetuning.split_from(given, name)
             check_settings(name, settings)
-            if plan.finetune and self.clicks:
+            if finetuning.finetune and self.clicks:
                 raise ModelError("A benchmark of clicks cannot fine-tune. Use `train --finetune` and `evaluate`.")
         if not may_exist(str(self.source)):
             raise SourceError(f"There is no file or folder {self.source}. Check the path.")
         if bool(self.clicks) != bool(self.qrels):
             raise ModelError("A benchmark of clicks needs both --clicks and --qrels.")
         run_seed = self._on_clicks if self.clicks else self._on_pairs
-        usual = "ndcg@10" if self.clicks else "map" if self._relevance == "label" else "hit@1"
+        main_measure = self.measure or self._default_measure
         runs = [run for seed in range(self.seeds) for run in run_seed(variants, seed)]
         shutil.rmtree(self.workspace / "tuning", ignore_errors=True)
-        return Results(
-            Path(self.source).name, runs, self.measure or usual, resplit=not self.clicks and self._draws_splits
-        )
+        return Results(Path(self.source).name, runs, main_measure, resplit=not self.clicks and self._draws_splits)
+
+    @property
+    def _default_measure(self) -> str:
+        if self.clicks:
+            return "ndcg@10"
+        return "map" if self._relevance == "label" else "hit@1"
 
     @property
     def _relevance(self) -> Relevance:
@@ -106,21 +118,15 @@ class Benchmark:
         """Return each method with the settings that apply to it, once for each swept value."""
         swept, values = self.sweep or ("", [None])
         given = {*self.settings, swept} - {""}
-        known = {
-            name: given
-            if name == "auto"
-            else set()
-            if name == ZERO_SHOT
-            else {*names_of(recipe(name).method.Settings), *names_of(Finetuning)}
-            for name in self.methods
-        }
+        known = {name: _settings_taken(name, given) for name in self.methods}
         if unused := given - set().union(*known.values()):
             raise ModelError(f"None of these methods has the setting {min(unused)!r}.")
-        return [
-            (name, {key: value for key, value in self.settings.items() if key in known[name]} | point, point)
-            for name in self.methods
-            for point in ([{swept: value} for value in values] if swept in known[name] else [{}])
-        ]
+        variants = []
+        for name in self.methods:
+            fixed = {key: value for key, value in self.settings.items() if key in known[name]}
+            points = [{swept: value} for value in values] if swept in known[name] else [{}]
+            variants += [Variant(name, fixed | point, point) for point in points]
+        return variants
 
     @cached_property
     def _collection(self) -> Collection:
@@ -137,7 +143,7 @@ class Benchmark:
     def _data(self) -> Dataset:
         if not holds_features(Path(self.source)):
             searchers = self._collection.searchers()
-            return dataset_of(searchers.snapshot(), searchers.encoder, deal=False)
+            return dataset_of(searchers.snapshot(), searchers.encoder, assign_splits=False)
         images = self.index_options.get("images")
         return dataset_from_features(Path(self.source), images and Path(images), self._encoder, self.progress)
 
@@ -145,7 +151,8 @@ class Benchmark:
     def _encoder(self) -> Callable[[], Encoder]:
         if not holds_features(Path(self.source)):
             return self._collection.searchers().encoder
-        slot, options = EncoderSlot(self.workspace, self.progress), self.index_options
+        slot = EncoderSlot(self.workspace, self.progress)
+        options = self.index_options
         return cache(lambda: slot.load(choose_spec(None, options.get("encoder"), options.get("preset"))))
 
     def _split(self, seed: int) -> Dataset:
@@ -160,47 +167,49 @@ class Benchmark:
         return replace(data, splits=np.array(splits.with_validation(labels, names, seed)))
 
     def _store_regions(self) -> None:
-        if self._data.item_inputs:
+        if self._data.item_features:
             self._collection.searchers().reencoder(UNTUNED).fill_in_regions()
 
     def _on_pairs(self, variants: list[Variant], seed: int) -> list[Run]:
-        relevance, source = self._relevance, "labels" if self._relevance == "label" else "captions"
+        relevance = self._relevance
+        source = "labels" if relevance == "label" else "captions"
         hashing = any(wants_codes(name, given) for name, given, _ in variants)
         gallery = self.gallery or ("rest" if hashing and relevance == "label" else "split")
-        frozen, runs = self._split(seed), []
-        standard = FreeTextCheck(frozen, None)
+        frozen = self._split(seed)
+        runs = []
+        baseline = FreeTextCheck(frozen, None)
         for name, given, point in variants:
-            start, (plan, settings) = time.perf_counter(), Finetuning.taken_from(given, name)
-            data = frozen if name == ZERO_SHOT else self._tuned(frozen, plan, name, settings, source, seed)
-            lesson = tasks.from_pairs(data, source, FreeTextCheck(data, None, standard), gallery=gallery)
-            pipeline, run = _trained(
-                ModelSelector(lesson, seed, self.progress, self._store_regions), name, settings, point
-            )
+            start = time.perf_counter()
+            finetuning, settings = Finetuning.split_from(given, name)
+            data = frozen if name == ZERO_SHOT else self._tuned(frozen, finetuning, name, settings, source, seed)
+            task = tasks.from_pairs(data, source, FreeTextCheck(data, None, baseline), gallery=gallery)
+            selector = ModelSelector(task, seed, self.progress, self._store_regions)
+            pipeline, run = _trained(selector, name, settings, point)
             if data is not frozen:
                 run = replace(
                     run,
                     seconds=time.perf_counter() - start,
-                    settings=run.settings | asdict(plan) | {"tuned_under": teacher(name, source)},
+                    settings=run.settings | asdict(finetuning) | {"tuned_under": tuning_method(name, source)},
                 )
-            test = task(data, "test", relevance, gallery=gallery)
+            test = retrieval_task(data, "test", relevance, gallery=gallery)
             results = test.run(pipeline, self._measures(STANDARD))
-            pictures = _pictures(test, pipeline, results) if seed == 0 and relevance == "label" else {}
-            runs.append(replace(run, scores=results, **pictures))
+            plots = _plot_data(test, pipeline, results) if seed == 0 and relevance == "label" else {}
+            runs.append(replace(run, scores=results, **plots))
         return runs
 
     def _tuned(
-        self, data: Dataset, plan: Finetuning, name: str, settings: dict[str, Any], source: str, seed: int
+        self, data: Dataset, finetuning: Finetuning, name: str, settings: dict[str, Any], source: str, seed: int
     ) -> Dataset:
-        """Return the data as the encoder sees it after training with a method, if it is to train."""
-        if not plan.finetune and not has_text_cnn(data, self._encoder):
+        """Return the data with the vectors of an encoder tuned with a method, if the encoder is to be tuned."""
+        if not finetuning.finetune and not has_text_cnn(data, self._encoder):
             return data
         if not data.pixels and data.caption_texts is None:
             raise ModelError("Ready features cannot be fine-tuned. Give the images, or pass --finetune 0.")
-        if data.item_inputs and name != "auto" and "clicks" in recipe(name).learns_from:
+        if data.item_features and name != "auto" and "clicks" in method_spec(name).learns_from:
             raise ModelError(f"A benchmark cannot fine-tune under {name}. Use `train --finetune` and `evaluate`.")
-        tuner = Tuner(self._encoder(), data, plan, self.workspace / "tuning", self.progress)
+        tuner = Tuner(self._encoder(), data, finetuning, self.workspace / "tuning", self.progress)
         tuner.tune(name, settings, source, seed)
-        return replace(tuner.encoded(np.ones(len(data), bool)), item_inputs=None)
+        return replace(tuner.encoded(np.ones(len(data), bool)), item_features=None)
 
     def _on_clicks(self, variants: list[Variant], seed: int) -> list[Run]:
         assert self.qrels
@@ -210,41 +219,56 @@ class Benchmark:
         test = judged_task(
             self._collection.database(), self.queries, self.qrels, judged_only=self.judged_only, mode=None
         )
-        contest, runs = TrainingContext(searchers, "auto", "clicks", False, seed, self.progress).contest(UNTUNED), []
+        context = TrainingContext(searchers, "auto", "clicks", hashing=False, seed=seed, progress=self.progress)
+        selector = context.selector(UNTUNED)
+        runs = []
         for name, given, point in variants:
-            pipeline, run = _trained(contest, name, Finetuning.taken_from(given, name)[1], point, export=True)
-            asked = test if pipeline.projects or searchers.spec().aligned else replace(test, mode="keyword")
-            searcher = searchers.over(Model(Manifest(name=name), pipeline), HONEST_COLUMNS)
-            runs.append(replace(run, scores={"text_to_image": asked.run(searcher, self._measures(MEASURES))}))
+            _, settings = Finetuning.split_from(given, name)
+            pipeline, run = _trained(selector, name, settings, point, export=True)
+            searcher = searchers.over(Model(Manifest(name=name), pipeline), EVALUATED_COLUMNS)
+            task = test if searcher.ranker.crosses_modalities else replace(test, mode="keyword")
+            runs.append(replace(run, scores={"text_to_image": task.run(searcher, self._measures(MEASURES))}))
         return runs
 
 
+def _settings_taken(method: str, given: set[str]) -> set[str]:
+    """Return those of the `given` settings that apply to a method."""
+    if method == "auto":
+        return given
+    if method == ZERO_SHOT:
+        return set()
+    return given & {*setting_names(method_spec(method).method.Settings), *setting_names(Finetuning)}
+
+
 def _trained(
-    contest: ModelSelector, name: str, given: dict[str, Any], point: dict[str, Any], *, export: bool = False
+    selector: ModelSelector, name: str, given: dict[str, Any], point: dict[str, Any], *, export: bool = False
 ) -> tuple[Pipeline, Run]:
-    run = Run(method=name, swept=point, seed=contest.seed)
+    run = Run(method=name, swept=point, seed=selector.seed)
     if name == ZERO_SHOT:
         return Pipeline(), run
-    winner, tried = contest.winner(name, given)
+    winner, tried = selector.select(name, given)
     method = winner.fit.method
     run = replace(
         run,
-        seconds=sum(one.seconds for one in tried),
+        seconds=sum(candidate.seconds for candidate in tried),
         history=dict(winner.fit.history),
         settings={"method": winner.name} | asdict(method.settings) | method.notes,
     )
     return exported(method) if export else method.pipeline(), run
 
 
-def _pictures(test: Task, pipeline: Pipeline, results: dict[str, Scores]) -> dict[str, Any]:
+def _plot_data(test: RetrievalTask, pipeline: Pipeline, results: dict[str, Scores]) -> dict[str, Any]:
     """Return what the report draws besides curves: AP by class, and vectors before and after."""
-    queries, sample = test.queries, test.queries.sample(_MAPPED)
-    asked = {"image_to_text": queries.labels, "text_to_image": text_side(queries, "label").labels}
-    by_class = {
-        name: float(np.concatenate([results[way].per_query["map"][asked[way][:, column]] for way in asked]).mean())
-        for column, name in enumerate(queries.label_names)
-        if queries.labels[:, column].any()
-    }
+    queries = test.queries
+    query_labels = {"image_to_text": queries.labels, "text_to_image": texts_of(queries, "label").labels}
+    by_class = {}
+    for column, name in enumerate(queries.label_names):
+        if queries.labels[:, column].any():
+            values = [
+                results[direction].per_query["map"][labels[:, column]] for direction, labels in query_labels.items()
+            ]
+            by_class[name] = float(np.concatenate(values).mean())
+    sample = queries.sample(_PLOTTED_ITEMS)
     after = pipeline.project("image", sample.images), pipeline.project("text", sample.texts)
     return {
         "by_class": by_class,

@@ -10,24 +10,26 @@ _LARGEST_BATCH = 16
 
 
 class Batcher:
-    """Whoever gets the encoder next takes every waiting text along. A lone caller never waits for company."""
+    """The thread that gets the lock encodes all waiting texts. A lone caller does not wait for a batch to fill."""
 
     def __init__(self, encode: Callable[[Sequence[str]], Floats]) -> None:
-        self._encode, self._turn = encode, threading.Lock()
+        self._encode = encode
+        self._lock = threading.Lock()
         self._waiting: list[tuple[str, Future[Floats]]] = []
 
     def __call__(self, text: str) -> Floats:
         """Return the text's vector."""
-        mine: Future[Floats] = Future()
-        self._waiting.append((text, mine))
-        while not mine.done():
-            if self._turn.acquire(timeout=0.002):
+        result: Future[Floats] = Future()
+        self._waiting.append((text, result))
+        while not result.done():
+            if self._lock.acquire(timeout=0.002):
                 try:
-                    if not mine.done():
-                        self._run([self._waiting.pop(0) for _ in range(min(len(self._waiting), _LARGEST_BATCH))])
+                    if not result.done():
+                        size = min(len(self._waiting), _LARGEST_BATCH)
+                        self._run([self._waiting.pop(0) for _ in range(size)])
                 finally:
-                    self._turn.release()
-        return mine.result()
+                    self._lock.release()
+        return result.result()
 
     def _run(self, batch: list[tuple[str, Future[Floats]]]) -> None:
         try:

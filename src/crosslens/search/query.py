@@ -65,7 +65,7 @@ class Part:
     vector: Floats
     weight: float = 1.0
     unadapted: Floats | None = None
-    """For an adapted query: what it was before, which sets its scale."""
+    """For an adapted query: its vector before the adapter, which sets the spread of its z-scores."""
     match_threshold: float = 0.106
     """As `Encoder.match_threshold`. The default serves a user's own vector, which needs no encoder."""
 

@@ -1,14 +1,14 @@
 """The kinds of evidence for a match. Each can shortlist keys, and score any key."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from crosslens.index.flat import FlatIndex, best
-from crosslens.index.snapshot import Snapshot
 from crosslens.records import Floats, Integers, Mask
+from crosslens.search.fusion import Standardiser, best_per_item
 from crosslens.search.query import Part
 
 
@@ -24,23 +24,20 @@ class Signal(Protocol):
 
 @dataclass(frozen=True)
 class VectorSignal:
-    """An inner product, less an offset."""
+    """An inner product, which is centred if there is a `standardiser`."""
 
     index: FlatIndex
     query: Floats
-    offset: float = 0.0
+    standardiser: Standardiser | None = None
 
     @classmethod
-    def standardised(cls, index: FlatIndex, parts: Sequence[Part]) -> "VectorSignal":
-        """Add up the parts' z-scores, so that an image does not drown a text. The sum is still one scan."""
-        query = np.sum(
-            [
-                part.vector * (part.weight / index.spread(part.vector if part.unadapted is None else part.unadapted))
-                for part in parts
-            ],
-            axis=0,
-        )
-        return cls(index, query, index.mean(query))
+    def standardised(cls, index: FlatIndex, standardiser: Standardiser, parts: Sequence[Part]) -> "VectorSignal":
+        """Add up the parts' z-scores, so that an image does not outweigh a text. The sum is still one scan."""
+        scaled = []
+        for part in parts:
+            unadapted = part.vector if part.unadapted is None else part.unadapted
+            scaled.append(part.vector * (part.weight / standardiser.spread(unadapted)))
+        return cls(index, np.sum(scaled, axis=0), standardiser)
 
     def shortlist(self, count: int, allowed: Mask) -> Integers:
         """Return the best allowed keys."""
@@ -48,27 +45,50 @@ class VectorSignal:
 
     def scores(self, keys: Integers) -> Floats:
         """Score the given keys."""
-        return self.index.scores(self.query, keys) - np.float32(self.offset)
+        scores = self.index.scores(self.query, keys)
+        if self.standardiser:
+            scores = self.standardiser.centre(scores, self.query)
+        return scores
 
 
 @dataclass(frozen=True)
-class CaptionSignal:
-    """An item scores as its best caption does, and NaN if it has none."""
+class SumSignal:
+    """The sum of signals over the same keys."""
 
-    snapshot: Snapshot
-    captions: VectorSignal
+    signals: Sequence[Signal]
 
     def shortlist(self, count: int, allowed: Mask) -> Integers:
-        """Return the items of the best allowed captions."""
-        owners = self.snapshot.caption_items
-        return owners[self.captions.shortlist(count, allowed[owners])]
+        """Return each signal's best allowed keys."""
+        return np.concatenate([signal.shortlist(count, allowed) for signal in self.signals])
 
     def scores(self, keys: Integers) -> Floats:
-        """Score the given items."""
-        theirs, owners = self.snapshot.captions_of(keys)
-        scores = np.full(len(keys), np.nan, np.float32)
-        np.fmax.at(scores, owners, self.captions.scores(theirs))
-        return scores
+        """Score the given keys."""
+        first, *others = (signal.scores(keys) for signal in self.signals)
+        return sum(others, first)
+
+
+@dataclass(frozen=True)
+class BestPerItem:
+    """Scores an item by its best member, such as a caption. `signal` scores the members."""
+
+    signal: Signal
+    item_of: Integers
+    """The item's key, indexed by member key."""
+    members_of: Callable[[Integers], tuple[Integers, Integers]]
+    """Returns the keys of some items' members, and the positions of their items, as `Snapshot.captions_of` does."""
+
+    def shortlist(self, count: int, allowed: Mask) -> Integers:
+        """Return the items of the best allowed members."""
+        return self.item_of[self.signal.shortlist(count, allowed[self.item_of])]
+
+    def scores(self, keys: Integers) -> Floats:
+        """Score the given items. One with no member scores 0."""
+        return self.scores_and_owners(keys)[0]
+
+    def scores_and_owners(self, keys: Integers) -> tuple[Floats, Integers]:
+        """Also return, for each member, its item's position in `keys`."""
+        members, owners = self.members_of(keys)
+        return best_per_item(self.signal.scores(members), owners, len(keys)), owners
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,7 @@ import numpy as np
 from crosslens.encoders.vocabulary import EVERYDAY
 from crosslens.errors import QueryError
 from crosslens.index.flat import best
-from crosslens.models.item_inputs import ItemInputs
-from crosslens.models.pipeline import PipelineConfig
-from crosslens.models.tagging import NEIGHBOURS, Suggestions
+from crosslens.models.tagging import NEIGHBOURS, Suggestions, voters_among
 from crosslens.progress import Progress
 from crosslens.records import Floats, Integers
 from crosslens.search.searcher import Searcher
@@ -24,9 +22,7 @@ def suggester(searcher: Searcher, vocabulary: Sequence[str] | None, count: int) 
     """Take the votes of tagged neighbours or, given a vocabulary or too few of those, the nearest words."""
     snapshot = searcher.snapshot
     if vocabulary is None:
-        voters = ItemInputs(
-            snapshot, searcher.encoder.load, PipelineConfig(), np.flatnonzero(snapshot.word_counts > 0)
-        ).voters
+        voters = voters_among(snapshot, np.flatnonzero(snapshot.word_counts > 0))
         if len(voters) > NEIGHBOURS:
             return lambda keys, vectors: voters.suggest(keys, vectors, count)
     if not snapshot.vectors.spec.aligned:

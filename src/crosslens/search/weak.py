@@ -1,4 +1,4 @@
-"""Tells a real match from what is merely the nearest thing in the collection."""
+"""Marks the hits that are nearest to a query without matching it."""
 
 import numpy as np
 
@@ -20,12 +20,13 @@ def weak_hits(
     words: WordMatch | None,
 ) -> Mask:
     """Mark the hits that neither contain all the query's words nor come close to any part of it."""
-    index, owners = (snapshot.captions, snapshot.caption_items[keys]) if target == "texts" else (snapshot.images, keys)
-    strong = (words.complete | words.exact)[owners] if words else np.zeros(len(keys), bool)
-    within = {("image", "images"): SIMILAR_IMAGES, ("text", "texts"): SIMILAR_TEXTS}
+    index = snapshot.captions if target == "texts" else snapshot.images
+    item_keys = snapshot.caption_items[keys] if target == "texts" else keys
+    strong = (words.complete | words.exact)[item_keys] if words else np.zeros(len(keys), bool)
+    thresholds = {("image", "images"): SIMILAR_IMAGES, ("text", "texts"): SIMILAR_TEXTS}
     for part in parts:
-        if part.crosses(target) and not snapshot.vectors.spec.aligned:  # there is no untrained score to judge by
+        if part.crosses(target) and not snapshot.vectors.spec.aligned:  # the encoder's cosine means nothing
             strong |= part.weight > 0
         elif part.weight > 0 and len(keys):
-            strong |= index.scores(part.vector, keys) >= within.get((part.kind, target), part.match_threshold)
+            strong |= index.scores(part.vector, keys) >= thresholds.get((part.kind, target), part.match_threshold)
     return ~strong

@@ -16,22 +16,27 @@ log = logging.getLogger(__name__)
 State = dict[str, Tensor]
 
 
-def save(path: Path, network: nn.Module, best: State, optimiser: torch.optim.Optimizer, facts: dict[str, Any]) -> None:
-    """Write the weights, the best ones so far, the optimiser, the random state and any JSON `facts`."""
+def save(
+    path: Path, network: nn.Module, best: State, optimiser: torch.optim.Optimizer, metadata: dict[str, Any]
+) -> None:
+    """Write the weights, the best ones so far, the optimiser, the random state and any JSON `metadata`."""
     groups = {"now": network.state_dict(), "best": best, "random": {"cpu": torch.get_rng_state()}}
     groups |= {str(number): state for number, state in optimiser.state_dict()["state"].items()}
     tensors = {
-        f"{group}/{name}": one.cpu().clone().contiguous() for group, own in groups.items() for name, one in own.items()
+        f"{group}/{name}": tensor.cpu().clone().contiguous()
+        for group, state in groups.items()
+        for name, tensor in state.items()
     }
-    about = {"facts": facts, "rates": [group["lr"] for group in optimiser.param_groups]}
+    about = {"facts": metadata, "rates": [group["lr"] for group in optimiser.param_groups]}
     with replacing(path) as draft:
         save_file(tensors, draft, {"about": json.dumps(about)})
 
 
 def restore(path: Path, network: nn.Module, optimiser: torch.optim.Optimizer) -> tuple[State, dict[str, Any]] | None:
-    """Put back what `save` wrote, and return the best weights and the facts. A missing or damaged file gives None."""
+    """Put back what `save` wrote, and return the best weights and the metadata, or None if it is unreadable."""
     try:
-        tensors, about = load_file(path), json.loads(safe_open(path, "pt").metadata()["about"])
+        tensors = load_file(path)
+        about = json.loads(safe_open(path, "pt").metadata()["about"])
     except (OSError, SafetensorError, ValueError):
         return None
     groups: dict[str, State] = {}

@@ -1,8 +1,8 @@
-"""What a collection has to teach, as its encoder or a tuned form of it sees that."""
+"""Builds training tasks from a collection, on the vectors of its encoder or of a tuned one."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,48 +20,58 @@ from crosslens.search.searchers import Searchers
 from crosslens.store.clicks import has_clicks
 from crosslens.training import tasks
 from crosslens.training.export import exported
-from crosslens.training.methods import recipe
+from crosslens.training.methods import method_spec
 from crosslens.training.selection import ModelSelector
 from crosslens.training.tasks import TrainingTask
 
 SOURCES = ("clicks", "labels", "captions")
-_SPACE = "space_from_clicks"
+_SPACE_FROM_CLICKS = "space_from_clicks"
+
+
+class _Encoded(NamedTuple):
+    """The collection under one encoder, with no model."""
+
+    searcher: Searcher
+    data: Dataset
+    regression: FreeTextCheck
 
 
 @dataclass
 class TrainingContext:
-    """`asked` is the source that the user named, if any."""
+    """What one call of `train` shares between its steps. `requested_source` is the one that the user named, if any."""
 
     searchers: Searchers
     method: str
-    asked: str | None
+    requested_source: str | None
     hashing: bool
     seed: int
     progress: Progress
     notes: dict[str, Any] = field(default_factory=dict)
     """Saved with the model's settings."""
-    _views: dict[Tuning, tuple[Searcher, Dataset, FreeTextCheck]] = field(default_factory=dict)
+    _by_tuning: dict[Tuning, _Encoded] = field(default_factory=dict)
 
     @cached_property
     def source(self) -> str:
         """What is learned from: by default the first of clicks, labels and captions that there is."""
-        if self.asked not in (None, *SOURCES):
-            raise ModelError(f"Models learn from {', '.join(SOURCES)}, not from {self.asked!r}.")
-        source = self.asked or self._default_source()
+        if self.requested_source not in (None, *SOURCES):
+            raise ModelError(f"Models learn from {', '.join(SOURCES)}, not from {self.requested_source!r}.")
+        source = self.requested_source or self._default_source()
         if self.method != "auto":
-            recipe(self.method).check_source(self.method, source)
+            method_spec(self.method).check_source(self.method, source)
         if self.hashing and source == "clicks":
             raise ModelError("Codes are learned from labels or captions, not from clicks. Add --from labels.")
         return source
 
     @property
     def data(self) -> Dataset:
-        """The items that have labels or captions, as the untuned encoder sees them."""
-        return self._view(UNTUNED)[1]
+        """The items that have labels or captions, with the untuned encoder's vectors."""
+        return self._encoded(UNTUNED).data
 
     def _default_source(self) -> str:
-        searcher, data, _ = self._view(UNTUNED)
-        possible = [source for source in SOURCES if self.method == "auto" or source in recipe(self.method).learns_from]
+        searcher, data, _ = self._encoded(UNTUNED)
+        possible = [
+            source for source in SOURCES if self.method == "auto" or source in method_spec(self.method).learns_from
+        ]
         found = {
             "clicks": not self.hashing and self.enough_clicks(),
             "labels": data.labelled.any(),
@@ -81,51 +91,55 @@ class TrainingContext:
         except ModelError:
             return False
 
-    def _view(self, tuning: Tuning) -> tuple[Searcher, Dataset, FreeTextCheck]:
-        if tuning not in self._views:
+    def _encoded(self, tuning: Tuning) -> _Encoded:
+        if tuning not in self._by_tuning:
             searcher = self.searchers.over(Model(Manifest(name=ZERO_SHOT, tuning=tuning)))
             data = dataset_of(searcher.snapshot, searcher.encoder.load, seed=self.seed)
+            baseline = None
             if any(tuning):  # the same rows, so that models can be compared query by query
-                _, plain, standard = self._view(UNTUNED)
-                data = data.where(np.isin(data.keys, plain.keys))
-            self._views[tuning] = searcher, data, FreeTextCheck(data, searcher, standard if any(tuning) else None)
-        return self._views[tuning]
+                untuned = self._encoded(UNTUNED)
+                data = data.where(np.isin(data.keys, untuned.data.keys))
+                baseline = untuned.regression
+            self._by_tuning[tuning] = _Encoded(searcher, data, FreeTextCheck(data, searcher, baseline))
+        return self._by_tuning[tuning]
 
-    def spoils(self, tuning: Tuning, pipeline: Pipeline) -> str | None:
-        """Say how a pipeline on one encoder's vectors harms free-text search, if it does."""
-        return self._view(tuning)[2](pipeline)
+    def regression(self, tuning: Tuning, pipeline: Pipeline) -> str | None:
+        """Say how a pipeline on one encoder's vectors makes free-text search worse, if it does."""
+        return self._encoded(tuning).regression(pipeline)
 
     @cached_property
     def log(self) -> ClickLog:
-        """The stored clicks, read once so that every model is judged on the same."""
+        """The stored clicks, read once so that every model is validated on the same ones."""
         return read_log(self.searchers.snapshot())
 
-    def lesson(self, tuning: Tuning, source: str | None = None, base: Model | None = None) -> TrainingTask:
-        """Return the lesson on one encoder's vectors. Clicks are learned on top of `base`."""
-        (searcher, data, spoils), source = self._view(tuning), source or self.source
-        if source == "clicks":
-            return tasks.from_clicks(
-                self.log, self.searchers.over(base, snapshot=searcher.snapshot) if base else searcher, spoils
-            )
-        return tasks.from_pairs(
-            data, source, spoils, gallery="rest" if self.hashing and source == "labels" else "split"
-        )
+    def task(self, tuning: Tuning, source: str | None = None, base: Model | None = None) -> TrainingTask:
+        """Return the task on one encoder's vectors. Clicks are learned on top of `base`."""
+        searcher, data, regression = self._encoded(tuning)
+        source = source or self.source
+        if source != "clicks":
+            gallery = "rest" if self.hashing and source == "labels" else "split"
+            return tasks.from_pairs(data, source, regression, gallery=gallery)
+        if base:
+            searcher = self.searchers.over(base, snapshot=searcher.snapshot)
+        return tasks.from_clicks(self.log, searcher, regression)
 
-    def contest(self, tuning: Tuning) -> ModelSelector:
-        """Return the contest among methods, on one encoder's vectors."""
-        lesson = self.lesson(tuning, base=self._base_for_clicks(tuning) if self.source == "clicks" else None)
-        return ModelSelector(lesson, self.seed, self.progress, self.searchers.reencoder(tuning).fill_in_regions)
+    def selector(self, tuning: Tuning) -> ModelSelector:
+        """Return what chooses among methods, on one encoder's vectors."""
+        base = self._base_for_clicks(tuning) if self.source == "clicks" else None
+        store_regions = self.searchers.reencoder(tuning).fill_in_regions
+        return ModelSelector(self.task(tuning, base=base), self.seed, self.progress, store_regions)
 
     def _base_for_clicks(self, tuning: Tuning) -> Model:
-        """Clicks build on what labels taught, and replace what earlier clicks did."""
-        active, (searcher, *_) = self.searchers.get().model, self._view(tuning)
-        usable = active.pipeline.projects and not active.pipeline.wiring.bits and _SPACE not in active.manifest.settings
-        if usable and active.manifest.tuning == tuning:
+        """A click model keeps a projector learned from labels or captions, and replaces any earlier click model."""
+        active = self.searchers.get().model
+        searcher = self._encoded(tuning).searcher
+        projects_floats = active.pipeline.projects and not active.pipeline.config.bits
+        if projects_floats and _SPACE_FROM_CLICKS not in active.manifest.settings and active.manifest.tuning == tuning:
             return replace(active, pipeline=Pipeline(active.pipeline.only(*PROJECTOR)))
         if self.searchers.spec().aligned:
             return searcher.model
-        # Two encoders first need a shared space, which clicked queries can teach as captions do.
-        self.notes[_SPACE] = True
+        # Two encoders first need a shared space, which is learned with clicked queries as captions.
+        self.notes[_SPACE_FROM_CLICKS] = True
         pairs = clicked_pairs(self.log.part("train"), searcher.snapshot, searcher.encoder.load)
         shared = ModelSelector(tasks.from_pairs(pairs, "captions"), self.seed, self.progress).candidate("residual", {})
         return replace(searcher.model, pipeline=exported(shared.fit.method))

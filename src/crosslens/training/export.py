@@ -13,13 +13,16 @@ from crosslens.models.onnx_graph import OnnxGraph
 from crosslens.models.pipeline import Pipeline
 from crosslens.training.method import Method
 
-_TRACED, _CHECKED = (2, 3), (5, 4)  # batch sizes differ, so that a size frozen into a graph is caught
+# Batch sizes differ, so that a size frozen into a graph is caught.
+_TRACED = (2, 3)
+_CHECKED = (5, 4)
 
 
 class _Graph(nn.Module):
     def __init__(self, method: Method, function: Callable[..., Any]) -> None:
         super().__init__()
-        self.method, self.function = method, function
+        self.method = method
+        self.function = function
 
     def forward(self, *inputs: Tensor) -> Any:
         return self.function(*inputs)
@@ -29,29 +32,31 @@ def _examples(method: Method, name: str, sizes: tuple[int, int]) -> tuple[Tensor
     first, second = (torch.arange(size) % len(method.data) for size in sizes)
     if name == "pair":
         graphs = method.graphs()
-        return graphs["query_state"](*method.examples("query_state", first)), graphs["item_state"](
-            *method.examples("item_state", second)
-        )
+        queries = graphs["query_state"](*method.examples("query_state", first))
+        items = graphs["item_state"](*method.examples("item_state", second))
+        return queries, items
     return method.examples(name, first)
 
 
 @torch.no_grad()
 def exported(method: Method) -> Pipeline:
     """Return the method's pipeline as it will be saved and served."""
-    in_torch, graphs = method.eval().pipeline(), method.inherited()
+    in_torch = method.eval().pipeline()
+    graphs = method.inherited()
     for name, function in method.graphs().items():
-        graphs[name] = OnnxGraph(
-            _to_onnx(_Graph(method, function).eval(), _examples(method, name, _TRACED), shared_batch=name != "pair")
-        )
+        module = _Graph(method, function).eval()
+        graphs[name] = OnnxGraph(_to_onnx(module, _examples(method, name, _TRACED), shared_batch=name != "pair"))
         inputs = [example.cpu().numpy() for example in _examples(method, name, _CHECKED)]
-        for ours, theirs in zip(graphs[name](*inputs), in_torch.graphs[name](*inputs), strict=True):
-            if ours.shape != theirs.shape or not np.allclose(ours, theirs, atol=2e-3 * max(1, np.abs(theirs).max())):
+        for actual, expected in zip(graphs[name](*inputs), in_torch.graphs[name](*inputs), strict=True):
+            if actual.shape != expected.shape or not np.allclose(
+                actual, expected, atol=2e-3 * max(1, np.abs(expected).max())
+            ):
                 raise ModelError(f"The exported {name} graph disagrees with PyTorch. Upgrade torch and onnxscript.")
-    return Pipeline(graphs, in_torch.wiring)
+    return Pipeline(graphs, in_torch.config)
 
 
 def _to_onnx(graph: _Graph, inputs: tuple[Tensor, ...], *, shared_batch: bool) -> bytes:
-    batches = [torch.export.Dim(f"batch_{0 if shared_batch else place}") for place in range(len(inputs))]
+    batches = [torch.export.Dim(f"batch_{0 if shared_batch else position}") for position in range(len(inputs))]
     program = to_onnx(
         graph, tuple(example.contiguous() for example in inputs), (tuple({0: batch} for batch in batches),)
     )

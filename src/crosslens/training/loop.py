@@ -12,7 +12,8 @@ import torch
 from crosslens.errors import ModelError
 from crosslens.progress import Advance, Progress
 from crosslens.training import checkpoints
-from crosslens.training.method import Method, Validator
+from crosslens.training.method import Method
+from crosslens.training.validator import Validator
 
 
 @dataclass
@@ -40,57 +41,62 @@ def seeded(seed: int) -> Iterator[None]:
 
 def half_precision(wanted: bool = True) -> torch.autocast:
     """Multiply in bfloat16 inside a block, where the hardware does that natively."""
-    native = (
-        torch.cuda.is_bf16_supported(including_emulation=False)
-        if torch.cuda.is_available()
-        else torch.cpu._is_avx512_bf16_supported()
-    )
+    if torch.cuda.is_available():
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
     return torch.autocast(device().type, torch.bfloat16, enabled=wanted and native)
 
 
 def fit(
     build: Callable[[], Method],
-    judge: Validator,
+    validator: Validator,
     *,
     seed: int,
     progress: Progress,
     title: str,
     checkpoint: Path | None = None,
 ) -> Fit:
-    """Train until validation stops improving, and restore the best epoch. The untrained state competes too."""
+    """Train until validation stops improving, and restore the best epoch. That may be the untrained state."""
     with seeded(seed), progress(title, None) as advance:
-        result = Fit(method := build().to(device()).eval())
+        method = build().to(device()).eval()
+        result = Fit(method)
         if method.settings.epochs:
-            _run_epochs(result, judge, advance, checkpoint)
-        method.refine(judge)
-        result.score = judge.score(method.pipeline())
+            _run_epochs(result, validator, advance, checkpoint)
+        method.refine(validator)
+        result.score = validator.score(method.pipeline())
         return result
 
 
-def _run_epochs(result: Fit, judge: Validator, advance: Advance, checkpoint: Path | None) -> None:
-    method, settings = result.method, result.method.settings
+def _run_epochs(result: Fit, validator: Validator, advance: Advance, checkpoint: Path | None) -> None:
+    method = result.method
+    settings = method.settings
     optimiser = method.optimiser()
-    if checkpoint and (restored := checkpoints.restore(checkpoint, method, optimiser)):
-        best, facts = restored
-        vars(result).update(facts)
+    restored = checkpoints.restore(checkpoint, method, optimiser) if checkpoint else None
+    if restored:
+        best, metadata = restored
+        vars(result).update(metadata)
     else:
-        best, result.score = copy.deepcopy(method.state_dict()), judge.score(method.pipeline())
+        best = copy.deepcopy(method.state_dict())
+        result.score = validator.score(method.pipeline())
     scores = result.history.setdefault("validation", [])
     while len(scores) < min(settings.epochs, result.best_epoch + settings.patience):
         for name, mean in _train_epoch(method, optimiser).items():
             result.history.setdefault(name, []).append(mean)
-        scores.append(judge.score(method.eval().pipeline()))
+        scores.append(validator.score(method.eval().pipeline()))
         if scores[-1] > result.score or not method.chooses_epoch:
-            result.score, result.best_epoch, best = scores[-1], len(scores), copy.deepcopy(method.state_dict())
+            result.score = scores[-1]
+            result.best_epoch = len(scores)
+            best = copy.deepcopy(method.state_dict())
         if checkpoint:
-            facts = {name: value for name, value in vars(result).items() if name != "method"}
-            checkpoints.save(checkpoint, method, best, optimiser, facts)
+            metadata = {name: value for name, value in vars(result).items() if name != "method"}
+            checkpoints.save(checkpoint, method, best, optimiser, metadata)
         advance(1)
     method.load_state_dict(best)
 
 
 def minimise(method: Method, parts: Callable[[], Iterable[torch.Tensor]], iterations: int) -> None:
-    """Solve a nearly convex problem outright, so that no epoch has to be chosen. Its parts are held one at a time."""
+    """Minimise the sum of `parts` by L-BFGS, for nearly convex losses. One part is in memory at a time."""
     optimiser = torch.optim.LBFGS(
         method.parameters(), max_iter=iterations, history_size=10, line_search_fn="strong_wolfe"
     )
@@ -111,8 +117,9 @@ def _train_epoch(method: Method, optimiser: torch.optim.Optimizer) -> dict[str, 
     steps = method.train().epoch()
     while True:
         with half_precision(method.settings.half_precision):
-            if (losses := next(steps, None)) is None:
-                break
+            losses = next(steps, None)
+        if losses is None:
+            break
         optimiser.zero_grad()
         torch.stack([loss.float() for loss in losses.values()]).sum().backward()
         optimiser.step()

@@ -1,13 +1,15 @@
 """What a method is: its networks, its losses and its settings. The loop does the rest."""
 
+import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from crosslens.models.pipeline import ADAPTER, PROJECTOR, SCORER, Pipeline, PipelineConfig
+from crosslens.models.pipeline import ADAPTER, PROJECTOR, SCORER, Graph, Pipeline, PipelineConfig
+from crosslens.training.validator import Validator
 
 Losses = dict[str, Tensor]
 """Each term of a loss by name, already weighted. The loop minimises their sum."""
@@ -43,7 +45,8 @@ class Method(nn.Module):
 
     def __init__(self, data: Any, settings: Any) -> None:
         super().__init__()
-        self.data, self.settings = data, settings
+        self.data = data
+        self.settings = settings
         self.notes: dict[str, Any] = {}  # saved with the settings
 
     def losses(self, rows: Tensor) -> Losses:
@@ -53,7 +56,7 @@ class Method(nn.Module):
     def batches(self, count: int | None = None) -> tuple[Tensor, ...]:
         """Shuffle the training rows into batches of nearly equal size."""
         count = count or len(self.data)
-        return torch.randperm(count).tensor_split(-(-count // self.settings.batch_size))
+        return torch.randperm(count).tensor_split(math.ceil(count / self.settings.batch_size))
 
     def epoch(self) -> Iterator[Losses]:
         """Yield a loss for each step. The optimiser steps between yields."""
@@ -70,24 +73,25 @@ class Method(nn.Module):
         )
 
     @classmethod
-    def needs_regions(cls, settings: Any) -> bool:
-        """Say whether regions must be stored before training."""
-        return False
+    def required_inputs(cls, settings: Any) -> tuple[str, ...]:
+        """Name the scorer inputs that must be available before the method is built."""
+        return ()
 
     def examples(self, graph: str, rows: Tensor) -> tuple[Tensor, ...]:
         """Return real inputs of a graph, for exporting it."""
         if graph == "adapt":
             return self.data.texts[rows], self.data.projected_texts[rows]
-        return ((self.data.texts if graph in ("text", "query_state") else self.data.images)[rows],)
+        vectors = self.data.texts if graph in ("text", "query_state") else self.data.images
+        return (vectors[rows],)
 
-    def refine(self, judge: "Validator") -> None:
+    def refine(self, validator: Validator) -> None:
         """After training, choose on validation data any setting that needs no retraining."""
 
-    def wiring(self) -> PipelineConfig:
+    def config(self) -> PipelineConfig:
         """Say how the graphs are to be used."""
         return PipelineConfig()
 
-    def inherited(self) -> dict[str, Any]:
+    def inherited(self) -> dict[str, Graph]:
         """Return the graphs that are taken over from an earlier model."""
         return {}
 
@@ -103,25 +107,11 @@ class Method(nn.Module):
             @torch.no_grad()
             def run(*arrays: Any) -> tuple[Any, ...]:
                 outputs = function(*(torch.tensor(array, device=device) for array in arrays))
-                return tuple(
-                    output.float().cpu().numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])
-                )
+                if not isinstance(outputs, tuple):
+                    outputs = (outputs,)
+                return tuple(output.float().cpu().numpy() for output in outputs)
 
             return run
 
-        return Pipeline(
-            self.inherited() | {name: on_arrays(graph) for name, graph in self.graphs().items()}, self.wiring()
-        )
-
-
-@dataclass(frozen=True)
-class Validator:
-    """Validation data's verdict on a pipeline."""
-
-    per_query: Callable[[Pipeline], Any]
-    spoils: Callable[[Pipeline], str | None] = field(default=lambda pipeline: None)
-    """Says how a pipeline harms ordinary free-text search, if it does."""
-
-    def score(self, pipeline: Pipeline) -> float:
-        """Return the mean of the deciding measure."""
-        return float(self.per_query(pipeline).mean())
+        trained = {role: on_arrays(graph) for role, graph in self.graphs().items()}
+        return Pipeline(self.inherited() | trained, self.config())

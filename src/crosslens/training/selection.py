@@ -1,4 +1,4 @@
-"""Tries settings and methods, and lets validation data choose among them."""
+"""Tries settings and methods, and chooses among them on validation data."""
 
 import itertools
 import time
@@ -10,9 +10,10 @@ from typing import Any
 from crosslens.errors import ModelError
 from crosslens.models.pipeline import Pipeline
 from crosslens.progress import Progress
+from crosslens.search.scorer_inputs import Need, needs_of
 from crosslens.training.export import exported
 from crosslens.training.loop import Fit, fit
-from crosslens.training.methods import METHODS, recipe
+from crosslens.training.methods import METHODS, method_spec
 from crosslens.training.tasks import TrainingTask
 
 _FIRST_STAGE = "adapter"
@@ -20,73 +21,71 @@ _FIRST_STAGE = "adapter"
 
 @dataclass(frozen=True)
 class Candidate:
-    """A fitted method, and how it spoils free-text search, if it does."""
+    """A fitted method, and its regression in free-text search, if it has one."""
 
     name: str
     fit: Fit
-    spoils: str | None
+    regression: str | None
     seconds: float = 0.0
 
 
-def _merit(candidate: Candidate) -> tuple[bool, float]:
-    return not candidate.spoils, candidate.fit.score
+def _preference(candidate: Candidate) -> tuple[bool, float]:
+    return not candidate.regression, candidate.fit.score
 
 
 @dataclass
 class ModelSelector:
-    """Fits methods to one lesson. `store_regions` is called before a method that needs them."""
+    """Fits methods to one task. `store_regions` is called before a method that needs them."""
 
-    lesson: TrainingTask
+    task: TrainingTask
     seed: int
     progress: Progress
-    store_regions: Callable[[], object] = int
-    _fits: dict[str, Candidate] = field(default_factory=dict)
+    store_regions: Callable[[], object] | None = None
+    _candidates: dict[str, Candidate] = field(default_factory=dict)
 
-    def winner(self, name: str, settings: dict[str, Any]) -> tuple[Candidate, list[Candidate]]:
-        """Return the best candidate, preferring any that leaves free-text search intact, and all that were tried."""
-        if name != "auto":
-            return (only := self.candidate(name, settings)), [only]
-        names = [
-            name
-            for name, entry in METHODS.items()
-            if entry.auto and self.lesson.source in entry.learns_from and entry.hashes == ("bits" in settings)
-        ]
-        tried, refusals = [], []
-        for name in names:
-            try:
-                tried.append(self.candidate(name, METHODS[name].takes(settings)))
-            except ModelError as error:  # such as quadruplets on two classes
-                refusals.append(error)
+    def select(self, method: str, settings: dict[str, Any]) -> tuple[Candidate, list[Candidate]]:
+        """Return the best candidate, preferring any without a regression, and all that were tried."""
+        if method != "auto":
+            only = self.candidate(method, settings)
+            return only, [only]
+        tried = []
+        refusals = []
+        for name, spec in METHODS.items():
+            if spec.auto and self.task.source in spec.learns_from and spec.hashes == ("bits" in settings):
+                try:
+                    tried.append(self.candidate(name, spec.own_settings(settings)))
+                except ModelError as error:  # such as quadruplets on two classes
+                    refusals.append(error)
         if not tried:
             raise refusals[0]
-        return max(tried, key=_merit), tried
+        return max(tried, key=_preference), tried
 
     def candidate(self, name: str, given: dict[str, Any]) -> Candidate:
         """Fit one method with each of its `choices` that the user has not fixed, and keep the best."""
-        entry, lesson = recipe(name), self.lesson
-        entry.check_source(name, lesson.source)
-        if (key := repr((name, given))) in self._fits:
-            return self._fits[key]
-        if entry.method.needs_regions(entry.settings(given)):
+        key = repr((name, given))
+        if key not in self._candidates:
+            self._candidates[key] = self._grid_search(name, given)
+        return self._candidates[key]
+
+    def _grid_search(self, name: str, given: dict[str, Any]) -> Candidate:
+        spec = method_spec(name)
+        spec.check_source(name, self.task.source)
+        if self.store_regions and Need.REGIONS in needs_of(spec.method.required_inputs(spec.settings(given))):
             self.store_regions()
-        reranks_clicks = lesson.source == "clicks" and name != _FIRST_STAGE
-        rows = lesson.rows(self._first_stage if reranks_clicks else None)
+        reranks_clicks = self.task.source == "clicks" and name != _FIRST_STAGE
+        data = self.task.training_data(self._first_stage if reranks_clicks else None)
+        validator = self.task.validator
+        open_choices = {setting: values for setting, values in spec.method.choices.items() if setting not in given}
+
+        def fitted(values: tuple[Any, ...]) -> Candidate:
+            settings = spec.settings(given | dict(zip(open_choices, values, strict=True)))
+            build = partial(spec.method, data, settings)
+            result = fit(build, validator, seed=self.seed, progress=self.progress, title=f"Training {name}")
+            return Candidate(name, result, validator.regression(result.method.pipeline()))
+
         start = time.perf_counter()
-        open_choices = {setting: values for setting, values in entry.method.choices.items() if setting not in given}
-        grid = [dict(zip(open_choices, values, strict=True)) for values in itertools.product(*open_choices.values())]
-        fits = (
-            fit(
-                partial(entry.method, rows, entry.settings(given | point)),
-                lesson.judge,
-                seed=self.seed,
-                progress=self.progress,
-                title=f"Training {name}",
-            )
-            for point in grid
-        )
-        best = max((Candidate(name, one, lesson.judge.spoils(one.method.pipeline())) for one in fits), key=_merit)
-        self._fits[key] = replace(best, seconds=time.perf_counter() - start)
-        return self._fits[key]
+        best = max(map(fitted, itertools.product(*open_choices.values())), key=_preference)
+        return replace(best, seconds=time.perf_counter() - start)
 
     @cached_property
     def _first_stage(self) -> Pipeline:

@@ -26,23 +26,23 @@ class Finetuning:
     """Weighs the squared distance of each vector from what it was."""
 
     @classmethod
-    def taken_from(cls, given: dict[str, Any], method: str) -> tuple["Finetuning", dict[str, Any]]:
+    def split_from(cls, given: dict[str, Any], method: str) -> tuple["Finetuning", dict[str, Any]]:
         """Return these settings, and the rest. Methods that mean to keep free-text search hold the vectors closer."""
         own: dict[str, Any] = {"drift": 2.0} if method in ("auto", "blend", "residual") else {}
-        own |= {name: value for name, value in given.items() if name in names_of(cls)}
+        own |= {name: value for name, value in given.items() if name in setting_names(cls)}
         if own.get("finetune") == "all":
             own["finetune"] = EVERY_BLOCK
         elif not str(own.get("finetune", 0)).isdecimal():
             raise ModelError(f"Cannot fine-tune {own['finetune']!r} blocks. Give a number, or all.")
-        return checked(cls, own), {name: value for name, value in given.items() if name not in own}
+        return parse_settings(cls, own), {name: value for name, value in given.items() if name not in own}
 
 
-def names_of(kind: Any) -> list[str]:
+def setting_names(kind: Any) -> list[str]:
     """List the settings of a dataclass."""
     return [setting.name for setting in fields(kind)]
 
 
-def checked(kind: type[Settings], given: dict[str, Any]) -> Settings:
+def parse_settings(kind: type[Settings], given: dict[str, Any]) -> Settings:
     """Fill a dataclass of settings with the given values, as its types."""
     known = {setting.name: setting for setting in fields(kind)}  # type: ignore[arg-type]
     if unknown := given.keys() - known.keys():

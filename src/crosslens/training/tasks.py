@@ -1,86 +1,86 @@
-"""What there is to learn from: its training rows, its judge and its test."""
+"""A source of supervision: its training data, its validator and its test."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from crosslens.errors import ModelError
-from crosslens.evaluation import clicks
+from crosslens.evaluation.click_ndcg import MEASURE, click_ndcg
+from crosslens.evaluation.clicks import ClickLog
 from crosslens.evaluation.dataset import Dataset
-from crosslens.evaluation.formulas import Doubles
-from crosslens.evaluation.retrieval import Relevance, Task, task
+from crosslens.evaluation.retrieval import Relevance, RetrievalTask, retrieval_task
 from crosslens.models.pipeline import Pipeline
-from crosslens.models.saved import Model
 from crosslens.records import Integers
 from crosslens.search.searcher import Searcher
 from crosslens.training.data.clicks import ClickData
 from crosslens.training.data.pairs import Pairs
-from crosslens.training.method import Validator
+from crosslens.training.validator import PerQuery, RegressionCheck, Validator, no_regression
 
-_JUDGED_ITEMS = 1000
-_FEWEST = 5
+_VALIDATION_ITEMS = 1000
+_TEST_ITEMS = 5000
+_MIN_TRAINING_ITEMS = 5
 _RELEVANCE: dict[str, Relevance] = {"labels": "label", "captions": "pair"}
-Check = Callable[[Pipeline], str | None]
+_MEASURES = {"labels": "map", "captions": "mrr"}
 
 
 @dataclass(frozen=True)
 class TrainingTask:
-    """`rows` makes the training rows, given the first stage for methods that only rerank. `test` chooses nothing."""
+    """What methods are fitted to and compared on."""
 
     source: str
     measure: str
-    rows: Callable[[Pipeline | None], Any]
-    judge: Validator
-    test: Callable[[Pipeline], Doubles] | None
+    training_data: Callable[[Pipeline | None], Any]
+    """Returns `Pairs` or `ClickData`. Methods that only rerank pass their first stage."""
+    validator: Validator
+    test: PerQuery | None
+    """Is reported, and chooses nothing."""
     seen: Integers
+    """The keys of the items whose labels or captions are trained on."""
 
 
-def validation_task(data: Dataset, source: str, gallery: str = "split") -> Task:
-    """Return what judges a model that learns from `labels` or from `captions`."""
-    return task(data, "val", _RELEVANCE[source], gallery=gallery, at_most=_JUDGED_ITEMS)
+def validation_task(data: Dataset, source: str, gallery: str = "split") -> RetrievalTask:
+    """Return what validates a model that learns from `labels` or from `captions`."""
+    return retrieval_task(data, "val", _RELEVANCE[source], gallery=gallery, at_most=_VALIDATION_ITEMS)
 
 
 def from_pairs(
-    data: Dataset, source: str, spoils: Check = lambda pipeline: None, *, gallery: str = "split"
+    data: Dataset, source: str, regression: RegressionCheck = no_regression, *, gallery: str = "split"
 ) -> TrainingTask:
     """Learn from `labels` or from `captions`."""
-    relevance, measure = _RELEVANCE[source], "map" if source == "labels" else "mrr"
+    measure = _MEASURES[source]
     usable = data.with_labels() if source == "labels" else data.with_captions()
     training = usable.part("train")
-    if len(training) < _FEWEST or not len(usable.part("val")):
+    if len(training) < _MIN_TRAINING_ITEMS or not len(usable.part("val")):
         raise ModelError(f"Only {len(usable)} items have {source}, too few to train on and hold some out. Add more.")
     pairs = Pairs(training)
-
-    def held_out(chosen: Task) -> Callable[[Pipeline], Doubles]:
-        return lambda pipeline: chosen.per_item(pipeline, measure)
-
-    judge = Validator(held_out(validation_task(data, source, gallery)), spoils)
-    test = (
-        held_out(task(data, "test", relevance, gallery=gallery, at_most=5 * _JUDGED_ITEMS))
-        if len(usable.part("test"))
-        else None
-    )
-    return TrainingTask(source, measure, lambda _: pairs, judge, test, training.keys)
+    validator = Validator(partial(validation_task(data, source, gallery).per_item, name=measure), regression)
+    test = None
+    if len(usable.part("test")):
+        test_task = retrieval_task(data, "test", _RELEVANCE[source], gallery=gallery, at_most=_TEST_ITEMS)
+        test = partial(test_task.per_item, name=measure)
+    return TrainingTask(source, measure, lambda first_stage: pairs, validator, test, training.keys)
 
 
-def from_clicks(log: clicks.ClickLog, base: Searcher, spoils: Check) -> TrainingTask:
+def from_clicks(log: ClickLog, base: Searcher, regression: RegressionCheck) -> TrainingTask:
     """Learn from a log, on top of `base`."""
     training, validation, test = map(log.part, ("train", "val", "test"))
 
     def searcher(pipeline: Pipeline | None) -> Searcher:
-        return (
-            Searcher(base.snapshot, base.encoder, Model(base.model.manifest, pipeline, base.model.seen))
-            if pipeline
-            else base
-        )
+        if pipeline is None:
+            return base
+        return Searcher(base.snapshot, base.encoder, replace(base.model, pipeline=pipeline))
+
+    def measured_on(held_out: ClickLog) -> PerQuery:
+        return lambda pipeline: click_ndcg(held_out, searcher(pipeline))
 
     return TrainingTask(
-        "clicks",
-        clicks.MEASURE,
-        lambda first_stage: ClickData(training, searcher(first_stage)),
-        Validator(lambda pipeline: validation.per_query(searcher(pipeline)), spoils),
-        (lambda pipeline: test.per_query(searcher(pipeline))) if test.queries else None,
-        np.asarray(base.model.seen if base.view.pipeline.projects else [], np.int64),
+        source="clicks",
+        measure=MEASURE,
+        training_data=lambda first_stage: ClickData(training, searcher(first_stage)),
+        validator=Validator(measured_on(validation), regression),
+        test=measured_on(test) if test.queries else None,
+        seen=np.asarray(base.model.seen if base.model.pipeline.projects else [], np.int64),
     )

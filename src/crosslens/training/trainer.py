@@ -48,45 +48,54 @@ def train(
     progress: Progress,
 ) -> TrainingReport:
     """Nothing that a search uses changes until the last step."""
-    models, (plan, settings) = searchers.models, Finetuning.taken_from(settings, method)
+    models = searchers.models
+    finetuning, settings = Finetuning.split_from(settings, method)
     models.free_name(name, method)
     check_settings(method, settings)
-    course = TrainingContext(searchers, method, source, wants_codes(method, settings), seed, progress)
+    context = TrainingContext(searchers, method, source, wants_codes(method, settings), seed, progress)
     active = searchers.get().model
-    tuned = encoder_for(course, active, plan, settings)
-    contest = course.contest(tuned.tuning)
-    lesson, (winner, tried) = contest.lesson, contest.winner(method, settings)
+    tuned = encoder_for(context, active, finetuning, settings)
+    selector = context.selector(tuned.tuning)
+    task = selector.task
+    winner, tried = selector.select(method, settings)
+    trained = winner.fit.method
     with progress("Exporting and checking", None):
-        pipeline = exported(trained := winner.fit.method)
-        earlier, untuned = course.lesson(active.manifest.tuning, base=active), course.lesson(UNTUNED)
-        validation = compare(earlier.judge.per_query(active.pipeline), lesson.judge.per_query(pipeline))
-        test = compare(untuned.test(Pipeline()), lesson.test(pipeline)) if lesson.test and untuned.test else None
-        objection = _objection(course, active, tuned.tuning, pipeline, validation)
+        pipeline = exported(trained)
+        active_task = context.task(active.manifest.tuning, base=active)
+        validation = compare(active_task.validator.per_query(active.pipeline), task.validator.per_query(pipeline))
+        zero_shot_task = context.task(UNTUNED)
+        test = None
+        if task.test and zero_shot_task.test:
+            test = compare(zero_shot_task.test(Pipeline()), task.test(pipeline))
+        rejection = _rejection(context, active, tuned.tuning, pipeline, validation)
     report = TrainingReport(
         name=models.free_name(name, winner.name),
         method=winner.name,
-        learned_from=lesson.source,
-        measure=lesson.measure,
+        learned_from=task.source,
+        measure=task.measure,
         against=active.manifest.name,
         validation=validation,
         test=test,
-        activated=not objection,
-        reason=objection or f"it beats {active.manifest.name} on validation data",
-        candidates=[{"method": one.name, "validation": one.fit.score, "spoils": one.spoils} for one in tried],
+        activated=not rejection,
+        reason=rejection or f"it beats {active.manifest.name} on validation data",
+        candidates=[
+            {"method": candidate.name, "validation": candidate.fit.score, "spoils": candidate.regression}
+            for candidate in tried
+        ],
     )
-    notes = tuned.notes | course.notes | trained.notes | {"seed": seed, "best_epoch": winner.fit.best_epoch}
+    notes = tuned.notes | context.notes | trained.notes | {"seed": seed, "best_epoch": winner.fit.best_epoch}
     manifest = Manifest(
         name=report.name,
         uid=uuid.uuid4().hex,
         method=winner.name,
-        learned_from=lesson.source,
+        learned_from=task.source,
         encoder=str(searchers.spec()),
         tuning=tuned.tuning,
         created=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         settings=asdict(trained.settings) | notes,
         results=asdict(report),
     )
-    models.save(Model(manifest, pipeline, np.union1d(lesson.seen, tuned.seen)))
+    models.save(Model(manifest, pipeline, np.union1d(task.seen, tuned.seen)))
     if tuned.notes:
         shutil.rmtree(workspace(searchers), ignore_errors=True)
     if report.activated:
@@ -94,17 +103,20 @@ def train(
     return report
 
 
-def _objection(
-    course: TrainingContext, active: Model, tuning: Tuning, pipeline: Pipeline, validation: Comparison
+def _rejection(
+    context: TrainingContext, active: Model, tuning: Tuning, pipeline: Pipeline, validation: Comparison
 ) -> str | None:
-    if harm := course.spoils(tuning, pipeline):
-        return f"it spoils free-text search: {harm}"
-    if not course.searchers.spec().aligned and not pipeline.projects:
+    """Return why the new model must not become active, if there is a reason."""
+    if regression := context.regression(tuning, pipeline):
+        return f"it spoils free-text search: {regression}"
+    if not context.searchers.spec().aligned and not pipeline.projects:
         return "it only reorders a shortlist, which these two encoders cannot make; train dscmr, cca or residual"
     if validation.low <= 0:
         return f"it does not clearly beat {active.manifest.name} on validation data"
-    if active.manifest.learned_from == "clicks" != course.source and course.enough_clicks():
-        new, old = course.lesson(tuning, "clicks").judge, course.lesson(active.manifest.tuning, "clicks", active).judge
-        if new.score(pipeline) < old.score(active.pipeline):
+    replaces_click_model = active.manifest.learned_from == "clicks" and context.source != "clicks"
+    if replaces_click_model and context.enough_clicks():
+        after = context.task(tuning, "clicks").validator.score(pipeline)
+        before = context.task(active.manifest.tuning, "clicks", active).validator.score(active.pipeline)
+        if after < before:
             return "it loses what was learned from clicks; switch to it, then train on the clicks again"
     return None

@@ -1,120 +1,151 @@
-"""A click log and its items as tensors, with the signals that the search will compute for them."""
+"""A click log and its items as tensors, with the first stage's scores for them."""
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from crosslens.evaluation.clicks import ClickLog
-from crosslens.models.item_inputs import ItemInputs
-from crosslens.models.pipeline import PipelineConfig, Weights
-from crosslens.search.plan import caption_trust, fuse
+from crosslens.models.pipeline import Weights
+from crosslens.records import Integers
+from crosslens.search.fusion import Standardiser, best_per_item, caption_confidence, fuse, inner_products, total
+from crosslens.search.item_features import ItemFeatures
 from crosslens.search.searcher import Searcher
-from crosslens.training.data.pairs import ItemTensors, tensor
+from crosslens.training.data.pairs import tensor
 
 RANDOM_NEGATIVES = 2048
 """How many items that no query has shown take part in training."""
-_CAPTIONS_PER_ITEM = 5
+
+
+class ClickBatch(NamedTuple):
+    """Some queries' items, and (query, item) matrices of the columns of `ClickLog`."""
+
+    items: Tensor
+    clicks: Tensor
+    examinations: Tensor
+    debiased_ctr: Tensor
+
+
+class _TensorIndex:
+    """Vectors with the `sample` that their z-scores are taken over. `unadapted` has a row for each query."""
+
+    def __init__(self, vectors: Tensor, sample: Tensor, unadapted: Tensor) -> None:
+        self.vectors = vectors
+        self.standardiser = Standardiser(sample)
+        self._spreads = self.standardiser.spread(unadapted)
+
+    def z_scores(self, rows: Tensor, queries: Tensor, columns: Tensor) -> Tensor:
+        """Score the adapted `queries` of some `rows` of the log against the vectors at `columns`."""
+        scaled = queries / self._spreads[rows]
+        z_scores: Tensor = self.standardiser.centre(inner_products(scaled, self.vectors[columns]), scaled)
+        return z_scores
 
 
 class ClickData:
-    """Row q is a query. Items are numbered by their place in `keys`: those in the log, and some that are not.
+    """Row q is a query. Items are numbered by their position in `keys`: those in the log, and some that are not.
 
     `base` is the search that the new model builds on.
     """
 
     def __init__(self, log: ClickLog, base: Searcher) -> None:
-        self.log, self.base, self.aligned = log, base, base.snapshot.vectors.spec.aligned
-        snapshot = base.snapshot
-        self.keys = np.union1d(log.items, snapshot.images.spread_keys(RANDOM_NEGATIVES))
+        self.log = log
+        self.base = base
+        self.base_pipeline = base.model.pipeline
+        self.aligned = base.snapshot.vectors.spec.aligned
+        self.keys = np.union1d(log.items, base.snapshot.images.spread_keys(RANDOM_NEGATIVES))
         self.texts = self.encode(log.queries)
-        self.projected_texts = tensor(base.view.pipeline.project("text", self.texts.cpu().numpy()))
-        self._edges = np.searchsorted(log.rows, np.arange(len(log.queries) + 1))
-        self._columns = np.searchsorted(self.keys, log.items)
-        self.trust = caption_trust(snapshot)
+        self.projected_texts = tensor(self.base_pipeline.project("text", self.texts.cpu().numpy()))
+        self._logged_items = np.searchsorted(self.keys, log.items)
+        self._caption_keys, self._caption_owners = base.snapshot.captions_of(self.keys)
 
     def __len__(self) -> int:
         return len(self.texts)
+
+    @property
+    def features(self) -> ItemFeatures:
+        """Where scorers' inputs come from."""
+        return self.base.view.features
 
     def encode(self, texts: Sequence[str]) -> Tensor:
         """Return the vectors of some texts, which are stored for the next training."""
         return tensor(self.base.snapshot.vectors.of_words(texts, self.base.encoder.load().encode_texts))
 
-    def items(self, wiring: PipelineConfig) -> ItemTensors:
-        """Return the items' regions and keywords."""
-        return ItemTensors(ItemInputs(self.base.snapshot, self.base.encoder.load, wiring, self.keys), self.keys)
-
-    def logged(self, queries: Tensor, strangers: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Return the items logged for some queries, with random others, and (query, item) matrices over them.
-
-        The matrices are clicks, exposure and appeal, as `ClickLog` has them.
-        """
-        spans = [np.arange(self._edges[query], self._edges[query + 1]) for query in queries.tolist()]
-        lines, rows = np.concatenate(spans), np.repeat(np.arange(len(spans)), [len(span) for span in spans])
-        items = np.union1d(self._columns[lines], torch.randint(len(self.keys), (strangers,)).numpy())
+    def batch(self, rows: Tensor, *, random_negatives: int = 0) -> ClickBatch:
+        """Return the items logged for some queries, and up to `random_negatives` others."""
+        log = self.log
+        spans = [np.arange(log.starts[row], log.starts[row + 1]) for row in rows.tolist()]
+        log_rows = np.concatenate(spans)
+        logged_items = self._logged_items[log_rows]
+        items = np.union1d(logged_items, torch.randint(len(self.keys), (random_negatives,)).numpy())
+        matrix_rows = np.repeat(np.arange(len(spans)), [len(span) for span in spans])
         matrices = np.zeros((3, len(spans), len(items)), np.float32)
-        matrices[:, rows, np.searchsorted(items, self._columns[lines])] = [
-            values[lines] for values in (self.log.clicks, self.log.exposure, self.log.appeal)
+        matrices[:, matrix_rows, np.searchsorted(items, logged_items)] = [
+            column[log_rows] for column in (log.clicks, log.examinations, log.debiased_ctr)
         ]
-        clicks, exposure, appeal = tensor(matrices)
-        return tensor(items), clicks, exposure, appeal
+        return ClickBatch(tensor(items), *tensor(matrices))
 
-    def fused(self, rows: Tensor, items: Tensor, queries: Sequence[Tensor], weights: Tensor, bm25: Tensor) -> Tensor:
-        """Return the first stage's scores, with gradients for the two queries and for the `Weights`."""
-        (vectors, sample), (places, captions, caption_sample) = self.pixels, self.captions
-        pixels = _z_scores(queries[0], self.projected_texts[rows], vectors[items], sample)
-        own = places[items]
-        each = _z_scores(queries[1], self.texts[rows], captions[own.flatten()], caption_sample).unflatten(1, own.shape)
-        closest, trust = each.masked_fill(own < 0, -1e4).amax(dim=2), self.trust * (own[:, 0] >= 0)
-        terms = fuse(
-            Weights(*weights),
-            pixels,
-            closest,
-            bm25,
-            trust,
-        )
-        return torch.stack(list(terms.values())).sum(dim=0)
-
-    def bm25(self, queries: Tensor, items: Tensor) -> Tensor:
+    def bm25(self, rows: Tensor, items: Tensor) -> Tensor:
         """Return the keyword signal for each query and item."""
         keys = self.keys[items.cpu().numpy()]
-        return tensor(
-            np.stack([self.base.words.match(self.log.queries[query]).scores[keys] for query in queries.tolist()])
+        return tensor(np.stack([self.base.words.match(self.log.queries[row]).scores[keys] for row in rows.tolist()]))
+
+    def first_stage(
+        self, rows: Tensor, items: Tensor, *, for_pixels: Tensor, for_captions: Tensor, weights: Weights, bm25: Tensor
+    ) -> Tensor:
+        """Return what a hybrid search scores, with gradients for the two adapted queries and for the weights.
+
+        `items` are in ascending order. The exact-match bonus is left out, since no weight can change what it decides.
+        """
+        pixels = self.pixel_index.z_scores(rows, for_pixels, items)
+        captions, owners = self._captions_of(items)
+        each_caption = self.caption_index.z_scores(rows, for_captions, captions)
+        best_captions = best_per_item(each_caption, owners, len(items))
+        confidence = tensor(caption_confidence(self.caption_index.standardiser, owners, len(items)))
+        scores: Tensor = total(fuse(weights, pixels, best_captions, bm25, confidence))
+        return scores
+
+    def base_scores(self, rows: Tensor, items: Tensor) -> Tensor:
+        """Return the first stage's scores under the model that this one builds on."""
+        queries = self.base_pipeline.text_queries(self.texts[rows].cpu().numpy())
+        return self.first_stage(
+            rows,
+            items,
+            for_pixels=tensor(queries.for_pixels),
+            for_captions=tensor(queries.for_captions),
+            weights=self.base_pipeline.config.weights,
+            bm25=self.bm25(rows, items),
         )
+
+    def _captions_of(self, items: Tensor) -> tuple[Tensor, Integers]:
+        """Return the rows of some items' captions in `caption_index`, and their items' positions in `items`."""
+        numbers = items.cpu().numpy()
+        captions = np.flatnonzero(np.isin(self._caption_owners, numbers))
+        return tensor(captions), np.searchsorted(numbers, self._caption_owners[captions])
 
     @cached_property
     def images(self) -> Tensor:
-        """The items' untrained vectors."""
-        return tensor(self.base.snapshot.images.rows(self.keys))
+        """The items' vectors, as the encoder gives them."""
+        return tensor(self.features.images(self.keys))
 
     @cached_property
-    def pixels(self) -> tuple[Tensor, Tensor]:
-        """The items as the base model projects them, and the sample that z-scores are taken over."""
+    def pixel_index(self) -> _TensorIndex:
+        """The items' vectors, as the base model projects them."""
         index = self.base.view.images
-        return tensor(index.rows(self.keys)), tensor(index.sample)
+        return _TensorIndex(tensor(index.rows(self.keys)), tensor(index.sample), self.projected_texts)
 
     @cached_property
-    def captions(self) -> tuple[Tensor, Tensor, Tensor]:
-        """The items' first captions as places in a table, where −1 is none; the table; and the z-scores' sample."""
-        snapshot = self.base.snapshot
-        theirs, owners = snapshot.captions_of(self.keys)
-        order = np.arange(len(owners)) - np.searchsorted(owners, owners)
-        kept = order < _CAPTIONS_PER_ITEM
-        places = np.full((len(self.keys), min(order.max(initial=0) + 1, _CAPTIONS_PER_ITEM)), -1)
-        places[owners[kept], order[kept]] = np.arange(kept.sum())
-        if not kept.any():
-            return tensor(places), self.texts[:1], self.texts
-        return tensor(places), tensor(snapshot.captions.rows(theirs[kept])), tensor(snapshot.captions.sample)
+    def caption_index(self) -> _TensorIndex:
+        """The vectors of the items' captions."""
+        index = self.base.snapshot.captions
+        if not len(self._caption_keys):
+            return _TensorIndex(self.texts[:0], self.texts[:0], self.texts)
+        return _TensorIndex(tensor(index.rows(self._caption_keys)), tensor(index.sample), self.texts)
 
 
-def with_unseen(exposure: Tensor, share: float) -> Tensor:
-    """Count each item that a query never showed as passed over, with a share of that query's usual exposure."""
-    usual = exposure.sum(dim=1, keepdim=True) / (exposure > 0).sum(dim=1, keepdim=True)
-    return torch.where(exposure > 0, exposure, share * usual)
-
-
-def _z_scores(queries: Tensor, unadapted: Tensor, vectors: Tensor, sample: Tensor) -> Tensor:
-    spread = ((unadapted @ sample.T).var(dim=1, keepdim=True, correction=0) + 1e-6).sqrt()
-    return queries @ (vectors - sample.mean(dim=0)).T / spread
+def with_unseen(examinations: Tensor, share: float) -> Tensor:
+    """Count each item that a query never showed as skipped, with a share of that query's mean examinations."""
+    mean = examinations.sum(dim=1, keepdim=True) / (examinations > 0).sum(dim=1, keepdim=True)
+    return torch.where(examinations > 0, examinations, share * mean)

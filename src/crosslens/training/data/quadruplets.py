@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-_TRIES, _ROUNDS = 16, 8
+_TRIES = 16
+_ROUNDS = 8
 
 
 def draw_quadruplets(labels: Tensor) -> Tensor:
@@ -12,28 +13,32 @@ def draw_quadruplets(labels: Tensor) -> Tensor:
     p is uniform over the other items that share a label with q. n1 shares none with q, and n2 none with either.
     """
     labels = labels.cpu() > 0
-    count, sizes = len(labels), labels.sum(dim=0)
-    members, starts = labels.T.nonzero()[:, 1], sizes.cumsum(0) - sizes
-    found = torch.full((count, 4), -1)
+    sizes = labels.sum(dim=0)
+    members = labels.T.nonzero()[:, 1]  # the items of each class, one class after another
+    starts = sizes.cumsum(0) - sizes
+    found = torch.full((len(labels), 4), -1)
     for _ in range(_ROUNDS):
-        for anchors in ((found[:, 0] < 0) & labels.any(dim=1)).nonzero()[:, 0].split(4096):
+        pending = (found[:, 0] < 0) & labels.any(dim=1)
+        for anchors in pending.nonzero()[:, 0].split(4096):
             own = labels[anchors, None]
             # A member of a class drawn by size is met once for each shared label, so keep it that rarely.
             classes = torch.multinomial(own[:, 0] * sizes.float(), _TRIES, replacement=True)
-            mates = members[starts[classes] + (torch.rand(classes.shape) * sizes[classes]).long()]
-            kept = torch.rand(mates.shape) * (labels[mates] & own).sum(dim=2) < 1
-            positive = _first(mates, kept & (mates != anchors[:, None]))
-            first = _stranger(labels, own)
-            second = _stranger(labels, own | labels[first, None])
+            positives = members[starts[classes] + (torch.rand(classes.shape) * sizes[classes]).long()]
+            kept = torch.rand(positives.shape) * (labels[positives] & own).sum(dim=2) < 1
+            positive = _first(positives, kept & (positives != anchors[:, None]))
+            first = _negative(labels, own)
+            second = _negative(labels, own | labels[first, None])
             drawn = torch.stack([anchors, positive, first, second], dim=1)
             found[anchors] = torch.where((drawn >= 0).all(dim=1, keepdim=True), drawn, -1)
     return found
 
 
-def _stranger(labels: Tensor, avoided: Tensor) -> Tensor:
+def _negative(labels: Tensor, avoided: Tensor) -> Tensor:
     candidates = torch.randint(len(labels), (len(avoided), _TRIES))
     return _first(candidates, ~(labels[candidates] & avoided).any(dim=2))
 
 
 def _first(candidates: Tensor, fits: Tensor) -> Tensor:
-    return torch.where(fits.any(dim=1), candidates.gather(1, fits.byte().argmax(dim=1, keepdim=True))[:, 0], -1)
+    """Return the first candidate of each row that fits, or −1."""
+    first = candidates.gather(1, fits.byte().argmax(dim=1, keepdim=True))[:, 0]
+    return torch.where(fits.any(dim=1), first, -1)

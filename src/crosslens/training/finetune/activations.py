@@ -1,7 +1,6 @@
 """An encoder's last blocks, running on activations that were computed once and kept on disk."""
 
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,8 @@ from crosslens.records import Floats
 from crosslens.training.loop import device, half_precision
 from crosslens.training.nn.layers import unit
 
-_BATCH, _LARGEST = 16, float(np.finfo(np.float16).max)
+_BATCH = 16
+_LARGEST = float(np.finfo(np.float16).max)
 Inputs = Callable[[list[int]], NDArray[Any]]
 """Gives the tower's inputs for some rows, all of one shape."""
 
@@ -28,11 +28,14 @@ class LastBlocks:
     """Row i is the i-th image or text. Each is 300 kB on disk for the default encoder's images."""
 
     def __init__(self, tower: Tower, blocks: int, inputs: Inputs, count: int, file: Path, progress: Progress) -> None:
-        self._cut, self._inputs, self._count = Cut(tower.to(device()), blocks), inputs, count
+        self._cut = Cut(tower.to(device()), blocks)
+        self._inputs = inputs
+        self._count = count
         self._example = torch.tensor(inputs([0]), device=device())
         with torch.no_grad(), half_precision():
             first = self._below(self._example)
-            if (self._above(first, self._example) - unit(tower(self._example)[:, 0].float())).norm() > 0.15:
+            error = self._above(first, self._example) - unit(tower(self._example)[:, 0].float())
+            if error.norm() > 0.15:
                 raise ModelError("This encoder cannot be cut between its blocks. Use --finetune all.")
         if not file.exists() or file.stat().st_size != count * first.nbytes:
             self._store(file, progress)
@@ -44,9 +47,9 @@ class LastBlocks:
         return activations.clamp(-_LARGEST, _LARGEST).half() if activations.is_floating_point() else activations
 
     def _above(self, activations: Tensor, inputs: Tensor) -> Tensor:
-        return unit(
-            self._cut.above(activations.float() if activations.is_floating_point() else activations, inputs).float()
-        )
+        if activations.is_floating_point():
+            activations = activations.float()
+        return unit(self._cut.above(activations, inputs).float())
 
     def _store(self, file: Path, progress: Progress) -> None:
         with (
@@ -54,14 +57,16 @@ class LastBlocks:
             replacing(file) as draft,
             draft.open("wb") as out,
         ):
-            for batch in map(partial(torch.tensor, device=device()), ahead(self._inputs, range(self._count), _BATCH)):
+            for inputs in ahead(self._inputs, range(self._count), _BATCH):
+                batch = torch.tensor(inputs, device=device())
                 with half_precision():
                     out.write(self._below(batch).cpu().numpy().tobytes())
                 advance(len(batch))
 
     def run(self, rows: Tensor, patch_share: float = 1.0) -> Tensor:
         """Return unit vectors, with gradients."""
-        chosen, inputs = rows.tolist(), self._example.expand(len(rows), *self._example.shape[1:])
+        chosen = rows.tolist()
+        inputs = self._example.expand(len(rows), *self._example.shape[1:])
         if inputs.ndim == 2:  # tokens, whose padding matters
             inputs = torch.tensor(self._inputs(chosen), device=device())
         activations = torch.tensor(self._activations[chosen], device=device())

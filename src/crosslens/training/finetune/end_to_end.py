@@ -1,4 +1,4 @@
-"""Lets an unchanged method train an encoder: the tables of vectors that it reads are swapped for live ones."""
+"""Lets an unchanged method train an encoder: the vectors that it reads are computed at each step."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -13,15 +13,17 @@ from crosslens.training.finetune.activations import LastBlocks
 from crosslens.training.method import Losses, Method
 from crosslens.training.settings import Finetuning
 
-_UNTRAINED_RATE, _UNTRAINED_EPOCHS, _PATIENCE = 1e-3, 40, 10
+_UNTRAINED_RATE = 1e-3
+_UNTRAINED_EPOCHS = 40
+_PATIENCE = 10
 
 
 @dataclass
-class LiveTable:
-    """Encodes training rows as they are asked for. `places` finds them among the rows of `blocks` and `frozen`."""
+class LiveVectors:
+    """Encodes training rows as they are asked for. `to_rows` maps them to the rows of `blocks` and `frozen`."""
 
     blocks: LastBlocks
-    places: Callable[[Tensor], Tensor]
+    to_rows: Callable[[Tensor], Tensor]
     frozen: Tensor
     patch_share: float
     pretrained: bool
@@ -29,21 +31,20 @@ class LiveTable:
     """How far the vectors given out since the last step are from the frozen ones."""
 
     def __getitem__(self, rows: Tensor) -> Tensor:
-        vectors = self.blocks.run(places := self.places(rows.cpu()), self.patch_share)
+        rows = self.to_rows(rows.cpu())
+        vectors = self.blocks.run(rows, self.patch_share)
         if self.pretrained:
-            self.drifts.append((vectors - self.frozen[places]).square().sum(dim=1).mean())
+            self.drifts.append((vectors - self.frozen[rows]).square().sum(dim=1).mean())
         return vectors
 
 
 class _LivePairs:
     """Stands in for `Pairs`."""
 
-    def __init__(self, frozen: Pairs, live: dict[Side, LiveTable]) -> None:
-        self.labels, self.images, self.texts = (
-            frozen.labels,
-            live.get("image", frozen.images),
-            live.get("text", frozen.texts),
-        )
+    def __init__(self, frozen: Pairs, live: dict[Side, LiveVectors]) -> None:
+        self.labels = frozen.labels
+        self.images = live.get("image", frozen.images)
+        self.texts = live.get("text", frozen.texts)
         self.one_caption = live["text"].__getitem__ if "text" in live else frozen.one_caption
 
     def __len__(self) -> int:
@@ -57,33 +58,39 @@ class EndToEnd(Method):
     apart. A sentence CNN alone trains until validation stops improving.
     """
 
-    def __init__(self, method: Method, live: dict[Side, LiveTable], plan: Finetuning) -> None:
-        epochs = plan.encoder_epochs if plan.finetune else _UNTRAINED_EPOCHS
+    def __init__(self, method: Method, live: dict[Side, LiveVectors], finetuning: Finetuning) -> None:
+        epochs = finetuning.encoder_epochs if finetuning.finetune else _UNTRAINED_EPOCHS
         super().__init__(method.data, replace(method.settings, epochs=epochs, patience=_PATIENCE, half_precision=True))
         method.data = _LivePairs(method.data, live)
-        method.settings = replace(method.settings, batch_size=plan.encoder_batch, epochs=epochs)
-        self.method, self._plan, self._live, self.chooses_epoch = method, plan, list(live.values()), not plan.finetune
-        self.tuned = nn.ParameterList(one for table in self._live for one in table.blocks.parameters.values())
+        method.settings = replace(method.settings, batch_size=finetuning.encoder_batch, epochs=epochs)
+        self.method = method
+        self.chooses_epoch = not finetuning.finetune
+        self._finetuning = finetuning
+        self._live = list(live.values())
+        self.tuned = nn.ParameterList(weight for vectors in self._live for weight in vectors.blocks.parameters.values())
 
     def optimiser(self) -> torch.optim.Optimizer:
         """Return the method's own optimiser, with a group for each side."""
         self._optimiser = self.method.optimiser()
-        for table in self._live:
-            rate = self._plan.encoder_rate if table.pretrained else _UNTRAINED_RATE
+        for vectors in self._live:
+            rate = self._finetuning.encoder_rate if vectors.pretrained else _UNTRAINED_RATE
             self._optimiser.add_param_group(
-                {"params": list(table.blocks.parameters.values()), "lr": rate, "weight_decay": 0.0}
+                {"params": list(vectors.blocks.parameters.values()), "lr": rate, "weight_decay": 0.0}
             )
         return self._optimiser
 
     def epoch(self) -> Iterator[Losses]:
         """Add the drift to each of the method's losses, then lower the rate."""
         for losses in self.method.epoch():
-            drifts = [drift for table in self._live for drift in table.drifts]
-            for table in self._live:
-                table.drifts.clear()
-            yield losses | ({"drift": self._plan.drift * torch.stack(drifts).sum()} if drifts else {})
-        for table, group in zip(self._live, self._optimiser.param_groups[-len(self._live) :], strict=True):
-            group["lr"] -= table.pretrained * self._plan.encoder_rate / self.settings.epochs
+            drifts = [drift for vectors in self._live for drift in vectors.drifts]
+            for vectors in self._live:
+                vectors.drifts.clear()
+            if drifts:
+                losses = losses | {"drift": self._finetuning.drift * torch.stack(drifts).sum()}
+            yield losses
+        for vectors, group in zip(self._live, self._optimiser.param_groups[-len(self._live) :], strict=True):
+            if vectors.pretrained:
+                group["lr"] -= self._finetuning.encoder_rate / self.settings.epochs
 
     def pipeline(self) -> Pipeline:
         """Return the method's pipeline, which takes the tuned vectors."""

@@ -16,7 +16,7 @@ from crosslens.models.saved import Model
 from crosslens.records import UNTUNED, Integers, Tuning
 from crosslens.search.searchers import Searchers
 from crosslens.training.context import TrainingContext
-from crosslens.training.finetune.tuner import Tuner, has_text_cnn, teacher
+from crosslens.training.finetune.tuner import Tuner, has_text_cnn, tuning_method
 from crosslens.training.settings import Finetuning
 
 
@@ -29,10 +29,10 @@ class Tuned:
     notes: dict[str, Any] = field(default_factory=dict)
 
 
-def encoder_for(course: TrainingContext, active: Model, plan: Finetuning, settings: dict[str, Any]) -> Tuned:
+def encoder_for(context: TrainingContext, active: Model, finetuning: Finetuning, settings: dict[str, Any]) -> Tuned:
     """Tune the collection's encoder if that is asked for or needed, and otherwise take the active model's."""
-    if plan.finetune or has_text_cnn(course.data, course.searchers.encoder):
-        return _tuned(course, plan, settings)
+    if finetuning.finetune or has_text_cnn(context.data, context.searchers.encoder):
+        return _tuned(context, finetuning, settings)
     return Tuned(active.manifest.tuning, active.seen) if any(active.manifest.tuning) else Tuned()
 
 
@@ -41,28 +41,29 @@ def workspace(searchers: Searchers) -> Path:
     return searchers.snapshot().database.folder / "cache" / "tuning"
 
 
-def _tuned(course: TrainingContext, plan: Finetuning, settings: dict[str, Any]) -> Tuned:
-    searchers, source = course.searchers, course.source
+def _tuned(context: TrainingContext, finetuning: Finetuning, settings: dict[str, Any]) -> Tuned:
+    searchers = context.searchers
+    source = context.source
     snapshot = searchers.snapshot()
     database = snapshot.database
-    if plan.finetune and database.value("SELECT 1 FROM items WHERE present AND file_hash IS NULL"):
+    if finetuning.finetune and database.value("SELECT 1 FROM items WHERE present AND file_hash IS NULL"):
         raise ModelError("Ready vectors cannot be encoded again by a tuned encoder. Leave out --finetune.")
     if source == "clicks":
-        data, source = clicked_pairs(course.log.part("train"), snapshot, searchers.encoder), "captions"
+        data = clicked_pairs(context.log.part("train"), snapshot, searchers.encoder)
+        source = "captions"
     else:
-        data = course.data.part("train", "val")
+        data = context.data.part("train", "val")
         data = data.with_labels() if source == "labels" else data.with_captions()
-    tuner = Tuner(searchers.encoder(), data, plan, workspace(searchers), course.progress)
-    tuner.tune(course.method, settings, source, course.seed)
+    tuner = Tuner(searchers.encoder(), data, finetuning, workspace(searchers), context.progress)
+    tuner.tune(context.method, settings, source, context.seed)
     tuning = Tuning(**{side: _saved(database.folder, save(weights)) for side, weights in tuner.weights().items()})
     if unread := searchers.reencoder(tuning).catch_up(retry=True):
         raise ModelError(
             f"{unread:,} images cannot be read, and a tuned model would lose them. "
             "Mount them or run `crosslens index`, then train again; it resumes."
         )
-    return Tuned(
-        tuning, data.keys[data.splits == "train"], asdict(plan) | {"tuned_under": teacher(course.method, source)}
-    )
+    notes = asdict(finetuning) | {"tuned_under": tuning_method(context.method, source)}
+    return Tuned(tuning, data.keys[data.splits == "train"], notes)
 
 
 def _saved(collection: Path, content: bytes) -> str:

@@ -24,13 +24,13 @@ from crosslens.models.pipeline import Pipeline
 from crosslens.progress import Progress
 from crosslens.records import Mask
 from crosslens.training import tasks
-from crosslens.training.data.pairs import CaptionDraw, tensor
+from crosslens.training.data.pairs import CaptionSampler, tensor
 from crosslens.training.finetune.activations import Inputs, LastBlocks
-from crosslens.training.finetune.end_to_end import EndToEnd, LiveTable
+from crosslens.training.finetune.end_to_end import EndToEnd, LiveVectors
 from crosslens.training.loop import Fit, fit
-from crosslens.training.method import Validator
-from crosslens.training.methods import recipe
+from crosslens.training.methods import method_spec
 from crosslens.training.settings import EVERY_BLOCK, Finetuning
+from crosslens.training.validator import Validator
 
 
 def has_text_cnn(data: Dataset, encoder: Callable[[], Encoder]) -> bool:
@@ -38,23 +38,33 @@ def has_text_cnn(data: Dataset, encoder: Callable[[], Encoder]) -> bool:
     return not data.aligned and data.caption_texts is not None and encoder().untrained_text
 
 
-def teacher(name: str, source: str) -> str:
-    """Name the method under whose loss the encoder trains. One that is not `end_to_end` is stood in for."""
-    return name if name != "auto" and recipe(name).method.end_to_end else "dscmr" if source == "labels" else "residual"
+def tuning_method(name: str, source: str) -> str:
+    """Name the method whose loss trains the encoder: `name` if it is `end_to_end`, or else a default."""
+    if name != "auto" and method_spec(name).method.end_to_end:
+        return name
+    return "dscmr" if source == "labels" else "residual"
 
 
 class Tuner:
     """Tunes `encoder` on the training rows of `data`. Activations and checkpoints go into `workspace`."""
 
-    def __init__(self, encoder: Encoder, data: Dataset, plan: Finetuning, workspace: Path, progress: Progress) -> None:
-        self.encoder, self.data, self.plan, self._workspace, self._progress = encoder, data, plan, workspace, progress
+    def __init__(
+        self, encoder: Encoder, data: Dataset, finetuning: Finetuning, workspace: Path, progress: Progress
+    ) -> None:
+        self.encoder = encoder
+        self.data = data
+        self.finetuning = finetuning
+        self._workspace = workspace
+        self._progress = progress
         self._texts = [] if data.caption_texts is None else [*data.caption_texts, *label_prompts(data.label_names)]
         self._has_cnn = has_text_cnn(data, lambda: encoder)
         self.blocks: dict[Side, LastBlocks] = {}
-        if plan.finetune and data.pixels and (tower := encoder.tower("image")):
-            file = self._file(plan.finetune, data.images)
-            self.blocks["image"] = LastBlocks(tower, plan.finetune, self._pixels, len(data), file, progress)
-        count = EVERY_BLOCK if self._has_cnn else plan.finetune * plan.finetune_text
+        if finetuning.finetune and data.pixels and (tower := encoder.tower("image")):
+            file = self._file(finetuning.finetune, data.images)
+            self.blocks["image"] = LastBlocks(tower, finetuning.finetune, self._pixels, len(data), file, progress)
+        count = finetuning.finetune if finetuning.finetune_text else 0
+        if self._has_cnn:
+            count = EVERY_BLOCK
         if count and self._texts and (tower := encoder.tower("text")):
             file = self._file(count, self._texts)
             self.blocks["text"] = LastBlocks(tower, count, self._text_inputs(), len(self._texts), file, progress)
@@ -79,52 +89,62 @@ class Tuner:
 
     def tune(self, name: str, settings: dict[str, Any], source: str, seed: int) -> Fit:
         """Train under a method's loss."""
-        if teacher(name, source) != name:
-            name, settings = teacher(name, source), {}
-        entry, data = recipe(name), self.data
-        lesson, fitted = tasks.from_pairs(data, source), partial(fit, seed=seed, progress=self._progress)
-        frozen = fitted(
-            lambda: entry.method(lesson.rows(None), entry.settings(settings)), lesson.judge, title=f"Training {name}"
-        )
-        rows = torch.tensor(np.flatnonzero(np.isin(data.keys, lesson.seen)))
+        if tuning_method(name, source) != name:
+            name = tuning_method(name, source)
+            settings = {}
+        spec = method_spec(name)
+        data = self.data
+        task = tasks.from_pairs(data, source)
+        fitted = partial(fit, seed=seed, progress=self._progress)
+        build = partial(spec.method, task.training_data(None), spec.settings(settings))
+        frozen = fitted(build, task.validator, title=f"Training {name}")
+        rows = torch.tensor(np.flatnonzero(np.isin(data.keys, task.seen)))
         held_out = np.isin(data.keys, tasks.validation_task(data, source).queries.keys)
 
         def per_query(pipeline: Pipeline) -> Doubles:
-            return tasks.validation_task(self.encoded(held_out), source).per_item(pipeline, lesson.measure)
+            return tasks.validation_task(self.encoded(held_out), source).per_item(pipeline, task.measure)
 
         return fitted(
-            lambda: EndToEnd(frozen.method, {side: self._live(side, rows) for side in self.blocks}, self.plan),
+            lambda: EndToEnd(frozen.method, {side: self._live(side, rows) for side in self.blocks}, self.finetuning),
             Validator(per_query),
             title="Fine-tuning",
-            checkpoint=self._file(name, settings, self.plan, seed, self._texts, data.images, data.labels, data.splits),
+            checkpoint=self._file(
+                name, settings, self.finetuning, seed, self._texts, data.images, data.labels, data.splits
+            ),
         )
 
-    def _live(self, side: Side, rows: Tensor) -> LiveTable:
+    def _live(self, side: Side, rows: Tensor) -> LiveVectors:
         """A row's text is one of its captions, drawn afresh each time, or else the name of one of its labels."""
-        data, blocks = self.data, self.blocks[side]
+        data = self.data
+        blocks = self.blocks[side]
         if side == "image":
-            return LiveTable(blocks, rows.__getitem__, tensor(data.images), self.plan.patch_share, pretrained=True)
-        draw, labels = CaptionDraw(data), torch.tensor(data.labels, dtype=torch.float32)
+            return LiveVectors(
+                blocks, rows.__getitem__, tensor(data.images), self.finetuning.patch_share, pretrained=True
+            )
+        sample_captions = CaptionSampler(data)
+        labels = torch.tensor(data.labels, dtype=torch.float32)
 
-        def a_text(batch: Tensor) -> Tensor:
-            drawn, bare = draw(rows[batch])
-            if bare.any():
-                drawn[bare] = len(data.captions) + torch.multinomial(labels[rows[batch][bare]], 1)[:, 0]
+        def sample_texts(batch: Tensor) -> Tensor:
+            drawn, uncaptioned = sample_captions(rows[batch])
+            if uncaptioned.any():
+                drawn[uncaptioned] = len(data.captions) + torch.multinomial(labels[rows[batch][uncaptioned]], 1)[:, 0]
             return drawn
 
         names = [blocks.vectors(np.arange(len(data.captions), len(self._texts)))] if data.label_names else []
-        return LiveTable(
-            blocks, a_text, tensor(np.concatenate([data.captions, *names])), 1.0, pretrained=not self._has_cnn
+        return LiveVectors(
+            blocks, sample_texts, tensor(np.concatenate([data.captions, *names])), 1.0, pretrained=not self._has_cnn
         )
 
     def encoded(self, chosen: Mask) -> Dataset:
-        """Return some rows of the data as the encoder now sees them."""
-        data, new = self.data, dict[str, Any]()
+        """Return some rows of the data with the vectors of the encoder as it is now."""
+        data = self.data
+        new: dict[str, Any] = {}
         if images := self.blocks.get("image"):
             new["images"] = images.vectors(np.flatnonzero(chosen))
         if texts := self.blocks.get("text"):
-            if len(theirs := np.flatnonzero(chosen[data.owners])):
-                new["captions"] = texts.vectors(theirs)
+            captions = np.flatnonzero(chosen[data.owners])
+            if len(captions):
+                new["captions"] = texts.vectors(captions)
             if data.label_texts is not None and data.label_names:
                 new["label_texts"] = label_vectors(texts.vectors(np.arange(len(data.captions), len(self._texts))))
         return replace(data.where(chosen), **new)
@@ -132,6 +152,6 @@ class Tuner:
     def weights(self) -> dict[Side, dict[str, Tensor]]:
         """Return what was trained."""
         return {
-            side: {name: one.detach().cpu().contiguous() for name, one in blocks.parameters.items()}
+            side: {name: weight.detach().cpu().contiguous() for name, weight in blocks.parameters.items()}
             for side, blocks in self.blocks.items()
         }

@@ -18,70 +18,70 @@ from crosslens.training.methods.qdcmh import Qdcmh, Triplet
 from crosslens.training.methods.rcca import Rcca
 from crosslens.training.methods.relation import Relation
 from crosslens.training.methods.residual import Residual
-from crosslens.training.settings import checked, names_of
+from crosslens.training.settings import parse_settings, setting_names
 
 
 @dataclass(frozen=True)
-class Recipe:
+class MethodSpec:
     """A method, what it can learn from, whether `auto` tries it, and the settings that make it a named variant."""
 
     method: type[Method]
-    learns_from: str
+    learns_from: tuple[str, ...]
     auto: bool = False
     fixed: dict[str, Any] = field(default_factory=dict)
 
-    def takes(self, given: dict[str, Any]) -> dict[str, Any]:
+    def own_settings(self, given: dict[str, Any]) -> dict[str, Any]:
         """Return those of some settings that the method has."""
-        return {name: value for name, value in given.items() if name in names_of(self.method.Settings)}
+        return {name: value for name, value in given.items() if name in setting_names(self.method.Settings)}
 
     @property
     def hashes(self) -> bool:
         """Whether it makes binary codes."""
-        return "bits" in names_of(self.method.Settings)
+        return "bits" in setting_names(self.method.Settings)
 
     def check_source(self, name: str, source: str) -> None:
         """Refuse what the method cannot learn from."""
         if source not in self.learns_from:
-            raise ModelError(
-                f"{name} learns from {self.learns_from.replace(' ', ' or ')}, not {source}. Change --from."
-            )
+            raise ModelError(f"{name} learns from {' or '.join(self.learns_from)}, not {source}. Change --from.")
 
     def settings(self, given: dict[str, Any]) -> Schedule:
         """Check the user's settings, which may be text from the command line."""
-        return checked(self.method.Settings, self.fixed | given)
+        return parse_settings(self.method.Settings, self.fixed | given)
 
 
 METHODS = {
-    "blend": Recipe(Blend, "labels", auto=True),
-    "dscmr": Recipe(Dscmr, "labels", auto=True),
-    "dscmr1": Recipe(Dscmr, "labels", fixed={"label_weight": 0.0}),
-    "dscmr2": Recipe(Dscmr, "labels", fixed={"common_weight": 0.0}),
-    "dscmr3": Recipe(Dscmr, "labels", fixed={"invariance_weight": 0.0}),
-    "dscmr4": Recipe(Dscmr, "labels", fixed={"common_weight": 0.0, "invariance_weight": 0.0}),
-    "relation": Recipe(Relation, "labels", auto=True),
-    "cca": Recipe(Cca, "labels captions"),
-    "dcca": Recipe(DeepCca, "labels captions"),
-    "label-codes": Recipe(LabelCodes, "labels", auto=True),
-    "qdcmh": Recipe(Qdcmh, "labels", auto=True),
-    "triplet": Recipe(Triplet, "labels"),
-    "dcmh": Recipe(Dcmh, "labels", auto=True),
-    "itq": Recipe(Itq, "labels captions", auto=True),
-    "residual": Recipe(Residual, "captions", auto=True),
-    "adapter": Recipe(Adapter, "clicks"),
-    "facets": Recipe(Facets, "clicks", auto=True),
-    "attentive": Recipe(Attentive, "clicks"),
-    "amc": Recipe(Amc, "clicks captions"),
-    "amc-image": Recipe(Amc, "clicks captions", fixed={"pixels": "plain", "words": "off"}),
-    "amc-image-attention": Recipe(Amc, "clicks captions", fixed={"words": "off"}),
-    "amc-keywords": Recipe(Amc, "clicks captions", fixed={"pixels": "off", "words": "plain"}),
-    "amc-keywords-attention": Recipe(Amc, "clicks captions", fixed={"pixels": "off"}),
-    "late-fusion": Recipe(Amc, "clicks captions", fixed={"fusion": "late"}),
-    "bilinear": Recipe(Amc, "clicks captions", fixed={"pixels": "plain", "words": "plain", "fusion": "bilinear"}),
-    "rcca": Recipe(Rcca, "clicks"),
+    "blend": MethodSpec(Blend, ("labels",), auto=True),
+    "dscmr": MethodSpec(Dscmr, ("labels",), auto=True),
+    "dscmr1": MethodSpec(Dscmr, ("labels",), fixed={"label_weight": 0.0}),
+    "dscmr2": MethodSpec(Dscmr, ("labels",), fixed={"common_weight": 0.0}),
+    "dscmr3": MethodSpec(Dscmr, ("labels",), fixed={"invariance_weight": 0.0}),
+    "dscmr4": MethodSpec(Dscmr, ("labels",), fixed={"common_weight": 0.0, "invariance_weight": 0.0}),
+    "relation": MethodSpec(Relation, ("labels",), auto=True),
+    "cca": MethodSpec(Cca, ("labels", "captions")),
+    "dcca": MethodSpec(DeepCca, ("labels", "captions")),
+    "label-codes": MethodSpec(LabelCodes, ("labels",), auto=True),
+    "qdcmh": MethodSpec(Qdcmh, ("labels",), auto=True),
+    "triplet": MethodSpec(Triplet, ("labels",)),
+    "dcmh": MethodSpec(Dcmh, ("labels",), auto=True),
+    "itq": MethodSpec(Itq, ("labels", "captions"), auto=True),
+    "residual": MethodSpec(Residual, ("captions",), auto=True),
+    "adapter": MethodSpec(Adapter, ("clicks",)),
+    "facets": MethodSpec(Facets, ("clicks",), auto=True),
+    "attentive": MethodSpec(Attentive, ("clicks",)),
+    "amc": MethodSpec(Amc, ("clicks", "captions")),
+    "amc-image": MethodSpec(Amc, ("clicks", "captions"), fixed={"pixels": "plain", "words": "off"}),
+    "amc-image-attention": MethodSpec(Amc, ("clicks", "captions"), fixed={"words": "off"}),
+    "amc-keywords": MethodSpec(Amc, ("clicks", "captions"), fixed={"pixels": "off", "words": "plain"}),
+    "amc-keywords-attention": MethodSpec(Amc, ("clicks", "captions"), fixed={"pixels": "off"}),
+    "late-fusion": MethodSpec(Amc, ("clicks", "captions"), fixed={"fusion": "late"}),
+    "bilinear": MethodSpec(
+        Amc, ("clicks", "captions"), fixed={"pixels": "plain", "words": "plain", "fusion": "bilinear"}
+    ),
+    "rcca": MethodSpec(Rcca, ("clicks",)),
 }
 
 
-def recipe(name: str) -> Recipe:
+def method_spec(name: str) -> MethodSpec:
     """Look a method up."""
     if name not in METHODS:
         raise ModelError(f"There is no method {name!r}. Choose from auto, {', '.join(METHODS)}.")
@@ -91,11 +91,12 @@ def recipe(name: str) -> Recipe:
 def check_settings(name: str, given: dict[str, Any]) -> None:
     """Refuse a wrong method or setting before any work is done. With `auto`, a setting goes to whichever has it."""
     if name != "auto":
-        recipe(name).settings(given)
+        method_spec(name).settings(given)
         return
-    for entry in METHODS.values():
-        entry.settings(entry.takes(given))
-    if unknown := set(given).difference(*(entry.takes(given) for entry in METHODS.values())):
+    for spec in METHODS.values():
+        spec.settings(spec.own_settings(given))
+    known = {setting for spec in METHODS.values() for setting in setting_names(spec.method.Settings)}
+    if unknown := given.keys() - known:
         raise ModelError(f"No method has the setting {min(unknown)!r}. Name a method with --method to see its own.")
 
 

@@ -4,7 +4,7 @@
 
 A and B start at zero, and act between the principal directions of the queries and of the items. A linear map of
 the items equals one of the query, so no item is projected again. The loss is a softmax over each query's results,
-weighted by how much each was looked at, and other items. Its targets are the clicks, so position bias cancels.
+weighted by their examinations, and other items. Its targets are the clicks, so position bias cancels.
 """
 
 from collections.abc import Iterator
@@ -14,22 +14,31 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from crosslens.models.pipeline import PROJECTOR, PipelineConfig, Weights
+from crosslens.models.pipeline import PROJECTOR, Graph, PipelineConfig, Weights
+from crosslens.search.fusion import combine
 from crosslens.training.data.clicks import RANDOM_NEGATIVES, ClickData, with_unseen
 from crosslens.training.loop import minimise
-from crosslens.training.method import Losses, Method, Schedule, Validator
+from crosslens.training.method import Losses, Method, Schedule
 from crosslens.training.methods.amc import Amc
 from crosslens.training.nn.layers import Principal
+from crosslens.training.validator import Validator
 
-_WEAKENINGS = 8
+_MAX_SHRINKS = 8
+_SHRINK = 0.7
 
 
-def click_softmax_loss(logits: Tensor, clicks: Tensor, exposure: Tensor, unseen: float) -> Tensor:
-    """Model clicks as exposure × exp(logit). An item that was not shown gets `unseen` of the query's mean exposure."""
-    exposure = with_unseen(torch.where((exposure == 0) & (clicks > 0), 1.0, exposure), unseen)
-    chances = (logits + exposure.log()).log_softmax(dim=1)
+def click_softmax_loss(logits: Tensor, clicks: Tensor, examinations: Tensor, unseen: float) -> Tensor:
+    """Model clicks as examinations × exp(logit). An item that was not shown gets `unseen` of the query's mean."""
+    examinations = torch.where((examinations == 0) & (clicks > 0), 1.0, examinations)
+    log_probabilities = (logits + with_unseen(examinations, unseen).log()).log_softmax(dim=1)
     total = clicks.sum(dim=1)
-    return (-(clicks * chances).sum(dim=1) / total.sqrt()).sum() / total.sqrt().sum()
+    return (-(clicks * log_probabilities).sum(dim=1) / total.sqrt()).sum() / total.sqrt().sum()
+
+
+def _scaled_basis(sample: Tensor, queries: Tensor) -> Tensor:
+    """Z-scores divide by the spread. Multiplying by it here lets one decay suit both A and B."""
+    spread = (queries[:256] @ sample.T).std(dim=1, correction=0).mean()
+    return 10 * Principal(sample).basis * spread
 
 
 class Adapter(Method):
@@ -51,15 +60,12 @@ class Adapter(Method):
     def __init__(self, data: ClickData, settings: Settings) -> None:
         super().__init__(data, settings)
         self.queries = Principal(data.texts)
-        # Items' scores are divided by their spread, which this undoes, so that one decay suits both maps.
-        for name, queries, sample in (
-            ("pixel", data.projected_texts, data.pixels[1]),
-            ("caption", data.texts, data.captions[2]),
-        ):
-            self.register_buffer(
-                f"{name}_basis",
-                10 * Principal(sample).basis * (queries[:256] @ sample.T).std(dim=1, correction=0).mean(),
-            )
+        pixel_sample = data.pixel_index.standardiser.sample
+        caption_sample = data.caption_index.standardiser.sample
+        if not len(caption_sample):  # B then has no effect, but still needs a shape
+            caption_sample = data.texts
+        self.register_buffer("pixel_basis", _scaled_basis(pixel_sample, data.projected_texts))
+        self.register_buffer("caption_basis", _scaled_basis(caption_sample, data.texts))
         self.a, self.b = (
             nn.Parameter(data.texts.new_zeros(self.queries.size, basis.shape[1]))
             for basis in (self.pixel_basis, self.caption_basis)
@@ -68,13 +74,13 @@ class Adapter(Method):
         self.sharpness = nn.Parameter(data.texts.new_zeros(()))
         self._solve()
 
-    def wiring(self) -> PipelineConfig:
+    def config(self) -> PipelineConfig:
         """Give the learned fusion weights."""
         return PipelineConfig(weights=Weights(*self.log_weights.exp().tolist()))
 
-    def inherited(self) -> dict[str, Any]:
+    def inherited(self) -> dict[str, Graph]:
         """Return the projector that was learned from labels, if any."""
-        return dict(self.data.base.view.pipeline.only(*PROJECTOR))
+        return dict(self.data.base_pipeline.only(*PROJECTOR))
 
     def adapt(self, texts: Tensor, projected: Tensor) -> tuple[Tensor, Tensor]:
         """Return the queries for pixels and for captions."""
@@ -83,29 +89,35 @@ class Adapter(Method):
         for_captions = coordinates @ self.b @ self.caption_basis.T / self.log_weights[0].exp()
         return projected + coordinates @ self.a @ self.pixel_basis.T, texts + for_captions
 
-    def refine(self, judge: Validator) -> None:
-        """Weaken the maps until queries unlike those in the log are no longer harmed."""
-        for _ in range(_WEAKENINGS):
-            if not judge.spoils(self.pipeline()):
+    def refine(self, validator: Validator) -> None:
+        """Shrink A and B until free-text search has no regression."""
+        for _ in range(_MAX_SHRINKS):
+            if not validator.regression(self.pipeline()):
                 return
-            self.a.data *= 0.7
-            self.b.data *= 0.7
+            self.a.data *= _SHRINK
+            self.b.data *= _SHRINK
 
     def _solve(self) -> None:
-        data, settings = self.data, self.settings
+        data = self.data
+        settings = self.settings
         blocks = []
         for rows in self.batches():
-            items, clicks, exposure, _ = data.logged(rows, RANDOM_NEGATIVES)
-            blocks.append((rows, items, clicks.to_sparse(), exposure.to_sparse(), data.bm25(rows, items)))
+            items, clicks, examinations, _ = data.batch(rows, random_negatives=RANDOM_NEGATIVES)
+            blocks.append((rows, items, clicks.to_sparse(), examinations.to_sparse(), data.bm25(rows, items)))
         start = self.log_weights.detach().clone()
 
         def parts() -> Iterator[Tensor]:
             maps = self.a.square().sum() + self.b.square().sum()
             yield settings.decay * (maps + (self.log_weights - start).square().sum()) / len(data)
-            for rows, items, clicks, exposure, bm25 in blocks:
-                queries = self.adapt(data.texts[rows], data.projected_texts[rows])
-                logits = self.sharpness.exp() * data.fused(rows, items, queries, self.log_weights.exp(), bm25)
-                yield click_softmax_loss(logits, clicks.to_dense(), exposure.to_dense(), settings.unseen) / len(blocks)
+            for rows, items, clicks, examinations, bm25 in blocks:
+                for_pixels, for_captions = self.adapt(data.texts[rows], data.projected_texts[rows])
+                weights = Weights(*self.log_weights.exp())
+                scores = data.first_stage(
+                    rows, items, for_pixels=for_pixels, for_captions=for_captions, weights=weights, bm25=bm25
+                )
+                logits = self.sharpness.exp() * scores
+                loss = click_softmax_loss(logits, clicks.to_dense(), examinations.to_dense(), settings.unseen)
+                yield loss / len(blocks)
 
         minimise(self, parts, settings.iterations)
 
@@ -126,19 +138,20 @@ class Attentive(Amc):
         unseen: float = 0.3
 
     def __init__(self, data: ClickData, settings: Settings) -> None:
-        super().__init__(
-            data, settings if data.base.snapshot.vectors.width("regions") else replace(settings, pixels="plain")
-        )
-        self.gain, self.sharpness = nn.Parameter(torch.zeros(())), nn.Parameter(torch.zeros(()))
+        if not data.base.snapshot.vectors.width("regions"):
+            settings = replace(settings, pixels="plain")
+        super().__init__(data, settings)
+        self.gain = nn.Parameter(torch.zeros(()))
+        self.sharpness = nn.Parameter(torch.zeros(()))
 
     @classmethod
-    def needs_regions(cls, settings: Any) -> bool:
-        """Never encode the collection again for `auto`."""
-        return False
+    def required_inputs(cls, settings: Any) -> tuple[str, ...]:
+        """Require none, so that the collection is never encoded again."""
+        return ()
 
-    def wiring(self) -> PipelineConfig:
+    def config(self) -> PipelineConfig:
         """Say that the score is a correction."""
-        return replace(super().wiring(), adds_to_first_stage=True)
+        return replace(super().config(), adds_to_first_stage=True)
 
     def epoch(self) -> Iterator[Losses]:
         """Visit each query once: a visit uses all of its clicks."""
@@ -151,18 +164,8 @@ class Attentive(Amc):
 
     def losses(self, rows: Tensor) -> Losses:
         """Return the click loss."""
-        data, first = self.data, self.data.base.view.pipeline
-        items, clicks, exposure, _ = data.logged(rows, 0)
-        queries = [
-            data.texts.new_tensor(query)
-            for query in first.adapt(*(side[rows].cpu().numpy() for side in (data.texts, data.projected_texts)))
-        ]
-        base = data.fused(
-            rows,
-            items,
-            queries,
-            data.texts.new_tensor(astuple(first.wiring.weights)),
-            data.bm25(rows, items),
-        )
-        logits = (10 * self.sharpness).exp() * (base + self.scores(data.texts[rows], items))
-        return {"clicks": click_softmax_loss(logits, clicks, exposure, self.settings.unseen)}
+        data = self.data
+        batch = data.batch(rows)
+        scores = combine(data.base_scores(rows, batch.items), self.scores(data.texts[rows], batch.items), adds=True)
+        logits = (10 * self.sharpness).exp() * scores
+        return {"clicks": click_softmax_loss(logits, batch.clicks, batch.examinations, self.settings.unseen)}

@@ -16,15 +16,17 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from crosslens.models.pipeline import ADAPTER, PROJECTOR, Pipeline, PipelineConfig
+from crosslens.models.pipeline import Graph, Pipeline, PipelineConfig
+from crosslens.search.scorer_inputs import Batch
 from crosslens.training.data.clicks import ClickData
+from crosslens.training.data.items import ItemTensors
 from crosslens.training.data.pairs import Pairs
 from crosslens.training.method import Losses, Method, Schedule
 from crosslens.training.nn.attention import Attention
 from crosslens.training.nn.layers import unit
 
 _PASSES = 2
-_PASSED_OVER = 4.0  # the weight of a negative that was shown for the query, against any other
+_SKIPPED_WEIGHT = 4.0  # the weight of a negative that was shown for the query, against any other
 
 
 class Amc(Method):
@@ -49,37 +51,46 @@ class Amc(Method):
 
     def __init__(self, data: ClickData | Pairs, settings: Settings) -> None:
         super().__init__(data, settings)
-        self._first_stage = data.base.view.pipeline if isinstance(data, ClickData) else Pipeline()
-        self.items = data.items(self.wiring())
+        self._first_stage = data.base_pipeline.first_stage() if isinstance(data, ClickData) else Pipeline()
+        self.items = ItemTensors(self.config().item_inputs, Batch(data.images.cpu().numpy(), data.keys, data.features))
         texts = data.texts if isinstance(data, ClickData) else data.captions
-        keywords = self.items.keywords[1:] if len(self.items.keywords) > 2 else texts
-        self.attention = Attention(self.items.images, texts, keywords, settings.size).to(texts.device)
+        keywords = self.items.keyword_vectors
+        if keywords is None or len(keywords) < 2:  # too few to have principal directions
+            keywords = texts
+        self.attention = Attention(data.images, texts, keywords, settings.size).to(texts.device)
         self.attention.start_from_zero_shot(aligned=data.aligned, regions=settings.pixels == "attend")
         self.late = nn.Parameter(torch.full((2,), 0.5))
-        self.bilinear = (
-            nn.Bilinear(settings.size, settings.size, settings.size) if settings.fusion == "bilinear" else None
-        )
+        self.bilinear = None
+        if settings.fusion == "bilinear":
+            self.bilinear = nn.Bilinear(settings.size, settings.size, settings.size)
 
     @classmethod
-    def needs_regions(cls, settings: Any) -> bool:
-        """Say whether regions must be stored first."""
-        return bool(settings.pixels == "attend")
+    def required_inputs(cls, settings: Any) -> tuple[str, ...]:
+        """Require regions if they are attended to."""
+        return ("regions",) if settings.pixels == "attend" else ()
 
-    def wiring(self) -> PipelineConfig:
-        """Keep the first stage's weights, and say what the scorer reads."""
-        source = "own" if isinstance(self.data, ClickData) else "suggested"
-        keywords = None if self.settings.words == "off" else source
-        return replace(
-            self._first_stage.wiring, keywords=keywords, regions=self.settings.pixels == "attend", attends=True
-        )
+    def config(self) -> PipelineConfig:
+        """Keep the first stage's weights, and declare the scorer's inputs and outputs."""
+        if self.settings.words == "off":
+            keywords = "no_keywords"
+        elif isinstance(self.data, ClickData):
+            keywords = "own_keywords"
+        else:  # an item's own words are its captions, which are the answers
+            keywords = "suggested_keywords"
+        regions = "repeated_image"
+        outputs = ["modality_weights", "keyword_weights"]
+        if self.settings.pixels == "attend":
+            regions = "regions"
+            outputs.append("region_weights")
+        return replace(self._first_stage.config, item_inputs=("image", regions, keywords), pair_outputs=tuple(outputs))
 
-    def inherited(self) -> dict[str, Any]:
+    def inherited(self) -> dict[str, Graph]:
         """Return the first stage."""
-        return self._first_stage.only(*PROJECTOR, *ADAPTER)
+        return dict(self._first_stage.graphs)
 
     def examples(self, graph: str, rows: Tensor) -> tuple[Tensor, ...]:
         """Return real inputs of a graph."""
-        return self.items[rows % len(self.items.images)] if graph == "item_state" else super().examples(graph, rows)
+        return self.items[rows % len(self.data.keys)] if graph == "item_state" else super().examples(graph, rows)
 
     def item_state(self, images: Tensor, regions: Tensor, keywords: Tensor) -> Tensor:
         """Project an item."""
@@ -91,20 +102,19 @@ class Amc(Method):
 
     def pair(self, queries: Tensor, items: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Return the scores (q, n), and the weights of the modalities, the keywords and the regions."""
-        settings, attention = self.settings, self.attention
+        settings = self.settings
+        attention = self.attention
         v, region_map = attention.pixels(queries, items, attend=settings.pixels == "attend")
         k, keyword_weights = attention.words(queries, items, attend=settings.words == "attend")
-        has_words = attention.has_words(items) * (settings.words != "off")
+        has_words = attention.has_words(items)
+        if settings.words == "off":
+            has_words = torch.zeros_like(has_words)
         available = torch.stack([torch.full_like(has_words, settings.pixels != "off"), has_words], dim=1)
         x, shares = attention.mix(queries, [v, k], available)
         if settings.fusion == "late":
             shares = (self.late * available).expand_as(shares)
-            return (
-                (shares * torch.stack([attention.cosine(queries, side) for side in (v, k)], dim=2)).sum(dim=2),
-                shares,
-                keyword_weights,
-                region_map,
-            )
+            cosines = torch.stack([attention.cosine(queries, modality) for modality in (v, k)], dim=2)
+            return (shares * cosines).sum(dim=2), shares, keyword_weights, region_map
         if self.bilinear:  # neither side depends on the query, so one row serves all
             x = torch.einsum("ni,oij,nj->no", unit(v[0]), self.bilinear.weight, unit(k[0]))[None] + self.bilinear.bias
         return attention.cosine(queries, x), shares, keyword_weights, region_map
@@ -117,7 +127,8 @@ class Amc(Method):
 
     def optimiser(self) -> torch.optim.Optimizer:
         """Return Adam, with a rate that falls over the epochs."""
-        self._schedule = torch.optim.lr_scheduler.LinearLR(adam := super().optimiser(), 1, 0.05, self.settings.epochs)
+        adam = super().optimiser()
+        self._schedule = torch.optim.lr_scheduler.LinearLR(adam, 1, 0.05, self.settings.epochs)
         return adam
 
     def scores(self, texts: Tensor, items: Tensor) -> Tensor:
@@ -141,13 +152,14 @@ def click_margin_loss(data: ClickData, rows: Tensor, score: Any, settings: Any) 
     """Draw a clicked item for each query, and set it against the batch's items that were not clicked for that query.
 
     Averaging over them all gives the loss that t drawn negatives have in expectation, with far less noise. Each
-    query also brings two results that were shown but passed over.
+    query also brings two results that were shown but skipped.
     """
-    items, clicks, exposure, appeal = data.logged(rows, 0)
-    clicked = torch.multinomial(clicks * appeal.clamp(max=1) ** 2, 1)[:, 0]
-    passed_over = torch.multinomial((clicks == 0) * exposure + 1e-6, 2, replacement=True).flatten()
-    needed, places = torch.cat([clicked, passed_over]).unique(return_inverse=True)
+    items, clicks, examinations, debiased_ctr = data.batch(rows)
+    clicked = torch.multinomial(clicks * debiased_ctr.clamp(max=1) ** 2, 1)[:, 0]
+    skipped = torch.multinomial((clicks == 0) * examinations + 1e-6, 2, replacement=True).flatten()
+    needed, columns = torch.cat([clicked, skipped]).unique(return_inverse=True)
     scores = score(data.texts[rows], items[needed]).float()
-    weights = (clicks[:, needed] == 0) * torch.where(exposure[:, needed] > 0, _PASSED_OVER, 1.0)
-    hinges = (settings.margin - scores.gather(1, places[: len(rows), None]) + scores).relu() * weights
+    positives = scores.gather(1, columns[: len(rows), None])
+    weights = (clicks[:, needed] == 0) * torch.where(examinations[:, needed] > 0, _SKIPPED_WEIGHT, 1.0)
+    hinges = (settings.margin - positives + scores).relu() * weights
     return torch.as_tensor(settings.negatives * (hinges.sum(dim=1) / weights.sum(dim=1).clamp(min=1)).mean())

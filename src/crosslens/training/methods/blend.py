@@ -4,7 +4,7 @@
 
 e(x) is a kernel ridge estimate of x's labels less their mean, shortened to at most length one. A query that
 resembles no label has a short e, and is ranked as before. The text side learns from mean captions, single
-captions and the labels' own names. With `prior`, both sides learn only what the names' zero-shot guess misses,
+captions and the labels' own names. With `prior`, both sides learn only what the names' zero-shot estimate misses,
 which matters when a class has few examples. α is the best on validation data that leaves free-text search intact.
 """
 
@@ -15,12 +15,13 @@ import torch
 from torch import Tensor, nn
 
 from crosslens.training.data.pairs import Pairs
-from crosslens.training.method import Method, Schedule, Validator
+from crosslens.training.method import Method, Schedule
 from crosslens.training.nn.kernel_ridge import KernelRidge
 from crosslens.training.nn.layers import unit
+from crosslens.training.validator import Validator
 
 _STRENGTHS = (0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.6, 1.0)
-_DOUBT = 0.1  # evidence much shorter than this is mostly noise, and is not stretched to full length
+_NOISE_FLOOR = 0.1  # evidence much shorter than this is mostly noise, and is not stretched to full length
 
 
 class Evidence(nn.Module):
@@ -34,16 +35,16 @@ class Evidence(nn.Module):
         self.register_buffer("base_rates", labels.mean(dim=0))
         self.register_buffer("names", names / (x @ names.T).std(dim=1).mean().clamp(min=1e-6))
         self._prior = settings.prior
-        misses = labels - self.base_rates - self._guess(x)
-        self.correction = KernelRidge(x, misses, sharpness=settings.sharpness, ridge=settings.ridge)
+        residuals = labels - self.base_rates - self._zero_shot_estimate(x)
+        self.correction = KernelRidge(x, residuals, sharpness=settings.sharpness, ridge=settings.ridge)
 
-    def _guess(self, x: Tensor) -> Tensor:
+    def _zero_shot_estimate(self, x: Tensor) -> Tensor:
         return self._prior * ((2 * x @ self.names.T).softmax(dim=1) - 1 / len(self.names))
 
     def forward(self, x: Tensor) -> Tensor:
         """Return e(x)."""
-        scores: Tensor = self._guess(x) + self.correction(x)
-        return scores * (scores.square().sum(dim=1, keepdim=True) + _DOUBT**2).rsqrt()
+        scores: Tensor = self._zero_shot_estimate(x) + self.correction(x)
+        return scores * (scores.square().sum(dim=1, keepdim=True) + _NOISE_FLOOR**2).rsqrt()
 
 
 class Blend(Method):
@@ -64,16 +65,20 @@ class Blend(Method):
 
     def __init__(self, data: Pairs, settings: Settings) -> None:
         super().__init__(data, settings)
-        source, labels = data.source, data.labels
-        self._aligned = source.aligned
-        texts, text_labels = [data.texts], [labels]
+        dataset = data.dataset
+        labels = data.labels
+        self._aligned = dataset.aligned
+        texts = [data.texts]
+        text_labels = [labels]
         if len(data.captions) > len(data):
-            texts, text_labels = [*texts, data.captions], [labels, labels[torch.tensor(source.owners)]]
+            texts.append(data.captions)
+            text_labels.append(labels[torch.tensor(dataset.owners)])
         names = labels.new_zeros(labels.shape[1], data.texts.shape[1])
-        if source.label_texts is not None:
-            names = labels.new_tensor(source.label_texts)
-            texts, text_labels = [*texts, names], [*text_labels, torch.eye(len(names), device=names.device)]
-        for_images = names if source.aligned else names.new_zeros(len(names), data.images.shape[1])
+        if dataset.label_texts is not None:
+            names = labels.new_tensor(dataset.label_texts)
+            texts.append(names)
+            text_labels.append(torch.eye(len(names), device=names.device))
+        for_images = names if dataset.aligned else names.new_zeros(len(names), data.images.shape[1])
         self.image_evidence = Evidence(data.images[:], labels, for_images, settings)
         self.text_evidence = Evidence(torch.cat(texts), torch.cat(text_labels), names, settings)
         self.register_buffer("strength", torch.tensor(settings.strength or 1.0))
@@ -89,15 +94,15 @@ class Blend(Method):
     def _append(self, x: Tensor, evidence: Tensor) -> Tensor:
         return torch.cat([unit(x), self.strength.sqrt() * evidence], dim=1) if self._aligned else evidence
 
-    def refine(self, judge: Validator) -> None:
-        """Raise α until free-text search suffers, and keep the best."""
+    def refine(self, validator: Validator) -> None:
+        """Raise α until free-text search has a regression, and keep the best."""
         if self.settings.strength or not self._aligned:
             return
         scores: dict[float, float] = {}
         for strength in _STRENGTHS:
             self.strength.fill_(strength)
-            if scores and judge.spoils(self.pipeline()):
+            if scores and validator.regression(self.pipeline()):
                 break
-            scores[strength] = judge.score(self.pipeline())
+            scores[strength] = validator.score(self.pipeline())
         self.notes["strength"] = max(reversed(scores), key=scores.__getitem__)
         self.strength.fill_(self.notes["strength"])

@@ -39,7 +39,8 @@ class Directions(nn.Module):
         for side, columns in zip((x, y), directions, strict=True):
             weight = columns[:, :components].T.contiguous()
             layer = nn.Linear(weight.shape[1], len(weight), device=x.device).requires_grad_(False)
-            layer.weight.data, layer.bias.data = weight, -weight @ side.mean(dim=0)
+            layer.weight.data = weight
+            layer.bias.data = -weight @ side.mean(dim=0)
             self.sides.append(layer)
 
 
@@ -68,7 +69,8 @@ class Cca(Method):
     @torch.no_grad()
     def solve(self) -> Directions:
         """Fit the projections to the whole training set."""
-        x, y = self.image_tower(self.data.images[:]), self.text_tower(self.data.texts[:])
+        x = self.image_tower(self.data.images[:])
+        y = self.text_tower(self.data.texts[:])
         return Directions(x, y, ridge=self.settings.ridge, components=self.settings.components)
 
     def image(self, x: Tensor) -> Tensor:
@@ -103,7 +105,8 @@ class DeepCca(Cca):
 
     def losses(self, rows: Tensor) -> Losses:
         """Return minus the total correlation."""
-        x, y = self.image_tower(self.data.images[rows]), self.text_tower(self.data.texts[rows])
+        x = self.image_tower(self.data.images[rows])
+        y = self.text_tower(self.data.texts[rows])
         return {"correlation": -canonical(x, y, self.settings.ridge)[0].sum()}
 
     def epoch(self) -> Iterator[Losses]:

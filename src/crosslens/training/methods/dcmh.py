@@ -29,8 +29,11 @@ class Dcmh(Hashing):
 
     def losses(self, rows: Tensor) -> Losses:
         """Return the three terms."""
-        f, g = self.image(self.data.images[rows]).float(), self.text(self.data.texts[rows]).float()
-        theta, codes, labels = (f @ g.T).float() * 8 / self.settings.bits, sign(f + g), self.data.labels[rows]
+        f = self.image(self.data.images[rows]).float()
+        g = self.text(self.data.texts[rows]).float()
+        theta = (f @ g.T).float() * 8 / self.settings.bits
+        codes = sign(f + g)
+        labels = self.data.labels[rows]
         return {
             "pairs": (functional.softplus(theta) - similar(labels, labels) * theta).mean(),
             "quantisation": self.settings.gamma * ((codes - f).square() + (codes - g).square()).sum() / theta.numel(),

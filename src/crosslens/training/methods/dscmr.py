@@ -61,7 +61,8 @@ class Dscmr(Method):
 
     def losses(self, rows: Tensor) -> Losses:
         """Return J1, λ J2 and η J3."""
-        settings, y = self.settings, self.data.labels[rows]
+        settings = self.settings
+        y = self.data.labels[rows]
         hidden = torch.cat([self.image_tower(self.data.images[rows]), self.text_tower(self.data.texts[rows])])
         both = self.shared(hidden).float()
         predicted = both @ least_squares(both, y.repeat(2, 1)) if settings.closed_form else self.classifier(both)

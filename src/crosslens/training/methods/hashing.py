@@ -1,4 +1,4 @@
-"""What the supervised hashing methods share: two networks ending in tanh, and their tables of outputs."""
+"""What the supervised hashing methods share: two networks ending in tanh, and the alternating updates."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from crosslens.encoders.base import SIDES
+from crosslens.encoders.base import SIDES, Side
 from crosslens.models.pipeline import PipelineConfig
 from crosslens.training.data.pairs import Pairs
 from crosslens.training.method import Losses, Method, Schedule
@@ -68,14 +68,15 @@ class Hashing(Method):
         super().__init__(data, settings)
         texts = data.texts
         is_bag = texts.shape[1] >= _WINDOWS[-1] and bool(((texts == 0) | (texts == 1)).all())
-        is_bag |= data.source.bags
+        is_bag |= data.dataset.bags
 
-        def dense(side: Tensor) -> nn.Module:
-            return tower(side, settings.hidden, settings.bits, last=nn.Tanh(), dropout=settings.dropout)
+        def dense(features: Tensor) -> nn.Module:
+            return tower(features, settings.hidden, settings.bits, last=nn.Tanh(), dropout=settings.dropout)
 
-        self.image, self.text = dense(data.images), TxtNet(texts.shape[1], settings.bits) if is_bag else dense(texts)
+        self.image = dense(data.images)
+        self.text = TxtNet(texts.shape[1], settings.bits) if is_bag else dense(texts)
 
-    def wiring(self) -> PipelineConfig:
+    def config(self) -> PipelineConfig:
         """Say that the outputs are codes."""
         return PipelineConfig(bits=self.settings.bits)
 
@@ -87,8 +88,9 @@ class Hashing(Method):
     def epoch(self) -> Iterator[Losses]:
         """Take the steps, then lower SGD's rate."""
         yield from self.steps()
-        for group in self._sgd.param_groups if self._sgd else []:
-            group["lr"] *= (1e-6 / self.settings.learning_rate) ** (1 / self.settings.epochs)
+        if self._sgd:
+            for group in self._sgd.param_groups:
+                group["lr"] *= (1e-6 / self.settings.learning_rate) ** (1 / self.settings.epochs)
 
     def steps(self) -> Iterator[Losses]:
         """Yield a loss for each step."""
@@ -98,40 +100,39 @@ class Hashing(Method):
 class Alternating(Hashing):
     """Trains the image network, then the text network, then the shared codes B, holding the other two fixed.
 
-    The fixed side's outputs are read from a table, into which each step writes the rows that it computed.
+    The fixed side's outputs are read from a memory bank, into which each step writes the rows that it computed.
     """
 
     def __init__(self, data: Pairs, settings: Any) -> None:
         super().__init__(data, settings)
         with torch.no_grad():
             blocks = torch.arange(len(data)).split(1024)
-            self._tables = nn.Buffer(
-                torch.stack([torch.cat([self._forward(side, rows) for rows in blocks]) for side in SIDES])
-            )
-        self.codes: Tensor = nn.Buffer(sign(self._tables.sum(dim=0)))
-        self.training_side: str = "image"
+            outputs = [torch.cat([self._forward(side, rows) for rows in blocks]) for side in SIDES]
+        self._memory = nn.Buffer(torch.stack(outputs))
+        self.codes: Tensor = nn.Buffer(sign(self._memory.sum(dim=0)))
+        self.training_side: Side = "image"
 
     @property
-    def tables(self) -> dict[str, Tensor]:
+    def memory(self) -> dict[Side, Tensor]:
         """F and G."""
-        return dict(zip(SIDES, self._tables, strict=True))
+        return dict(zip(SIDES, self._memory, strict=True))
 
-    def _forward(self, side: str, rows: Tensor) -> Tensor:
+    def _forward(self, side: Side, rows: Tensor) -> Tensor:
         inputs = (self.data.images if side == "image" else self.data.texts)[rows]
         return getattr(self, side).to(inputs.device)(inputs).float()  # type: ignore[no-any-return]
 
-    def outputs(self, side: str, rows: Tensor) -> Tensor:
+    def outputs(self, side: Side, rows: Tensor) -> Tensor:
         """Return F or G for some rows, of any shape. Only the side in training carries a gradient."""
         if side != self.training_side:
-            return self.tables[side][rows]
-        distinct, places = rows.unique(return_inverse=True)
+            return self.memory[side][rows]
+        distinct, positions = rows.unique(return_inverse=True)
         fresh = self._forward(side, distinct)
-        self.tables[side][distinct] = fresh.detach()
-        return fresh[places]
+        self.memory[side][distinct] = fresh.detach()
+        return fresh[positions]
 
     def steps(self) -> Iterator[Losses]:
         """Yield the image steps, then the text steps, then update B."""
-        for side in self.tables:
+        for side in self.memory:
             self.training_side = side
             yield from map(self.losses, self.batches())
-        self.codes = sign(self.tables["image"] + self.tables["text"])
+        self.codes = sign(self.memory["image"] + self.memory["text"])

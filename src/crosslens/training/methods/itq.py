@@ -47,6 +47,6 @@ class Itq(Cca):
         """Project texts."""
         return super().text(x) @ self.rotation
 
-    def wiring(self) -> PipelineConfig:
+    def config(self) -> PipelineConfig:
         """Say that the outputs are codes."""
         return PipelineConfig(bits=self.settings.bits)

@@ -16,7 +16,9 @@ from crosslens.training.method import Losses, Method, Schedule
 from crosslens.training.nn.kernel_ridge import KernelRidge
 from crosslens.training.nn.layers import similar
 
-_FOLDS, _GALLERY, _GAIN = 5, 4096, 4.0
+_FOLDS = 5
+_GALLERY = 4096
+_GAIN = 4.0
 
 
 def soft_average_precision(queries: Tensor, gallery: Tensor, relevant: Tensor) -> Tensor:
@@ -28,11 +30,11 @@ def soft_average_precision(queries: Tensor, gallery: Tensor, relevant: Tensor) -
 
     def by_radius(weights: Tensor | float) -> Tensor:
         counts = queries.new_zeros(len(queries), bits + 1)
-        return counts.scatter_add(1, below.long(), weights * (1 - beyond)).scatter_add(
-            1, below.long() + 1, weights * beyond
-        )
+        counts = counts.scatter_add(1, below.long(), weights * (1 - beyond))
+        return counts.scatter_add(1, below.long() + 1, weights * beyond)
 
-    hits, items = by_radius(relevant), by_radius(1.0)
+    hits = by_radius(relevant)
+    items = by_radius(1.0)
     precision = (hits.cumsum(dim=1) - hits / 2 + 0.5) / (items.cumsum(dim=1) - items / 2 + 0.5)
     return (hits * precision).sum(dim=1) / relevant.sum(dim=1).clamp(min=1)
 
@@ -55,7 +57,8 @@ class LabelCodes(Method):
 
     def __init__(self, data: Pairs, settings: Settings) -> None:
         super().__init__(data, settings)
-        targets, folds = data.labels - data.labels.mean(dim=0), torch.randperm(len(data)) % _FOLDS
+        targets = data.labels - data.labels.mean(dim=0)
+        folds = torch.randperm(len(data)) % _FOLDS
 
         def estimator(x: Tensor, rows: Tensor | slice) -> KernelRidge:
             return KernelRidge(x[rows], targets[rows], sharpness=1.5, ridge=settings.ridge)
@@ -86,7 +89,7 @@ class LabelCodes(Method):
         """Code texts."""
         return self._code(self.estimators[1](x))
 
-    def wiring(self) -> PipelineConfig:
+    def config(self) -> PipelineConfig:
         """Say that the outputs are codes."""
         return PipelineConfig(bits=self.settings.bits)
 
@@ -94,13 +97,11 @@ class LabelCodes(Method):
         """Return 1 − mAP in each direction, and the quantisation term."""
         others = torch.randperm(len(self.data))[:_GALLERY]
         relevant = similar(self.data.labels[rows], self.data.labels[others])
-        queries, gallery = (
-            [self._code(side[rows]) for side in self._held_out],
-            [self._code(side[others]) for side in self._fitted],
-        )
-        slack = torch.stack([(1 - codes.abs()).square().mean() for codes in (*queries, *gallery)]).sum()
+        queries = [self._code(estimates[rows]) for estimates in self._held_out]
+        gallery = [self._code(estimates[others]) for estimates in self._fitted]
+        quantisation_error = torch.stack([(1 - codes.abs()).square().mean() for codes in (*queries, *gallery)]).sum()
         return {
             "image_to_text": 1 - soft_average_precision(queries[0], gallery[1], relevant).mean(),
             "text_to_image": 1 - soft_average_precision(queries[1], gallery[0], relevant).mean(),
-            "quantisation": self.settings.quantisation * slack,
+            "quantisation": self.settings.quantisation * quantisation_error,
         }

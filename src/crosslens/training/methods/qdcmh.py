@@ -16,6 +16,7 @@ from typing import ClassVar
 
 from torch import Tensor
 
+from crosslens.encoders.base import SIDES, Side
 from crosslens.errors import ModelError
 from crosslens.training.data.pairs import Pairs
 from crosslens.training.data.quadruplets import draw_quadruplets
@@ -47,8 +48,8 @@ class Qdcmh(Alternating):
             raise ModelError("Quadruplets need three classes that do not overlap. Add labels, or use --method dcmh.")
         self.notes["anchors_without_quadruplet"] = skipped
 
-    def _draw(self) -> dict[str, Tensor]:
-        return {side: draw_quadruplets(self.data.labels) for side in ("image", "text")}
+    def _draw(self) -> dict[Side, Tensor]:
+        return {side: draw_quadruplets(self.data.labels) for side in SIDES}
 
     def steps(self) -> Iterator[Losses]:
         """Take the alternating steps, then draw new quadruplets."""
@@ -58,21 +59,23 @@ class Qdcmh(Alternating):
 
     def losses(self, rows: Tensor) -> Losses:
         """Return J_IT, β J_TI and the quantisation term."""
-        own = {side: self.outputs(side, rows) for side in ("image", "text")}
-        gaps = sum((self.codes[rows] - outputs).square().mean() for outputs in own.values())
+        by_side = {side: self.outputs(side, rows) for side in SIDES}
+        gaps = sum((self.codes[rows] - outputs).square().mean() for outputs in by_side.values())
         return {
-            "J_IT": self._hinges(own["image"], self.quadruplets["image"][rows], "text"),
-            "J_TI": self.settings.beta * self._hinges(own["text"], self.quadruplets["text"][rows], "image"),
+            "J_IT": self._hinges(by_side["image"], self.quadruplets["image"][rows], "text"),
+            "J_TI": self.settings.beta * self._hinges(by_side["text"], self.quadruplets["text"][rows], "image"),
             "quantisation": self.settings.gamma * gaps / 2,
         }
 
-    def _hinges(self, anchors: Tensor, quadruplets: Tensor, other_side: str) -> Tensor:
+    def _hinges(self, anchors: Tensor, quadruplets: Tensor, other_side: Side) -> Tensor:
         valid = quadruplets[:, 0] >= 0
-        q, (p, n1, n2) = anchors[valid], self.outputs(other_side, quadruplets[valid, 1:]).unbind(1)
-        near, margin = (q - p).square().sum(dim=1), self.settings.margin * self.settings.bits
-        loss = (near - (q - n1).square().sum(dim=1) + margin).relu()
+        q = anchors[valid]
+        p, n1, n2 = self.outputs(other_side, quadruplets[valid, 1:]).unbind(1)
+        positive = (q - p).square().sum(dim=1)
+        margin = self.settings.margin * self.settings.bits
+        loss = (positive - (q - n1).square().sum(dim=1) + margin).relu()
         if self.settings.second_hinge:
-            loss = loss + (near - (n1 - n2).square().sum(dim=1) + self.settings.second_margin * margin).relu()
+            loss = loss + (positive - (n1 - n2).square().sum(dim=1) + self.settings.second_margin * margin).relu()
         return loss.sum() / max(len(loss), 1)  # type: ignore[no-any-return]
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from crosslens.models.pipeline import ADAPTER, PROJECTOR, PipelineConfig
+from crosslens.models.pipeline import Graph, PipelineConfig
 from crosslens.training.data.clicks import ClickData
 from crosslens.training.data.pairs import tensor
 from crosslens.training.method import Losses, Method
@@ -34,19 +34,21 @@ class Rcca(Method):
 
     def __init__(self, data: ClickData, settings: Settings) -> None:
         super().__init__(data, settings)
-        snapshot, clicked = data.base.snapshot, data.log.clicks > 0
-        pairs = data.texts[tensor(data.log.rows[clicked])], tensor(snapshot.images.rows(data.log.items[clicked]))
-        self.directions = Directions(*pairs, ridge=settings.ridge, components=settings.size).requires_grad_()
+        self._first_stage = data.base_pipeline.first_stage()
+        clicked = data.log.clicks > 0
+        texts = data.texts[tensor(data.log.query_numbers[clicked])]
+        images = tensor(data.features.images(data.log.items[clicked]))
+        self.directions = Directions(texts, images, ridge=settings.ridge, components=settings.size).requires_grad_()
         self._start = [parameter.detach().clone() for parameter in self.directions.parameters()]
         self.similarity = nn.Parameter(torch.eye(len(self._start[0])))
 
-    def wiring(self) -> PipelineConfig:
+    def config(self) -> PipelineConfig:
         """Keep the first stage's weights."""
-        return PipelineConfig(weights=self.data.base.view.pipeline.wiring.weights)
+        return self._first_stage.config
 
-    def inherited(self) -> dict[str, Any]:
+    def inherited(self) -> dict[str, Graph]:
         """Return the first stage."""
-        return dict(self.data.base.view.pipeline.only(*PROJECTOR, *ADAPTER))
+        return dict(self._first_stage.graphs)
 
     def query_state(self, texts: Tensor) -> Any:
         """Return q W_q W."""

@@ -20,7 +20,8 @@ from crosslens.training.data.pairs import Pairs
 from crosslens.training.method import Losses, Method, Schedule
 from crosslens.training.nn.layers import distance, similar, tower, unit
 
-_EMBEDDING, _HIDDEN = 256, 1024
+_EMBEDDING = 256
+_HIDDEN = 1024
 
 
 class Relation(Method):
@@ -47,16 +48,19 @@ class Relation(Method):
             tower(side, 1024, 1024, _EMBEDDING, last=nn.ReLU()) for side in (data.images, data.texts)
         )
         self.image_classifier = nn.Linear(_EMBEDDING, data.labels.shape[1])
-        self.text_classifier = (
-            self.image_classifier if settings.shared_classifier else nn.Linear(_EMBEDDING, data.labels.shape[1])
-        )
+        self.text_classifier = self.image_classifier
+        if not settings.shared_classifier:
+            self.text_classifier = nn.Linear(_EMBEDDING, data.labels.shape[1])
         # W [f; g] = W_a f + W_b g, so each half of the first layer runs once for each item, not for each pair.
         first = 2 * _EMBEDDING if settings.extra_layer else _HIDDEN
-        self.image_half, self.text_half = nn.Linear(_EMBEDDING, first), nn.Linear(_EMBEDDING, first, bias=False)
+        self.image_half = nn.Linear(_EMBEDDING, first)
+        self.text_half = nn.Linear(_EMBEDDING, first, bias=False)
         middle = [nn.Linear(first, _HIDDEN), nn.ReLU()] if settings.extra_layer else []
-        self.head = nn.Sequential(nn.ReLU(inplace=True), *middle, last := nn.Linear(_HIDDEN, 1))
-        # From one half, the quickest way down to the share of similar pairs is a constant output, which never recovers.
-        last.bias.data.fill_(similar(data.labels[:1000], data.labels[:1000]).mean().logit(1e-3).item())
+        last = nn.Linear(_HIDDEN, 1)
+        self.head = nn.Sequential(nn.ReLU(inplace=True), *middle, last)
+        # Start at the share of similar pairs. From 0.5, training collapses to a constant output and stays there.
+        similar_share = similar(data.labels[:1000], data.labels[:1000]).mean()
+        last.bias.data.fill_(similar_share.logit(1e-3).item())
 
     def image(self, x: Tensor) -> Tensor:
         """Project images."""
@@ -80,19 +84,18 @@ class Relation(Method):
 
     def graphs(self) -> dict[str, Callable[..., Any]]:
         """Leave the relation network out of the ablation that ranks by cosine."""
-        return {
-            name: graph
-            for name, graph in super().graphs().items()
-            if name in PROJECTOR or not self.settings.rank_by_cosine
-        }
+        graphs = super().graphs()
+        return {role: graphs[role] for role in PROJECTOR} if self.settings.rank_by_cosine else graphs
 
     def losses(self, rows: Tensor) -> Losses:
         """Return L1, λ L2 and L3."""
-        settings, y = self.settings, self.data.labels[rows]
-        f, g = self.image_tower(self.data.images[rows]), self.text_tower(self.data.texts[rows])
+        settings = self.settings
+        y = self.data.labels[rows]
+        f = self.image_tower(self.data.images[rows])
+        g = self.text_tower(self.data.texts[rows])
         l1 = sum(
-            distance(guess - y, frobenius=settings.frobenius)
-            for guess in (self.image_classifier(f), self.text_classifier(g))
+            distance(predicted - y, frobenius=settings.frobenius)
+            for predicted in (self.image_classifier(f), self.text_classifier(g))
         )
         l2 = distance(f - g, frobenius=settings.frobenius)
         l3 = (self.pair(self.text_half(g), self.image_half(f)).float().sigmoid() - similar(y, y)).square().mean()

@@ -13,7 +13,8 @@ from crosslens.training.data.pairs import Pairs
 from crosslens.training.method import Losses, Method, Schedule
 from crosslens.training.nn.layers import tower, unit
 
-_SHARED, _UNALIGNED_SOFTENING = 256, 6
+_SHARED_WIDTH = 256
+_UNALIGNED_TEMPERATURE_FACTOR = 6
 
 
 class Residual(Method):
@@ -36,11 +37,13 @@ class Residual(Method):
         super().__init__(data, settings)
         self._aligned = data.aligned
         self.image_change, self.text_change = (
-            tower(side, 512, side.shape[1] if data.aligned else _SHARED, dropout=settings.dropout)
+            tower(side, 512, side.shape[1] if data.aligned else _SHARED_WIDTH, dropout=settings.dropout)
             for side in (data.images, data.captions)
         )
-        for parameter in (*self.image_change[-2].parameters(), *self.text_change[-2].parameters()) * data.aligned:
-            nn.init.zeros_(parameter)
+        if data.aligned:
+            for change in (self.image_change, self.text_change):
+                for parameter in change[-2].parameters():
+                    nn.init.zeros_(parameter)
 
     def _project(self, x: Tensor, change: nn.Module) -> Tensor:
         return unit(x + 0.05 * change(x) if self._aligned else change(x))
@@ -55,9 +58,13 @@ class Residual(Method):
 
     def losses(self, rows: Tensor) -> Losses:
         """Return each direction's loss."""
-        logits = (
-            self.image(self.data.images[rows]) @ self.text(self.data.one_caption(rows)).T / self.settings.temperature
-        )
-        logits = logits if self._aligned else logits / _UNALIGNED_SOFTENING
-        own = torch.arange(len(rows), device=logits.device)
-        return {"captions": functional.cross_entropy(logits, own), "images": functional.cross_entropy(logits.T, own)}
+        images = self.image(self.data.images[rows])
+        captions = self.text(self.data.one_caption(rows))
+        logits = images @ captions.T / self.settings.temperature
+        if not self._aligned:
+            logits = logits / _UNALIGNED_TEMPERATURE_FACTOR
+        targets = torch.arange(len(rows), device=logits.device)
+        return {
+            "captions": functional.cross_entropy(logits, targets),
+            "images": functional.cross_entropy(logits.T, targets),
+        }

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from crosslens.encoders.base import GRID
-from crosslens.models.item_inputs import KEYWORDS_PER_ITEM
+from crosslens.search.item_features import KEYWORDS_PER_ITEM
 from crosslens.training.nn.layers import Principal, unit
 
 REGIONS = GRID**2
@@ -26,7 +26,8 @@ class Attention(nn.Module):
         self.size = size
         self.images, self.queries, self.keywords = (Principal(side, _INPUTS) for side in (images, queries, keywords))
         self.w_v, self.w_kl = (nn.Linear(side.size, size, bias=False) for side in (self.images, self.keywords))
-        self.w_ql, self.w_l = nn.Linear(self.queries.size, size, bias=False), nn.Linear(size, size, bias=False)
+        self.w_ql = nn.Linear(self.queries.size, size, bias=False)
+        self.w_l = nn.Linear(size, size, bias=False)
         self.w_qs, self.w_qm, self.w_intent = (nn.Linear(self.queries.size, size) for _ in range(3))
 
     @torch.no_grad()
@@ -37,8 +38,9 @@ class Attention(nn.Module):
         """
         shared = self.queries.basis[:, : self.size // 2]
         sides = [(self.w_qm, self.queries, 1), (self.w_kl, self.keywords, 1)]
-        # VAN's 1/r would otherwise leave the pixels no say beside the keywords.
-        sides += [(self.w_v, self.images, REGIONS if regions else 1)] if aligned else []
+        if aligned:
+            # The gain cancels VAN's 1/r, which would make the pixels negligible beside the keywords.
+            sides.append((self.w_v, self.images, REGIONS if regions else 1))
         for layer, side, gain in sides:
             weight = shared.T @ side.inverse
             weight *= gain / (weight * side.spreads).norm().clamp(min=1e-6)
@@ -71,7 +73,9 @@ class Attention(nn.Module):
         """Return k^q (q, n, d) and the keywords' weights (q, n, m). Without attention, they weigh the same."""
         keywords = items[:, (1 + REGIONS) * self.size : -KEYWORDS_PER_ITEM].unflatten(1, (KEYWORDS_PER_ITEM, self.size))
         real = items[:, -KEYWORDS_PER_ITEM:]
-        logits = float(attend) * torch.einsum("qd,nmd->qnm", queries[:, self.size : 2 * self.size], keywords)
+        logits = torch.einsum("qd,nmd->qnm", queries[:, self.size : 2 * self.size], keywords)
+        if not attend:
+            logits = 0 * logits
         shares = (logits + 1e4 * (real - 1)).softmax(dim=2) * real
         return torch.einsum("qnm,nmd->qnd", shares, keywords), shares
 
@@ -81,9 +85,8 @@ class Attention(nn.Module):
         cosines = torch.stack([(intent * unit(modality)).sum(dim=2) for modality in modalities], dim=2)
         shares = cosines.exp() * available
         shares = shares / shares.sum(dim=2, keepdim=True).clamp(min=math.exp(-1))
-        return torch.stack([shares[..., i, None] * modality for i, modality in enumerate(modalities)]).sum(
-            dim=0
-        ), shares
+        weighted = [shares[..., i, None] * modality for i, modality in enumerate(modalities)]
+        return torch.stack(weighted).sum(dim=0), shares
 
     def has_words(self, items: Tensor) -> Tensor:
         """Return (n,), which is 1 for the items that have a keyword."""

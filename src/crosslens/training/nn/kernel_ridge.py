@@ -5,7 +5,8 @@ from torch import Tensor, nn
 
 from crosslens.training.nn.layers import unit
 
-_LANDMARKS, _BLOCK = 2048, 4096
+_LANDMARKS = 2048
+_BLOCK = 4096
 
 
 class KernelRidge(nn.Module):
@@ -22,9 +23,10 @@ class KernelRidge(nn.Module):
         self.register_buffer("landmarks", unit(x[torch.randperm(len(x))[:_LANDMARKS]] - self.centre))
         gram = ridge * self._kernel(self.landmarks).double() + 1e-5 * torch.eye(len(self.landmarks), device=x.device)
         moments = gram.new_zeros(len(gram), targets.shape[1])
-        for rows, wanted in zip(x.split(_BLOCK), targets.split(_BLOCK), strict=True):
+        for rows, row_targets in zip(x.split(_BLOCK), targets.split(_BLOCK), strict=True):
             features = self._kernel(unit(rows - self.centre)).double()
-            gram, moments = gram + features.T @ features, moments + features.T @ wanted.double()
+            gram = gram + features.T @ features
+            moments = moments + features.T @ row_targets.double()
         self.register_buffer("weights", torch.linalg.solve(gram, moments).float())
 
     def _kernel(self, directions: Tensor) -> Tensor:

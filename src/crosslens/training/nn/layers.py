@@ -36,10 +36,12 @@ class Principal(nn.Module):
         super().__init__()
         self.register_buffer("centre", training.mean(dim=0))
         centred = training[:: 1 + len(training) // 20_000] - self.centre
-        _, strengths, directions = torch.svd_lowrank(centred, min(2 * size, *centred.shape))
-        scales = (strengths[:size] + 1e-3 * strengths[0] + 1e-9) ** -0.3
+        _, singular_values, directions = torch.svd_lowrank(centred, min(2 * size, *centred.shape))
+        scales = (singular_values[:size] + 1e-3 * singular_values[0] + 1e-9) ** -0.3
         scales /= (centred @ directions[:, :size] * scales).norm(dim=1).mean().clamp(min=1e-3 * scales.max().item())
-        directions = directions[:, :size] * (strengths[:size] > 1e-4 * strengths[0] + 1e-6)  # the rest is rounding
+        directions = directions[:, :size] * (
+            singular_values[:size] > 1e-4 * singular_values[0] + 1e-6
+        )  # the rest is rounding
         self.register_buffer("basis", directions * scales)
         self.register_buffer("inverse", directions / scales)
         self.register_buffer("spreads", (centred @ self.basis).std(dim=0, correction=0))
@@ -65,7 +67,7 @@ def tower(training: Tensor, *widths: int, last: nn.Module | None = None, dropout
 
 
 def scale_init(layer: nn.Module) -> nn.Module:
-    """Shrink a layer's random start. On standardised features, training otherwise spends most epochs undoing it."""
+    """Shrink a layer's initial weights. On standardised features, training otherwise spends most epochs undoing it."""
     for parameter in layer.parameters():
         parameter.data *= 0.2
     return layer
@@ -84,4 +86,6 @@ def similar(first: Tensor, second: Tensor) -> Tensor:
 def distance(difference: Tensor, *, frobenius: bool) -> Tensor:
     """Return ‖D‖_F / n as the papers write it, or the mean of the rows' norms as DSCMR's code has it."""
     squares = difference.float().square().sum(dim=1)
-    return (squares.sum() + 1e-12).sqrt() / len(squares) if frobenius else (squares + 1e-12).sqrt().mean()
+    if frobenius:
+        return (squares.sum() + 1e-12).sqrt() / len(squares)
+    return (squares + 1e-12).sqrt().mean()

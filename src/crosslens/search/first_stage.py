@@ -1,0 +1,126 @@
+"""Chooses the signals for one query, and says how they add up."""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from crosslens.index.flat import FlatIndex
+from crosslens.index.snapshot import Snapshot
+from crosslens.records import Integers, Mask
+from crosslens.search.bm25 import WordMatch
+from crosslens.search.fusion import EXACT_BONUS, Standardiser, caption_confidence, fuse
+from crosslens.search.model_view import ModelView
+from crosslens.search.query import Part, Query, Target
+from crosslens.search.signals import ArraySignal, BestPerItem, Signal, SumSignal, VectorSignal
+from crosslens.search.top_k import Plan, Terms
+
+PartsByIndex = list[tuple[FlatIndex, Part]]
+"""Each part of a query, with the index that it is scored against."""
+
+
+class FirstStage:
+    """Plans queries against one snapshot, with one model's projector, adapter and weights."""
+
+    def __init__(self, snapshot: Snapshot, view: ModelView) -> None:
+        self._snapshot = snapshot
+        self._view = view
+        self._pipeline = view.pipeline
+        self._standardiser = functools.cache(lambda index: Standardiser(index.sample))
+
+    def plan(self, query: Query, parts: list[Part], words: WordMatch | None, allowed: Mask) -> Plan:
+        """Return the plan for a query's encoded `parts` and keyword matches, among the `allowed` items."""
+        if query.target == "texts":
+            return self._for_captions(query, parts, words, allowed)
+        if words and query.mode == "keyword":
+            return _by_keywords(words, allowed)
+        return self._for_images(parts, words, allowed)
+
+    def untrained_signal(self, target: Target, parts: list[Part]) -> Signal:
+        """Return the parts' similarity in the encoder's own space, whatever the model."""
+        if target == "texts":
+            return self._vector_signal([(self._snapshot.captions, part) for part in parts], fused=False)
+        return self._pixel_signal([(self._snapshot.images, part) for part in parts], fused=False)
+
+    def _for_images(self, parts: list[Part], words: WordMatch | None, allowed: Mask) -> Plan:
+        """Texts are scored against projected image vectors; example images and vectors against the encoder's."""
+        snapshot = self._snapshot
+        for_pixels: PartsByIndex = []
+        for_captions: PartsByIndex = []
+        for part in parts:
+            if part.kind != "text":
+                for_pixels.append((snapshot.images, part))
+                continue
+            text = self._pipeline.text_queries(part.vector[None])
+            pixel_part = replace(part, vector=text.for_pixels[0], unadapted=text.projected[0])
+            caption_part = replace(part, vector=text.for_captions[0], unadapted=part.vector)
+            for_pixels.append((self._view.images, pixel_part))
+            for_captions.append((snapshot.captions, caption_part))
+
+        pixels = self._pixel_signal(for_pixels, fused=words is not None)
+        if words is None:
+            return Plan([pixels], lambda keys: {"pixels": pixels.scores(keys)}, [allowed])
+        each_caption = self._vector_signal(for_captions, fused=True)
+        captions = BestPerItem(each_caption, snapshot.caption_items, snapshot.captions_of)
+        weights = self._pipeline.config.weights
+
+        def terms(keys: Integers) -> Terms:
+            best_captions, owners = captions.scores_and_owners(keys)
+            confidence = caption_confidence(self._standardiser(snapshot.captions), owners, len(keys))
+            return fuse(weights, pixels.scores(keys), best_captions, words.scores[keys], confidence)
+
+        return _exact_first(Plan([pixels, captions, ArraySignal(words.scores)], terms, [allowed]), words)
+
+    def _for_captions(self, query: Query, parts: list[Part], words: WordMatch | None, allowed: Mask) -> Plan:
+        """An image is scored against projected caption vectors; texts and vectors against the encoder's."""
+        snapshot = self._snapshot
+        allowed = allowed[snapshot.caption_items]
+        by_index: PartsByIndex = []
+        for part in parts:
+            if part.kind == "image":
+                projected = self._pipeline.project("image", part.vector[None])[0]
+                by_index.append((self._view.captions, replace(part, vector=projected)))
+            else:
+                by_index.append((snapshot.captions, part))
+
+        captions = self._vector_signal(by_index, fused=words is not None)
+        if words is None:
+            return Plan([captions], lambda keys: {"captions": captions.scores(keys)}, [allowed])
+        keywords = ArraySignal(self._pipeline.config.weights.keywords * words.scores[snapshot.caption_items])
+        if query.mode == "keyword":
+            allowed = allowed & (keywords.values > 0)
+
+        def terms(keys: Integers) -> Terms:
+            return {"captions": captions.scores(keys), "keywords": keywords.scores(keys)}
+
+        return Plan([captions, keywords], terms, [allowed])
+
+    def _pixel_signal(self, by_index: PartsByIndex, *, fused: bool) -> Signal:
+        """Score items by their pictures. Each item has one, and it is stored under the item's key."""
+        return self._vector_signal(by_index, fused=fused)
+
+    def _vector_signal(self, by_index: PartsByIndex, *, fused: bool) -> Signal:
+        """Add up the parts' z-scores. A single part that is not `fused` with other signals keeps its cosine."""
+        if len(by_index) == 1 and not fused:
+            index, part = by_index[0]
+            return VectorSignal(index, part.vector)
+        grouped: dict[FlatIndex, list[Part]] = {}
+        for index, part in by_index:
+            grouped.setdefault(index, []).append(part)
+        return SumSignal(
+            [VectorSignal.standardised(index, self._standardiser(index), parts) for index, parts in grouped.items()]
+        )
+
+
+def _by_keywords(words: WordMatch, allowed: Mask) -> Plan:
+    matching = allowed & ((words.scores > 0) | words.exact)
+    signal = ArraySignal(words.scores + words.exact)
+    return _exact_first(Plan([signal], lambda keys: {"keywords": words.scores[keys]}, [matching]), words)
+
+
+def _exact_first(plan: Plan, words: WordMatch) -> Plan:
+    def terms(keys: Integers) -> Terms:
+        return plan.terms(keys) | {"exact": (EXACT_BONUS * words.exact[keys]).astype(np.float32)}
+
+    (allowed,) = plan.tiers
+    return Plan(plan.signals, terms, [allowed & words.exact, allowed & ~words.exact])

@@ -1,0 +1,116 @@
+"""Reads what scorers use of stored items besides their image vectors. Saved models depend on these formats."""
+
+import functools
+import zlib
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from crosslens.encoders.base import GRID, Encoder, sums_by_owner, unit
+from crosslens.index.snapshot import Snapshot
+from crosslens.models.tagging import Voters, stored_keywords, voters_among
+from crosslens.records import Floats, Integers
+from crosslens.search.bm25 import KeywordIndex
+from crosslens.store import keywords
+from crosslens.terms import content_words
+
+KEYWORDS_PER_ITEM = 16
+WORDS_PER_QUERY = 8
+TERMS_PER_ITEM = 32
+BUCKETS = 4096
+
+
+def term_number(term: str) -> int:
+    """Hash a term to a positive number that a 32-bit float holds exactly."""
+    return 1 + zlib.crc32(term.encode()) % (2**24 - 1)
+
+
+@functools.lru_cache(maxsize=65_536)
+def _term_bucket(term: str) -> int:
+    return 1 + term_number(term) % (BUCKETS - 1)
+
+
+def repeat_as_regions(images: Floats) -> Floats:
+    """Return (items, 9, width), with each image's vector in every cell."""
+    return images[:, None].repeat(GRID**2, axis=1)
+
+
+class ItemFeatures:
+    """`voter_keys` are the items whose keywords may be suggested for others."""
+
+    def __init__(
+        self, snapshot: Snapshot, encoder: Callable[[], Encoder], words: KeywordIndex, voter_keys: Integers
+    ) -> None:
+        self._snapshot = snapshot
+        self._encoder = encoder
+        self._words = words
+        self._voter_keys = voter_keys
+        self.query_words = functools.lru_cache(maxsize=64)(self._read_query_words)
+
+    def images(self, keys: Integers) -> Floats:
+        """Return the image vector that a scorer gets for each item."""
+        return self._snapshot.images.rows(keys)
+
+    def regions(self, keys: Integers) -> Floats:
+        """Return (items, 9, width). An item with no stored regions has its whole vector in every cell."""
+        cells = repeat_as_regions(self.images(keys))
+        stored, has_regions = self._snapshot.vectors.regions_of(keys)
+        cells[has_regions > 0] = stored[has_regions > 0].reshape(-1, *cells.shape[1:])
+        return cells
+
+    def own_keywords(self, keys: Integers) -> list[list[str]]:
+        """Return each item's first keywords, counting its captions' words."""
+        return [words[:KEYWORDS_PER_ITEM] for words in stored_keywords(self._snapshot, keys)]
+
+    @functools.cached_property
+    def _voters(self) -> Voters:
+        return voters_among(self._snapshot, self._voter_keys)
+
+    def suggested_keywords(self, keys: Integers) -> list[list[str]]:
+        """Return the keywords that each item's nearest neighbours vote for."""
+        suggestions = self._voters.suggest(keys, self.images(keys), KEYWORDS_PER_ITEM)
+        return [[word for word, _ in votes] for votes in suggestions]
+
+    def embed_keywords(self, lists: Sequence[Sequence[str]]) -> tuple[Integers, Floats]:
+        """Return (items, 16) row numbers, and the vectors that they index. Row 0 is zero, for padding."""
+        distinct = dict.fromkeys(word for words in lists for word in words)
+        row_of = {word: row for row, word in enumerate(distinct, 1)}
+        rows = np.zeros((len(lists), KEYWORDS_PER_ITEM), np.int64)
+        for item_rows, words in zip(rows, lists, strict=True):
+            item_rows[: len(words)] = [row_of[word] for word in words]
+        vectors = self._snapshot.vectors.of_words(list(distinct), lambda words: self._encoder().encode_texts(words))
+        return rows, np.pad(vectors, ((1, 0), (0, 0)))
+
+    def mean_captions(self, keys: Integers) -> Floats:
+        """Return each item's mean caption vector at length one, or zero if it has no caption."""
+        snapshot = self._snapshot
+        caption_keys, owners = snapshot.captions_of(keys)
+        means = np.zeros((len(keys), snapshot.vectors.width("text")), np.float32)
+        if len(caption_keys):
+            captioned, sums = sums_by_owner(snapshot.captions.rows(caption_keys), owners)
+            means[captioned] = unit(sums)
+        return means
+
+    def term_buckets(self, keys: Integers) -> Floats:
+        """Return (items, 32) hashes of the items' first distinct terms, with 0 as padding."""
+        texts = keywords.texts(self._snapshot.database, keys)
+        buckets = np.zeros((len(keys), TERMS_PER_ITEM), np.float32)
+        for row, key in zip(buckets, keys.tolist(), strict=True):
+            terms = list(dict.fromkeys(texts.get(key, "").split()))[:TERMS_PER_ITEM]
+            row[: len(terms)] = [_term_bucket(term) for term in terms]
+        return buckets
+
+    def _read_query_words(self, text: str) -> dict[str, str]:
+        """Return a query's words by their stems. A long query describes a scene, not conditions, and has none."""
+        words = content_words(text)
+        if len(words) > WORDS_PER_QUERY:
+            return {}
+        return {stem: word for word in words for stem in keywords.stems(self._snapshot.database, [word])}
+
+    def stem_matches(self, stems: Sequence[str], keys: Integers) -> Floats:
+        """Flag which of the stems each item has, shaped (items, stems)."""
+        flags = np.zeros((len(keys), len(stems)), np.float32)
+        for column, stem in zip(flags.T, stems, strict=True):
+            postings = self._words.having(stem)
+            column[:] = np.searchsorted(postings, keys, "right") - np.searchsorted(postings, keys)
+        return flags

@@ -1,0 +1,110 @@
+"""Ranks a collection for one encoded query: the first stage, then the model's scorer if it applies.
+
+`gallery.py` scores many queries at once with the same projector, scorer and formulas.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from crosslens.errors import UNALIGNED, ModelError, QueryError
+from crosslens.index.snapshot import Snapshot
+from crosslens.records import Floats, Integers, Mask
+from crosslens.search.bm25 import WordMatch
+from crosslens.search.explanations import Explanation, explain_first_stage, explain_scorer
+from crosslens.search.first_stage import FirstStage
+from crosslens.search.model_view import ModelView
+from crosslens.search.query import Part, Query
+from crosslens.search.scorer_inputs import Batch
+from crosslens.search.top_k import SHORTLIST, Plan, Reranker, rerank, top_k
+
+_RESCORED = 2000
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The keys of items or captions, best first, with scores that never rise. `explain` takes some of the keys."""
+
+    keys: Integers
+    scores: Floats
+    explain: Callable[[Integers], list[Explanation]]
+
+
+class Ranker:
+    """Ranks one snapshot with one model. It only reads."""
+
+    def __init__(self, snapshot: Snapshot, view: ModelView) -> None:
+        self._snapshot = snapshot
+        self._view = view
+        self._pipeline = view.pipeline
+        self._scorer = view.scorer
+        self.first_stage = FirstStage(snapshot, view)
+
+    @property
+    def crosses_modalities(self) -> bool:
+        """Whether texts and images share a space, through the encoder or the model's projector."""
+        return self._snapshot.vectors.spec.aligned or self._pipeline.projects
+
+    def rank(self, query: Query, parts: list[Part], words: WordMatch | None, allowed: Mask) -> Ranking:
+        """Return the first `query.offset + query.k` results.
+
+        `parts` are the query's vectors, `words` its keyword matches, and `allowed` marks the items that may be ranked.
+        """
+        self._check(query, parts)
+        count = query.offset + query.k
+        plan = self.first_stage.plan(query, parts, words, allowed)
+        if reranker := self._reranker(query, parts):
+            keys, scores = top_k(plan, max(count, reranker.depth))
+            keys, scores = rerank(keys, scores, reranker)
+        else:
+            keys, scores = top_k(plan, count)
+        return Ranking(keys[:count], scores[:count], partial(self._explain, query, parts, plan))
+
+    def score_items(self, text: str, vector: Floats, keys: Integers) -> Floats:
+        """Return the scorer's output for a query's text and vector, and some items."""
+        return self._pipeline.score_pairs(*self._states(text, vector, keys)).ravel()
+
+    def _score_captions(self, image: Floats, keys: Integers) -> Floats:
+        captions = self._scorer.query_states(Batch(self._snapshot.captions.rows(keys)))
+        return self._pipeline.score_pairs(captions, self._scorer.item_states(Batch(image[None])))[:, 0]
+
+    def _states(self, text: str, vector: Floats, keys: Integers) -> tuple[Floats, Floats]:
+        query = Batch(vector[None], stored=self._view.features, query_text=text)
+        return self._scorer.query_states(query), self._view.item_states(keys, text)
+
+    def _check(self, query: Query, parts: list[Part]) -> None:
+        if query.rescore and not (self._pipeline.config.bits and self._snapshot.vectors.spec.aligned):
+            raise QueryError(
+                "Rescoring is for hashing models on CLIP or SigLIP. Name one with --model, or leave out --rescore."
+            )
+        if not self.crosses_modalities and any(part.crosses(query.target) for part in parts):
+            raise ModelError(UNALIGNED)
+
+    def _scorer_applies(self, query: Query, parts: list[Part]) -> bool:
+        """A scorer compares one text with one image."""
+        if len(parts) != 1 or not parts[0].crosses(query.target):
+            return False
+        if query.target == "texts":
+            return self._scorer.applies(stored_images=False, own_words=False, query_text=False)
+        return self._scorer.applies(stored_images=True, own_words=query.mode != "visual", query_text=True)
+
+    def _reranker(self, query: Query, parts: list[Part]) -> Reranker | None:
+        if query.rescore and parts:
+            return Reranker(self.first_stage.untrained_signal(query.target, parts).scores, _RESCORED, adds=False)
+        if not self._scorer_applies(query, parts):
+            return None
+        if query.target == "texts":
+            scores = partial(self._score_captions, parts[0].vector)
+        else:
+            scores = partial(self.score_items, query.text or "", parts[0].vector)
+        return Reranker(scores, SHORTLIST, adds=self._pipeline.config.adds_to_first_stage)
+
+    def _explain(self, query: Query, parts: list[Part], plan: Plan, keys: Integers) -> list[Explanation]:
+        explanations = explain_first_stage(plan, keys)
+        config = self._pipeline.config
+        if query.target == "texts" or not config.pair_outputs or not self._scorer_applies(query, parts):
+            return explanations
+        text = query.text or ""
+        _, *outputs = self._pipeline.graphs["pair"](*self._states(text, parts[0].vector, keys))
+        from_scorer = explain_scorer(outputs, self._view.items(keys, text), config)
+        return [first | second for first, second in zip(explanations, from_scorer, strict=True)]

@@ -1,0 +1,1 @@
+"""Steps from each released format to the next."""
