@@ -1,14 +1,31 @@
 """Checks the settings that a user gives, which may be text from the command line."""
 
+from dataclasses import Field as DataclassField
 from dataclasses import dataclass, fields
-from typing import Any, TypeVar, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args
+
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError
 
 from crosslens.errors import ModelError
 
 Settings = TypeVar("Settings")
 EVERY_BLOCK = 999
-_SWITCHES = {"true": True, "false": False, "1": True, "0": False, "yes": True, "no": False}
-_MAY_BE_ZERO, _BELOW_ONE = ("epochs", "finetune"), ("dropout", "momentum")
+_MAX_BITS = 1024
+_FREE_TEXT_METHODS = ("auto", "blend", "residual")
+_FREE_TEXT_DRIFT = 2.0
+
+# Numbers are read as Python reads them, which takes NumPy's too.
+_Count = Annotated[int, Field(ge=0, lt=1_000_000_000), BeforeValidator(int)]
+_PositiveCount = Annotated[int, Field(ge=1, lt=1_000_000_000), BeforeValidator(int)]
+_Amount = Annotated[float, Field(ge=0, lt=1e9), BeforeValidator(float)]
+_Share = Annotated[float, Field(ge=0, lt=1), BeforeValidator(float)]
+_Switch = Annotated[
+    Literal["true", "yes", "1", "false", "no", "0"],
+    BeforeValidator(lambda value: str(value).lower()),
+    AfterValidator(lambda word: word in ("true", "yes", "1")),
+]
+_BY_TYPE: dict[Any, Any] = {bool: _Switch, int: _PositiveCount, float: _Amount}
+_BY_NAME: dict[str, Any] = {"epochs": _Count, "finetune": _Count, "dropout": _Share, "momentum": _Share}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,18 +40,20 @@ class Finetuning:
     patch_share: float = 0.35
     """The share of a SigLIP image's patches that a step sees, which saves time and varies the image."""
     drift: float = 0.2
-    """Weighs the squared distance of each vector from what it was."""
+    """Weighs the squared distance of each vector from the untuned encoder's."""
 
     @classmethod
     def split_from(cls, given: dict[str, Any], method: str) -> tuple["Finetuning", dict[str, Any]]:
-        """Return these settings, and the rest. Methods that mean to keep free-text search hold the vectors closer."""
-        own: dict[str, Any] = {"drift": 2.0} if method in ("auto", "blend", "residual") else {}
-        own |= {name: value for name, value in given.items() if name in setting_names(cls)}
+        """Return these settings, and the rest. Methods that preserve free-text search penalise drift more."""
+        own = {name: value for name, value in given.items() if name in setting_names(cls)}
+        rest = {name: value for name, value in given.items() if name not in own}
+        if method in _FREE_TEXT_METHODS:
+            own.setdefault("drift", _FREE_TEXT_DRIFT)
         if own.get("finetune") == "all":
             own["finetune"] = EVERY_BLOCK
         elif not str(own.get("finetune", 0)).isdecimal():
             raise ModelError(f"Cannot fine-tune {own['finetune']!r} blocks. Give a number, or all.")
-        return parse_settings(cls, own), {name: value for name, value in given.items() if name not in own}
+        return parse_settings(cls, own), rest
 
 
 def setting_names(kind: Any) -> list[str]:
@@ -43,26 +62,24 @@ def setting_names(kind: Any) -> list[str]:
 
 
 def parse_settings(kind: type[Settings], given: dict[str, Any]) -> Settings:
-    """Fill a dataclass of settings with the given values, as its types."""
+    """Fill the dataclass `kind` with the `given` values, converted to its types and checked against their limits."""
     known = {setting.name: setting for setting in fields(kind)}  # type: ignore[arg-type]
     if unknown := given.keys() - known.keys():
         raise ModelError(f"This method has no setting {min(unknown)!r}. Choose from {', '.join(known)}.")
-    typed = {
-        name: _typed(name, value, known[name].default, get_args(known[name].type)) for name, value in given.items()
-    }
-    if (bits := typed.get("bits", 8)) % 8 or bits > 1024:
-        raise ModelError(f"Codes cannot have {bits} bits. Choose a multiple of 8 up to 1,024.")
-    return kind(**typed)
+    values = {name: _validated(known[name], value) for name, value in given.items()}
+    bits = values.get("bits")
+    if bits and (bits % 8 or bits > _MAX_BITS):
+        raise ModelError(f"Codes cannot have {bits} bits. Choose a multiple of 8 up to {_MAX_BITS:,}.")
+    return kind(**values)
 
 
-def _typed(name: str, value: Any, default: Any, words: tuple[str, ...]) -> Any:
-    kind = type(default)
+def _validated(setting: DataclassField[Any], value: Any) -> Any:
+    constrained = _BY_NAME.get(setting.name) or _BY_TYPE.get(setting.type, setting.type)
     try:
-        typed = _SWITCHES[str(value).lower()] if kind is bool else kind(value)
-        least = 1 if kind is int and name not in _MAY_BE_ZERO else 0
-        if typed in words if words else least <= typed < (1 if name in _BELOW_ONE else 1e9):
-            return typed
-    except (KeyError, ValueError, TypeError):
-        pass
-    remedy = f"Choose from {', '.join(words)}" if words else f"Give a value like its default, {default!r}"
-    raise ModelError(f"The setting {name} cannot be {value!r}. {remedy}.")
+        return TypeAdapter(constrained).validate_python(value)
+    except (ValidationError, TypeError, OverflowError) as error:  # pydantic passes on the last two from `int`
+        choices = get_args(setting.type)
+        remedy = (
+            f"Choose from {', '.join(choices)}" if choices else f"Give a value like its default, {setting.default!r}"
+        )
+        raise ModelError(f"The setting {setting.name} cannot be {value!r}. {remedy}.") from error
