@@ -50,7 +50,7 @@ def reranking():
     vector, keys = default_encoder().encode_texts(["shoes"])[0], np.arange(1, 2000, 10)
     contenders = {"Encoding": lambda text: default_encoder().encode_texts([text])}
     for method, settings in (("amc", {"epochs": 1}), ("facets", {})):
-        ranker = shop.searchers().get(shop.train(method, settings=settings).name).ranker
+        ranker = shop._engine.searchers.get(shop.train(method, settings=settings).name).ranker
         contenders[f"Reranking 200 by {method}"] = lambda text, ranker=ranker: ranker.score_items(text, vector, keys)
     shop.models.use("zero-shot")
     times = side_by_side(contenders, list(queries.values())[:91])
@@ -61,7 +61,7 @@ def importing():
     header, *lines = (SHOP / "clicks.tsv").read_text().splitlines()
     for copies in (8, 84):
         folder = fresh("import")
-        collection("shop").database().execute("VACUUM INTO ?", str(folder / "collection.sqlite"))
+        collection("shop").copy(folder)
         with (folder / "log.tsv").open("w") as file:
             file.writelines([f"{header}\n", *(f"{copy}-{line}\n" for copy in range(copies) for line in lines)])
         took, memory, *_ = run(sys.executable, "-c", IMPORT, folder, folder / "log.tsv")

@@ -43,7 +43,7 @@ def transformers_folder():
 def encoded(dataset, split=None):
     """Return a data set's items, their image vectors, and an array of caption vectors for each."""
     indexed = collection(dataset)
-    snapshot = indexed.searchers().snapshot()
+    snapshot = indexed._engine.searchers.snapshot()
     items = [item for item in indexed.items() if split in (None, item.fields.get("split"))]
     captions = [snapshot.captions.vectors[snapshot.caption_items == item.key] for item in items]
     return items, snapshot.images.vectors[[item.key for item in items]], captions

@@ -23,7 +23,7 @@ def prepared(size):
     copy = Collection(folder / "collection")
     took, _, private, _ = run(*CROSSLENS, "index", source, "--encoder", DEFAULT_ENCODER, "-c", copy.path)
     names = sorted({row["label"] for row in rows("pascal")})
-    searchers, count = copy.searchers(), min(size, LABELLED)
+    searchers, count = copy._engine.searchers, min(size, LABELLED)
     scores = searchers.snapshot().images.vectors[1 : count + 1] @ searchers.encoder().encode_texts(names).T
     nearest = (scores - scores.mean(axis=0)).argmax(axis=1)
     for number, name in enumerate(names):

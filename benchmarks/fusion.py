@@ -52,13 +52,13 @@ def with_one_caption(dataset):
     )
     made = Collection(folder / "collection")
     made.index(folder, encoder=DEFAULT_ENCODER)
-    return items, made.searchers().get()
+    return items, made._engine.searchers.get()
 
 
 def tasks():
     shop = collection("shop")
     shop.import_clicks(DATA / "shop/clicks.tsv")
-    searcher, judged = shop.searchers().get("zero-shot"), set(read_queries(DATA / "shop/queries.tsv").values())
+    searcher, judged = shop._engine.searchers.get("zero-shot"), set(read_queries(DATA / "shop/queries.tsv").values())
     log = read_log(searcher.snapshot)
     totals = np.bincount(log.query_numbers, log.clicks) * [query not in judged for query in log.queries]
     log = log.keep(np.argsort(np.argsort(-totals)) < QUERIES)

@@ -42,7 +42,7 @@ class AuthorsDscmr(Dscmr):
 
 
 def against_the_authors_recipe():
-    searchers = collection("pascal").searchers()
+    searchers = collection("pascal")._engine.searchers
     data = dataset_of(searchers.snapshot(), searchers.encoder)
     task = tasks.from_pairs(data, "labels")
     fits = []

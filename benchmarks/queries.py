@@ -12,7 +12,7 @@ from benchmarks.measure import CROSSLENS, run, side_by_side, table
 
 def main():
     small, large = generate.large_collection(10_000), generate.large_collection(100_000, captions=True)
-    np.save(WORK / "peer.npy", small.searchers().snapshot().images.vectors)
+    np.save(WORK / "peer.npy", small._engine.searchers.snapshot().images.vectors[:])
     text = "two dogs running through snow"
     commands = {
         "crosslens": [*CROSSLENS, "search", text, "-c", small.path],

@@ -47,7 +47,7 @@ def hamming():
 
 def million():
     collection = generate.large_collection(10**6)
-    vectors = collection.searchers().snapshot().images.vectors[1:]
+    vectors = collection._engine.searchers.snapshot().images.vectors[1:]
     queries = np.stack([own[0] for own in encoded("flickr8k", "test")[2][:61]])
     flat, rabitq = faiss.IndexFlatIP(768), faiss.IndexRaBitQFastScan(768, faiss.METRIC_INNER_PRODUCT)
     graph = faiss.IndexHNSWFlat(768, 16, faiss.METRIC_INNER_PRODUCT)

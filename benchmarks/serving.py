@@ -103,7 +103,7 @@ def soak():
 
 def main():
     large = generate.large_collection(100_000, captions=True)
-    np.save(WORK / "peer.npy", large.searchers().snapshot().images.vectors)
+    np.save(WORK / "peer.npy", large._engine.searchers.snapshot().images.vectors[:])
     encoding = side_by_side({"": lambda text: default_encoder().encode_texts([text])}, CAPTIONS[:61])[""]
     ours = (*CROSSLENS, "serve", "-c", large.path)
     with serving(*ours, "--port") as (client, server):

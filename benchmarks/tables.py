@@ -8,9 +8,12 @@ from benchmarks.measure import run, table
 
 READ = """
 import sys
-from crosslens.sources.catalogue import list_catalogue
-from crosslens.sources.options import SourceOptions
-print(sum(1 for _ in list_catalogue(sys.argv[1], SourceOptions(images=sys.argv[2]))))
+from pathlib import Path
+from crosslens.records import Entry, SourceOptions
+from crosslens.sources.listing import list_source
+from crosslens.sources.request import ListRequest
+request = ListRequest(options=SourceOptions(images=sys.argv[2]), collection=Path(), cache=Path())
+print(sum(isinstance(found, Entry) for found in list_source(sys.argv[1], request)))
 """
 
 

@@ -40,7 +40,7 @@ def tuned(folder):
 
 def plain(folder, methods):
     encoders.load_encoder, collection = load_fake, Collection(folder / "plain")
-    if not collection.has_images():
+    if not collection.encoder:
         collection.index(labelled_folder(folder / "photos", 36))
         collection.import_clicks(click_log(folder / "log.tsv", 36))
         collection.label(["1.png"], add=["favourite"])

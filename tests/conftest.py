@@ -1,7 +1,9 @@
 import json
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -70,6 +72,36 @@ def start(*arguments, **options):
     """Run the command line, with the fake encoder, in a process of its own."""
     command = [sys.executable, "-m", "tests.fakes", *map(str, arguments)]
     return subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+
+
+def keys(collection):
+    return {item.id: item.key for item in collection.items()}
+
+
+def click_on(collection, item, query="anything"):
+    event = {"action_name": "click", "event_attributes": {"object": {"object_id": item}}}
+    collection.record_events([{"query_id": f"{query} {item}", "user_query": query} | event])
+
+
+def clicked(collection):
+    return dict(sql(collection, "SELECT id, sum(clicks) FROM clicks JOIN items ON key = item GROUP BY key"))
+
+
+@pytest.fixture
+def feed(collection, photos):
+    """Writes a table beside the photos, and indexes it."""
+
+    def index(*lines, file="feed.csv", **options):
+        (photos / file).write_text("\n".join(lines) + "\n")
+        return collection.index(photos / file, **options)
+
+    return index
+
+
+def sql(collection, statement, *parameters):
+    """Look at the file itself, as a backup tool would."""
+    with closing(sqlite3.connect(collection.path / "collection.sqlite", isolation_level=None)) as connection:
+        return connection.execute(statement, parameters).fetchall()
 
 
 def ids(found):

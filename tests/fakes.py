@@ -47,7 +47,11 @@ class ColourEncoder(Encoder):
     def encode_pixels(self, batch):
         time.sleep(float(os.environ.get("FAKE_ENCODER_DELAY", 0)))
         self.images_encoded += len(batch)
-        return unit(np.array([self._shares(pixels) + 0.3 * noise(pixels.tobytes()) for pixels in batch]))
+        return self._own(np.array([self._shares(pixels) + 0.3 * noise(pixels.tobytes()) for pixels in batch]))
+
+    def _own(self, vectors):
+        """The encoder named `other` has a space of its own, in which the usual vectors mean nothing."""
+        return unit(vectors[:, ::-1] if self.spec.name == "other" else vectors)
 
     def _shares(self, pixels):
         distances = np.linalg.norm(pixels.reshape(-1, 1, 3) - np.array(list(COLOURS.values())), axis=2)
@@ -55,7 +59,7 @@ class ColourEncoder(Encoder):
 
     def encode_texts(self, texts):
         self.texts_encoded += texts
-        return unit(
+        return self._own(
             np.array([sum(map(self._word, re.findall(r"\w+", text.lower())), 0.01 * noise(b"")) for text in texts])
         )
 

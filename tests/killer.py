@@ -6,6 +6,7 @@ import os
 import signal
 import sqlite3
 import sys
+import uuid
 from pathlib import Path
 
 from click.testing import CliRunner
@@ -15,7 +16,7 @@ from crosslens.cli import main
 from crosslens.ingest import streaming
 from tests.fakes import load_fake
 
-WRITES = ("INSERT", "UPDATE", "DELETE", "COMMIT", "BEGIN IMMEDIATE")
+WRITES = ("INSERT", "UPDATE", "DELETE", "COMMIT", "BEGIN IMMEDIATE", "CREATE", "DROP", "ALTER", "VACUUM")
 
 
 def command(*arguments):
@@ -30,13 +31,20 @@ def command(*arguments):
 COMMANDS = {
     "index": command("index", "{files}/more"),
     "remove": command("remove", "extra"),
+    "next version": command("index", "{files}/feed-2.csv"),
+    "delta": command("index", "{files}/delta.csv", "--partial"),
+    "moved folder": command("index", "{files}/moved"),
+    "reencode": command("reencode", "--encoder", "other", "--force"),
+    "copy": lambda collection, files: collection.copy(collection.path / "backups" / f"copy-{uuid.uuid4().hex}"),
+    "revert": command("revert", "9.png"),
+    "migrate": lambda collection, _: collection.status(),
     "tag": command("tag"),
     "export": command("export", "{files}/out.parquet"),
     "models use": command("models", "use", "spare"),
     "models remove": command("models", "remove", "spare"),
     "train": command("train", "--method", "cca", "--name", "new", "--set", "ridge=1", "--set", "components=4"),
     "import": lambda collection, files: collection.import_clicks(f"{files}/more.tsv"),
-    "label": lambda collection, _: collection.label([f"{number}.png" for number in range(9)], add=["new"]),
+    "label": lambda collection, _: collection.label([f"{number}.png" for number in range(8)], add=["new"]),
     "update": lambda collection, _: collection.update("2.png", captions=["a new caption"], fields={"price": 3}),
     "add": lambda collection, files: collection.add(Path(files, "more", "m0.png").read_bytes(), id="upload"),
     "delete": lambda collection, _: collection.delete("3.png"),

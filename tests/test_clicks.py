@@ -8,11 +8,10 @@ import torch
 from crosslens.errors import ModelError, SourceError
 from crosslens.evaluation.clicks import position_bias, read_log
 from crosslens.models.tagging import Voters
-from crosslens.store.clicks import tallies
 from crosslens.training.data.clicks import ClickData
 from crosslens.training.methods import METHODS
 from crosslens.training.methods.amc import click_margin_loss
-from tests.conftest import ids
+from tests.conftest import ids, sql
 from tests.fakes import paint
 from tests.worlds import NICKNAMES, click_log, labelled_folder
 
@@ -40,8 +39,9 @@ LOGS = {
 
 
 def stored(collection):
-    sql = "SELECT query, item, position, clicks FROM clicks JOIN searches ON key = search ORDER BY 1, 2, 4"
-    return collection.database().execute(sql).fetchall()
+    return sql(
+        collection, "SELECT query, item, position, clicks FROM clicks JOIN searches ON key = search ORDER BY 1, 2, 4"
+    )
 
 
 @pytest.fixture
@@ -66,7 +66,7 @@ def test_each_layout_counts_once_and_reports_unknown_ids(pair, tmp_path, name):
         report = pair.import_clicks(tmp_path / name)
         assert (report.unknown_rows, report.unknown_examples) == (1, ["nobody"])
         assert stored(pair) == expected
-    assert [row[1] for row in tallies(pair.database(), 10)] == [row[1] for row in expected]
+    assert [row[1] for row in pair._engine.store.clicks.tallies(10)] == [row[1] for row in expected]
 
 
 def test_a_log_that_has_grown_adds_only_its_new_rows(pair, tmp_path):
@@ -94,14 +94,14 @@ def test_position_bias_is_not_confused_with_relevance():
 
 
 def test_whole_queries_are_held_out(shop):
-    log = read_log(shop.searchers().snapshot())
+    log = read_log(shop._engine.searchers.snapshot())
     parts = [set(log.part(name).queries) for name in ("train", "val", "test")]
     assert all(parts)
     assert sum(map(len, parts)) == len(set.union(*parts)) == len(log.queries)
 
 
 def test_the_margin_loss_sets_clicked_items_against_unclicked_ones(shop):
-    searcher = shop.searchers().get()
+    searcher = shop._engine.searchers.get()
     data, rows = ClickData(read_log(searcher.snapshot), searcher), torch.arange(20)
     clicked = torch.zeros(len(data), 150)
     clicked[data.log.query_numbers, data.log.items - 1] = torch.tensor(data.log.clicks > 0).float()
@@ -156,14 +156,14 @@ def test_a_useless_or_small_log_changes_nothing(collection, tmp_path):
 def test_clicks_build_on_labels(shop):
     shop.train("blend")
     shop.train("adapter", name="both")
-    graphs = [shop.models.load(name).pipeline.graphs for name in ("blend-1", "both")]
+    graphs = [shop._engine.models.load(name).pipeline.graphs for name in ("blend-1", "both")]
     assert graphs[0]["image"].content == graphs[1]["image"].content
 
 
 def test_amc_stores_regions_reranks_and_explains(shop, tmp_path, cli):
     shop.train("amc", name="amc", settings={"epochs": 25, "learning_rate": 0.01})
     shop.index(paint(tmp_path / "new" / "wordless.png", "green", seed=999).parent)
-    assert shop.searchers().snapshot().vectors.regions_of(np.arange(1, 152))[1].all()
+    assert shop._engine.searchers.snapshot().vectors.regions_of(np.arange(1, 152))[1].all()
     hits = cli("search", "lime style3", "--model", "amc", "--explain", "-k", 151, "--json")["hits"]
     assert sum(hit["id"] == "wordless.png" or hit["captions"][0].startswith("green") for hit in hits[:10]) >= 9
     whys = {hit["id"]: hit["explanation"] for hit in hits}
@@ -219,3 +219,13 @@ def test_a_query_never_sees_its_own_answer(shop, tmp_path):
         shop.evaluate(queries=tmp_path / "queries", qrels=tmp_path / "qrels", mode="keyword")["text_to_image"]["map"]
         == 0
     )
+
+
+def test_logs_that_only_begin_alike_both_count(pair, tmp_path):
+    days = ["lime,g.png,500\nrose,r.png,1\n", "lime,g.png,500\nrose,r.png,2\n", "lime,g.png,500\nleaf,g.png,3\n"]
+    later = [days[1] + "leaf,g.png,7\n", days[0], days[1], "lime,g.png,500\n"]
+    new = []
+    for text in days + later:
+        (tmp_path / "log.csv").write_text("query,id,clicks\n" + text)
+        new.append(pair.import_clicks(tmp_path / "log.csv").new_clicks)
+    assert (new, pair.status().clicks) == ([501, 502, 503, 7, 0, 0, 0], 1513)

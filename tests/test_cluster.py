@@ -22,7 +22,7 @@ from crosslens import Collection
 from crosslens.errors import SourceError
 from crosslens.ingest.ray_session import quiet_home
 from crosslens.server.app import create_app
-from crosslens.sources.names import role_of
+from crosslens.sources.names import kind_of
 from crosslens.sources.places import s3
 from tests.conftest import ROOT, by_id, ids, start, wait_until
 from tests.fakes import paint, picture
@@ -124,9 +124,14 @@ def png(colour, seed=0):
 
 def contents(collection):
     items = list(collection.items())
-    snapshot = collection.searchers().snapshot()
+    snapshot = collection._engine.searchers.snapshot()
     rows = [(item.key, item.id, item.captions, item.labels, item.fields) for item in items]
-    return rows, snapshot.images.vectors.tolist(), snapshot.captions.vectors.tolist(), len(collection.status().skipped)
+    return (
+        rows,
+        snapshot.images.vectors[:].tolist(),
+        snapshot.captions.vectors[:].tolist(),
+        len(collection.status().skipped),
+    )
 
 
 def finished(process):
@@ -147,7 +152,7 @@ def finished(process):
     }.items(),
 )
 def test_only_numbered_tar_files_in_a_folder_are_shards(name, expected):
-    assert (role_of(name) == "shard") == expected
+    assert (kind_of(name) == "shard") == expected
 
 
 def test_a_shard_gives_images_words_and_previews(collection, tmp_path):
@@ -242,4 +247,4 @@ def test_killing_a_worker_and_then_the_driver_loses_nothing(collection, cluster,
     assert committed < total
     assert finished(start("index", source, "--ray", address, "--json"))["encoded"] == total - committed
     assert contents(collection) == contents(local)
-    assert np.count_nonzero(collection.searchers().snapshot().present) == total
+    assert np.count_nonzero(collection._engine.searchers.snapshot().present) == total

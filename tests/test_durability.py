@@ -1,9 +1,9 @@
 """Crashes, full disks, damaged caches and other processes."""
 
+import operator
 import os
 import resource
 import shutil
-import sqlite3
 import time
 from types import SimpleNamespace
 
@@ -13,8 +13,8 @@ import pytest
 
 from crosslens import Collection
 from crosslens.errors import StoreError
-from crosslens.store import schema
-from tests.conftest import DAMAGES, ids, start, wait_until
+from crosslens.store import migrations
+from tests.conftest import DAMAGES, ids, sql, start, wait_until
 from tests.fakes import COLOURS, paint
 
 
@@ -87,8 +87,7 @@ def test_every_cache_file_rebuilds(collection, photos, damage):
 
 def test_a_restored_backup_does_not_use_the_newer_cache(collection, photos, tmp_path):
     collection.index(photos)
-    with sqlite3.connect(tmp_path / "backup.sqlite") as backup:
-        collection.database().connection.backup(backup)
+    sql(collection, "VACUUM INTO ?", str(tmp_path / "backup.sqlite"))
     paint(photos / "new.png", "white")
     collection.index(photos)
     restored = tmp_path / "restored"
@@ -99,16 +98,19 @@ def test_a_restored_backup_does_not_use_the_newer_cache(collection, photos, tmp_
     shutil.rmtree(restored / "cache")
     shutil.copytree(collection.path / "cache", restored / "cache")
     assert Collection(restored).search("yellow")[0].weak is False
+    assert sql(Collection(restored), "PRAGMA journal_mode") == [("wal",)]
+
+
+def with_steps(*statements):
+    return [*migrations.STEPS, *(operator.methodcaller("execute", statement) for statement in statements)]
 
 
 def test_migrations_run_in_order_and_a_newer_format_is_refused(collection, photos, monkeypatch):
     collection.index(photos)
     with monkeypatch.context() as patch:
-        patch.setattr(
-            schema, "MIGRATIONS", [*schema.MIGRATIONS, "CREATE TABLE later (x)", "INSERT INTO later VALUES (7)"]
-        )
-        assert Collection().database().value("SELECT x FROM later") == 7
+        patch.setattr(migrations, "STEPS", with_steps("CREATE TABLE later (x)", "INSERT INTO later VALUES (7)"))
         assert Collection().status().items == 3
+        assert sql(collection, "SELECT x FROM later") == [(7,)]
     with pytest.raises(StoreError, match="Upgrade crosslens"):
         Collection().status()
 
@@ -116,7 +118,7 @@ def test_migrations_run_in_order_and_a_newer_format_is_refused(collection, photo
 def test_a_failed_migration_leaves_the_old_format(collection, photos, monkeypatch):
     collection.index(photos)
     with monkeypatch.context() as patch, pytest.raises(StoreError):
-        patch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, "DELETE FROM items; SELECT * FROM nowhere"])
+        patch.setattr(migrations, "STEPS", with_steps("DELETE FROM items", "SELECT * FROM nowhere"))
         Collection().status()
     assert Collection().status().items == 3
 

@@ -22,7 +22,7 @@ from crosslens.errors import EncoderError, ModelError
 from crosslens.records import UNTUNED
 from crosslens.training import loop
 from tests import tiny_models
-from tests.conftest import ids
+from tests.conftest import ids, sql
 from tests.fakes import paint
 from tests.worlds import click_log, labelled_folder
 
@@ -107,7 +107,7 @@ def test_clip_indexed_through_pytorch_is_searched_by_the_base_install(tiny, phot
     monkeypatch.setattr(devices, "_WORTH_STARTING", 1)
     (collection := Collection()).index(photos, encoder=(folder := shutil.copytree(tiny["clip"], tmp_path / "clip")))
     assert made == ["cuda"]
-    encoder, model = collection.searchers().encoder(), transformers.CLIPModel.from_pretrained(folder)
+    encoder, model = collection._engine.searchers.encoder(), transformers.CLIPModel.from_pretrained(folder)
     images = transformers.AutoImageProcessor.from_pretrained(folder)(
         [Image.open(item.path) for item in collection.items()], return_tensors="pt"
     )
@@ -162,8 +162,8 @@ def test_a_damaged_export_is_made_again(pair):
 def test_a_file_that_changed_since_indexing_is_not_encoded_under_the_old_item(collection, photos):
     collection.index(photos)
     paint(photos / "r.png", "white")
-    collection.searchers().reencoder(UNTUNED).fill_in_regions()
-    assert collection.searchers().snapshot().vectors.regions_of(np.arange(1, 4))[1].tolist() == [1, 1, 0]
+    collection._engine.fill_in_regions(UNTUNED)
+    assert collection._engine.searchers.snapshot().vectors.regions_of(np.arange(1, 4))[1].tolist() == [1, 1, 0]
 
 
 def test_clicks_alone_give_a_pair_its_shared_space(pair, tmp_path):
@@ -179,7 +179,7 @@ def test_fine_tuning_resumes_serves_without_torch_and_rolls_back(pair, indexed_p
         )
 
     whole, epochs = Collection(shutil.copytree(pair.path, tmp_path / "whole")), []
-    before, train_epoch = pair.searchers().snapshot().images.vectors.copy(), loop._train_epoch
+    before, train_epoch = pair._engine.searchers.snapshot().images.vectors[:].copy(), loop._train_epoch
 
     def stopping(method, optimiser):
         epochs.append(type(method).__name__)
@@ -198,7 +198,7 @@ def test_fine_tuning_resumes_serves_without_torch_and_rolls_back(pair, indexed_p
     tuning = pair.models.manifests()[-1].tuning
     assert all(tuning)
     assert tuning == whole.models.manifests()[-1].tuning
-    assert not np.allclose(pair.searchers().get().snapshot.images.vectors, before, atol=1e-3)
+    assert not np.allclose(pair._engine.searchers.get().snapshot.images.vectors[:], before, atol=1e-3)
     base_install("index", paint(tmp_path / "new" / "new.png", "blue", seed=999).parent, "-c", pair.path)
     hits = base_install("search", "blue thing", "--mode", "visual", "-k", 151, "-c", pair.path)["hits"]
     scores = {hit["id"]: hit["score"] for hit in hits}
@@ -208,10 +208,10 @@ def test_fine_tuning_resumes_serves_without_torch_and_rolls_back(pair, indexed_p
     exported = pyarrow.parquet.read_table(tmp_path / "out.parquet")["vector"].to_pylist()
     assert np.array_equal(exported[:-1], before[1:])
     pair.models.use("previous")
-    assert np.array_equal(pair.searchers().get().snapshot.images.vectors[:-1], before)
+    assert np.array_equal(pair._engine.searchers.get().snapshot.images.vectors[:-1], before)
     pair.models.remove("dscmr-1")
     assert not list((pair.path / "weights").iterdir())
-    assert pair.database().value("SELECT count(DISTINCT encoder) FROM vectors") == 1
+    assert sql(pair, "SELECT space FROM vectors UNION SELECT space FROM text_vectors") == [(1,)]
 
 
 def test_a_sentence_cnn_trains_with_the_method(tiny, indexed_pair, tmp_path):
@@ -219,7 +219,7 @@ def test_a_sentence_cnn_trains_with_the_method(tiny, indexed_pair, tmp_path):
     (collection := Collection()).index(indexed_pair / "photos", encoder=encoder)
     assert collection.train("blend").test.after > 0.9
     assert [bool(name) for name in collection.models.manifests()[-1].tuning] == [False, True]
-    tuned = collection.searchers().get().encoder.load()
+    tuned = collection._engine.searchers.get().encoder.load()
     assert tuned.encode_texts(["RED", TEXTS[2]])[0] == pytest.approx(tuned.encode_texts(["red"])[0], abs=1e-5)
     assert {hit.labels[0] for hit in collection.search("white thing 1000", mode="visual")} == {"plain"}
 

@@ -18,14 +18,12 @@ from hypothesis import strategies as st
 
 from crosslens import CrosslensError
 from crosslens.media.decode import decode
-from crosslens.sources import list_source
-from crosslens.sources.clicks import read_clicks
 from crosslens.sources.features import read_features
 from crosslens.sources.judgements import read_judgements
-from crosslens.sources.options import SourceOptions
+from crosslens.sources.listing import list_source
 from crosslens.sources.queries import read_queries
+from crosslens.sources.request import ListRequest
 from crosslens.sources.sidecars import read_sidecar
-from crosslens.store.clicks import store_clicks
 from tests.fakes import picture
 from tests.worlds import shard_of
 
@@ -98,8 +96,8 @@ def workbook(file):
 def source(path, collection):
     return [
         entry
-        for entry in list_source(str(path), SourceOptions(), collection=collection.path, mounts=set())
-        if hasattr(entry, "stamp")
+        for entry in list_source(str(path), ListRequest(collection=collection.path, cache=collection.path / "cache"))
+        if hasattr(entry, "locator")
     ]
 
 
@@ -108,7 +106,7 @@ def indexed(path, collection):
 
 
 def clicks(path, collection):
-    return store_clicks(collection.database(), read_clicks(path)).rows
+    return collection.import_clicks(path).rows
 
 
 SAMPLES = {

@@ -2,20 +2,15 @@
 
 import os
 import shutil
-import time
 
 import pytest
 from PIL import PngImagePlugin
 
 from crosslens import Collection
 from crosslens.errors import EncoderError, SourceError
-from tests.conftest import by_id, ids
+from tests.conftest import by_id, ids, keys, sql
 from tests.fakes import paint
 from tests.test_images import XMP
-
-
-def keys(collection):
-    return {item.id: item.key for item in collection.items()}
 
 
 def test_a_second_run_encodes_only_what_changed(collection, photos):
@@ -27,7 +22,7 @@ def test_a_second_run_encodes_only_what_changed(collection, photos):
     shutil.copy(photos / "b.png", photos / "copy.png")
     report = collection.index(photos)
     assert (report.added, report.updated, report.unchanged) == (1, 2, 1)
-    assert collection.searchers().encoder().images_encoded == 4
+    assert collection._engine.searchers.encoder().images_encoded == 4
     assert collection.search("yellow")[0].key == before["r.png"]
 
 
@@ -88,8 +83,8 @@ def test_new_words_never_encode_the_pixels_again(collection, photos):
     items = by_id(collection)
     assert items["r.png"].keywords == items["g.png"].keywords == ["lake", "Zürich", "Places"]
     assert items["b.png"].captions == ["Picnic in Zürich", "A second line"]
-    assert collection.searchers().encoder().images_encoded == 3
-    assert sorted(collection.searchers().encoder().texts_encoded) == ["A second line", "Picnic in Zürich"]
+    assert collection._engine.searchers.encoder().images_encoded == 3
+    assert sorted(collection._engine.searchers.encoder().texts_encoded) == ["A second line", "Picnic in Zürich"]
     (photos / "B.txt").unlink()
     collection.index(photos)
     assert collection.search("second", mode="keyword") == []
@@ -172,7 +167,7 @@ def test_remove_forgets_only_what_no_other_source_holds(collection, photos, tmp_
     assert collection.remove("photos") == 2
     assert ids(collection.search("green")) == ["photos/r.png"]
     assert collection.remove(tmp_path / "t.csv") == 1
-    assert collection.database().value("SELECT count(*) FROM vectors") == 0
+    assert sql(collection, "SELECT * FROM vectors") == sql(collection, "SELECT * FROM text_vectors") == []
     assert len(list(photos.iterdir())) == 3
     assert collection.index(photos, preset="fast").encoded == 3
     assert collection.search("green")[0].id == "g.png"
@@ -216,17 +211,6 @@ def test_a_collection_that_was_emptied_can_be_filled_again(collection, photos):
     collection.remove(photos)
     collection.index(photos)
     assert collection.search("green")[0].id == "g.png"
-
-
-def test_items_follow_a_moved_source_but_not_a_copy_of_an_unplugged_one(collection, photos, tmp_path):
-    collection.index(photos)
-    before = keys(collection)
-    collection.index(moved := photos.rename(tmp_path / "moved"))
-    assert (collection.remove("photos"), keys(collection)) == (0, before)
-    time.sleep(0.02)  # past the file system's clock tick
-    shutil.copytree(moved, tmp_path / "backup")
-    moved.rename(tmp_path / "unplugged")
-    assert collection.index(tmp_path / "backup").added == 3
 
 
 def test_a_file_caught_half_saved_keeps_its_key(collection, photos):

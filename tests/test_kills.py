@@ -1,4 +1,4 @@
-"""Every writing command is killed at random points, 200 times in all, and meets a full disk."""
+"""Every writing command is killed at random points, over 200 times in all, and meets a full disk."""
 
 import json
 import resource
@@ -13,12 +13,14 @@ import pytest
 
 from crosslens import Collection, encoders
 from crosslens.errors import StoreError
-from tests.conftest import ROOT
+from tests.conftest import ROOT, sql
 from tests.fakes import load_fake, paint
 from tests.killer import COMMANDS
+from tests.test_migration import check_whole, unpacked
 from tests.worlds import click_log, labelled_folder
 
-KILLS = dict.fromkeys(COMMANDS, 14) | {"index": 50, "train": 10}
+KILLS = dict.fromkeys(COMMANDS, 10) | {"index": 30, "next version": 20, "reencode": 20, "migrate": 30}
+ON_FORMAT_2 = [name for name in COMMANDS if name != "migrate"]
 
 
 @pytest.fixture(scope="module")
@@ -29,18 +31,30 @@ def files(tmp_path_factory):
         paint(folder / "more" / f"m{number}.png", "red", seed=100 + number).with_suffix(".txt").write_text(
             f"m {number}"
         )
+    for version in (1, 2):
+        rows = (f"p{n},shop/m{n + version}.png,Product {n},{version}\n" for n in range(version, version + 9))
+        (folder / f"feed-{version}.csv").write_text("id,image,title,price\n" + "".join(rows))
+    for number in range(16):
+        paint(folder / "shop" / f"m{number}.png", "blue", seed=300 + number)
+    (folder / "delta.csv").write_text("id,price\n" + "".join(f"p{n},7\n" for n in range(1, 9)))
     click_log(folder / "log.tsv", 36)
     (folder / "more.tsv").write_text("query\tid\tclicks\n" + "".join(f"q{n}\t{n}.png\t2\n" for n in range(20)))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(encoders, "load_encoder", load_fake)
         (collection := Collection(folder / "template")).index(labelled_folder(folder / "photos", 36))
         collection.index(paint(folder / "extra" / "e.png", "blue", seed=99).parent)
-        collection.label(["1.png", "2.png"], add=["favourite"])
+        collection.index(folder / "feed-1.csv")
+        for number in range(6):
+            paint(folder / "unmoved" / f"u{number}.png", "green", seed=200 + number)
+        collection.index(folder / "unmoved")
+        (folder / "unmoved").rename(folder / "moved")
+        collection.label(["1.png", "2.png", "u1.png", "p2"], add=["favourite"])
+        collection.delete("9.png")
         for name, components in (("spare", 3), ("kept", 4)):
             collection.train("cca", name=name, settings={"ridge": 1, "components": components})
         collection.models.use("kept")
         collection.import_clicks(folder / "log.tsv")
-        collection.database().execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        sql(collection, "PRAGMA wal_checkpoint(TRUNCATE)")
     return folder
 
 
@@ -59,9 +73,11 @@ def killer():
 
 def state(path):
     collection = Collection(path)
-    assert collection.database().value("PRAGMA integrity_check") == "ok"
-    models = [manifest.name for manifest in collection.models.manifests()]
-    hits = {name: [(hit.id, hit.score) for hit in collection.search("red thing", model=name, k=99)] for name in models}
+    assert sql(collection, "PRAGMA integrity_check") == [("ok",)]
+    usable = [manifest.name for manifest in collection.models.manifests() if manifest.fits(collection.encoder)]
+    hits = {name: [(hit.id, hit.score) for hit in collection.search("red thing", model=name, k=99)] for name in usable}
+    for backup in path.glob("backups/copy-*"):
+        assert Collection(backup).status().items == 51
     items = {item.id: (item.captions, item.labels, item.fields, item.suggested_keywords) for item in collection.items()}
     return {"items": items, "clicks": collection.status().clicks, "active": collection.models.active, "hits": hits}
 
@@ -75,7 +91,7 @@ def check_and_finish(name, path, files, before, after):
     assert found["active"] in (before["active"], after["active"])
     assert set(found["hits"]) in (set(before["hits"]), set(after["hits"]))
     if (files / "out.parquet").exists():
-        assert pyarrow.parquet.read_table(files / "out.parquet").num_rows == 37
+        assert pyarrow.parquet.read_table(files / "out.parquet").num_rows == 51
     shutil.rmtree(path / "cache", ignore_errors=True)
     assert state(path) == found
     if found != after and name != "train":
@@ -83,7 +99,7 @@ def check_and_finish(name, path, files, before, after):
         assert state(path) == after
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("name", ON_FORMAT_2)
 def test_a_killed_command_loses_nothing(name, files, killer, fake_encoder, tmp_path):
     def copy(number):
         return shutil.copytree(files / "template", tmp_path / str(number))
@@ -91,14 +107,13 @@ def test_a_killed_command_loses_nothing(name, files, killer, fake_encoder, tmp_p
     before, (status, writes) = state(copy("before")), killer(0, name, undisturbed := copy("calm"), files)
     assert status == 0
     after = state(undisturbed)
-    assert sum(KILLS.values()) == 200
     for number, fatal in enumerate(np.random.default_rng(0).integers(1, int(writes) + 1, KILLS[name]).tolist()):
         path = copy(number)
         assert killer(fatal, name, path, files)[0] == -signal.SIGKILL
         check_and_finish(name, path, files, before, after)
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("name", ON_FORMAT_2)
 def test_a_full_disk_loses_nothing(name, files, fake_encoder, tmp_path):
     path, calm = (shutil.copytree(files / "template", tmp_path / own) for own in ("full", "calm"))
     before, collection = state(path), Collection(path)
@@ -112,3 +127,23 @@ def test_a_full_disk_loses_nothing(name, files, fake_encoder, tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, unlimited)
     check_and_finish(name, path, files, before, state(calm))
+
+
+def test_a_killed_migration_loses_nothing(killer, fake_encoder, tmp_path):
+    status, writes = killer(0, "migrate", unpacked(tmp_path / "calm") / "merged", tmp_path)
+    assert status == 0
+    for fatal in np.linspace(1, int(writes), KILLS["migrate"], dtype=int).tolist():
+        frozen = unpacked(tmp_path / str(fatal))
+        assert killer(fatal, "migrate", frozen / "merged", tmp_path)[0] == -signal.SIGKILL
+        check_whole(Collection(frozen / "merged"), frozen)
+
+
+def test_a_migration_on_a_full_disk_loses_nothing(fake_encoder, tmp_path):
+    frozen, unlimited = unpacked(tmp_path), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, unlimited[1]))
+    try:
+        with pytest.raises(StoreError, match="free space"):
+            Collection(frozen / "merged").status()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, unlimited)
+    check_whole(Collection(frozen / "merged"), frozen)

@@ -52,23 +52,23 @@ def check_gallery(searcher):
 
 @pytest.mark.parametrize("model", ["zero-shot", "blend", "itq", "adapter", "rcca", "amc", "attentive", "facets"])
 def test_evaluation_scores_images_as_a_visual_search_does(trained, model):
-    check_gallery(trained.searchers().get(model))
+    check_gallery(trained._engine.searchers.get(model))
 
 
 @pytest.mark.parametrize("keywords", ["suggested_keywords", "no_keywords"])
 @pytest.mark.parametrize("adds", [False, True])
 def test_a_scorer_gets_the_inputs_that_it_declares_in_both(trained, keywords, adds):
-    model = trained.models.load("amc")
+    model = trained._engine.models.load("amc")
     config = replace(model.pipeline.config, item_inputs=("image", "regions", keywords), adds_to_first_stage=adds)
     model = replace(model, pipeline=replace(model.pipeline, config=config), seen=np.arange(1, 30))
-    searcher = trained.searchers().over(model)
+    searcher = trained._engine.searchers.over(model)
     check_gallery(searcher)
     assert "regions" in searcher.search(Query(text="red", mode="visual", explain=True))[0].explanation
 
 
 @pytest.mark.parametrize("model", ["zero-shot", "blend", "adapter", "rcca"])
 def test_evaluation_scores_captions_as_a_search_does(trained, model):
-    searcher = trained.searchers().get(model)
+    searcher = trained._engine.searchers.get(model)
     snapshot = searcher.snapshot
     image = Batch(snapshot.images.rows(np.array([trained.item("1.png").key])))
     captions = snapshot.captions.rows(np.flatnonzero(snapshot.captions.live))
@@ -89,17 +89,17 @@ def check_click_training(searcher):
 def test_click_training_scores_as_a_hybrid_search_does(trained, tmp_path, model):
     trained.index(paint(tmp_path / "new" / "uncaptioned.png", "green", seed=99).parent)
     trained.update("1.png", captions=[f"red {number}" for number in range(8)] + ["green"])
-    check_click_training(trained.searchers().get(model))
+    check_click_training(trained._engine.searchers.get(model))
 
 
 def test_click_training_scores_as_a_search_does_without_any_caption(collection, tmp_path):
     collection.index(labelled_folder(tmp_path / "shop", 36, captions=False))
     collection.import_clicks(click_log(tmp_path / "clicks.tsv", 36))
-    check_click_training(collection.searchers().get())
+    check_click_training(collection._engine.searchers.get())
 
 
 def test_training_gets_the_inputs_that_a_search_provides(trained):
-    searcher = trained.searchers().get("amc")
+    searcher = trained._engine.searchers.get("amc")
     keys = np.flatnonzero(searcher.snapshot.present)
     pipeline = searcher.model.pipeline
     inputs = ItemTensors(pipeline.config.item_inputs, searcher.view.items(keys))[torch.arange(len(keys))]
@@ -146,7 +146,7 @@ def test_format_1_flags_become_names(flags, inputs, outputs):
 
 
 def test_an_unknown_input_is_refused(trained):
-    model = trained.models.load("rcca")
+    model = trained._engine.models.load("rcca")
     pipeline = replace(model.pipeline, config=PipelineConfig(item_inputs=("smell",)))
     with pytest.raises(ModelError, match="reads 'smell'"):
-        trained.searchers().over(replace(model, pipeline=pipeline)).search(Query(text="red"))
+        trained._engine.searchers.over(replace(model, pipeline=pipeline)).search(Query(text="red"))

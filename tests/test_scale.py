@@ -61,7 +61,7 @@ def large(collection, tmp_path, monkeypatch):
     monkeypatch.setattr(two_stage, "TWO_STAGES_FROM", 1000)
     vectors = write(tmp_path / "ready", 0, 0, 9000)
     collection.index(tmp_path / "ready", encoder="colours")
-    assert isinstance(collection.searchers().snapshot().images, two_stage.TwoStageIndex)
+    assert isinstance(collection._engine.searchers.snapshot().images, two_stage.TwoStageIndex)
     return vectors
 
 

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from crosslens.errors import QueryError
 from crosslens.index import duplicates
 from crosslens.index.flat import FlatIndex
+from crosslens.index.rows import Rows
 from crosslens.search.bm25 import KeywordIndex
 from tests.conftest import ids
 from tests.fakes import paint
@@ -108,7 +109,7 @@ def test_bm25_orders_as_sqlite_does(collection, tmp_path):
     peer.execute("CREATE VIRTUAL TABLE t USING fts5 (text)")
     peer.executemany("INSERT INTO t VALUES (?)", zip(texts))
     keys, expected = np.array(peer.execute("SELECT rowid, -bm25(t) FROM t('c')").fetchall()).T
-    ours = KeywordIndex(collection.searchers().snapshot()).match("c").scores
+    ours = KeywordIndex(collection._engine.searchers.snapshot()).match("c").scores
     assert np.flatnonzero(ours).tolist() == keys.tolist()
     assert np.allclose(ours[ours > 0] / ours.max(), expected / expected.max())
 
@@ -205,4 +206,4 @@ def test_duplicate_groups_are_the_connected_components(monkeypatch, exact_up_to)
     vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
     _, names = connected_components(vectors @ vectors.T >= 0.96)
     expected = [group for name in set(names) if len(group := np.flatnonzero(names == name).tolist()) > 1]
-    assert sorted(duplicates.duplicate_groups(FlatIndex(vectors, np.ones(3000, bool)), 0.96)) == sorted(expected)
+    assert sorted(duplicates.duplicate_groups(FlatIndex(Rows(vectors), np.ones(3000, bool)), 0.96)) == sorted(expected)

@@ -25,6 +25,7 @@ from crosslens.search.batching import Batcher
 from crosslens.server import guard, jobs
 from crosslens.server.app import create_app
 from crosslens.server.policy import Policy
+from tests.conftest import sql
 from tests.fakes import paint, picture
 
 FAKE_COMMAND = [jobs.COMMAND[0], "-m", "tests.fakes"]
@@ -100,10 +101,8 @@ def test_a_click_is_stored_once_with_what_was_shown(served, collection):
     answer = client.get("/api/search?q=Green&k=2").json()
     for _ in range(2):
         client.post("/api/events", json=click(answer["query_id"], answer["hits"][1]["id"])).raise_for_status()
-    rows = collection.database().execute(
-        "SELECT query, item, position, clicks FROM clicks JOIN searches ON key = search ORDER BY 3"
-    )
-    assert rows.fetchall() == [("green", hit["key"], place + 1, place) for place, hit in enumerate(answer["hits"])]
+    rows = sql(collection, "SELECT query, item, position, clicks FROM clicks JOIN searches ON key = search ORDER BY 3")
+    assert rows == [("green", hit["key"], place + 1, place) for place, hit in enumerate(answer["hits"])]
     assert client.post("/api/events", json=click("forgotten", "r.png")).status_code == 404
     assert client.post("/api/events", json=click("forgotten", "r.png", user_query="red")).status_code == 204
 
@@ -232,7 +231,9 @@ def test_no_input_gives_a_server_error(served):
     schema = schemathesis.openapi.from_asgi(
         "/openapi.json", served(token="t", other_hosts=["testserver"]).app, headers=headers
     )
-    operations = [found.ok() for found in schema.exclude(path="/api/jobs/train").get_all_operations()]
+    operations = [
+        found.ok() for found in schema.exclude(path_regex="^/api/jobs/(train|reencode|copy)").get_all_operations()
+    ]
     assert len(operations) > 20
     statuses = []
     for operation, mode in itertools.product(

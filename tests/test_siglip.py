@@ -222,9 +222,9 @@ def test_a_tuned_siglip_is_served_as_it_was_trained(small_folder, tmp_path):
     collection = Collection()
     collection.index(labelled_folder(tmp_path / "photos", 60), encoder=small_folder)
     settings = {"hidden": 32, "width": 16, "epochs": 1, "encoder_rate": 3e-3, "encoder_epochs": 3, "drift": 0}
-    searcher = collection.searchers().get(collection.train("dscmr", finetune=1, settings=settings).name)
+    searcher = collection._engine.searchers.get(collection.train("dscmr", finetune=1, settings=settings).name)
     tuned = searcher.encoder.load()
-    original = collection.searchers().encoder()
+    original = collection._engine.searchers.encoder()
     for side, name in searcher.model.manifest.tuning._asdict().items():
         if side == "text":
             inputs = original.text_inputs(TEXTS)

@@ -107,7 +107,7 @@ class Archive(RuleBasedStateMachine):
 
     @rule()
     def index(self):
-        self.collection.index(self.folder)
+        self.source = "source=" + self.collection.index(self.folder, force=True).name
         self.indexed = {name: (photo, photo.sidecar) for name, photo in self.on_disk.items()}
 
     @precondition(lambda self: self.visible())
@@ -122,6 +122,41 @@ class Archive(RuleBasedStateMachine):
         else:
             self.collection.label([name], **{"add" if action == "label" else "remove": [word]})
             (photo.labels.add if action == "label" else photo.labels.discard)(word)
+
+    @precondition(lambda self: len(self.on_disk) > 2)
+    @rule(first=choices, second=choices)
+    def swap_two_files(self, first, second):
+        one = self.pick(set(self.on_disk) - {"anchor.png"}, first)
+        other = self.pick(set(self.on_disk) - {"anchor.png", one}, second)
+        for suffix in (".png", ".txt"):
+            paths = [(self.folder / name).with_suffix(suffix) for name in (one, other)]
+            contents = [path.read_bytes() if path.exists() else None for path in paths]
+            for path, content in zip(paths, reversed(contents), strict=True):
+                path.unlink(missing_ok=True)
+                if content:
+                    path.write_bytes(content)
+        self.on_disk[one], self.on_disk[other] = self.on_disk[other], self.on_disk[one]
+
+    @rule(index_between=st.booleans(), remove_old=st.booleans())
+    def move_to_another_disk(self, index_between, remove_old):
+        self.index()
+        old, self.folder = self.folder, shutil.copytree(self.folder, self.root / self.new_name() / "photos")
+        if index_between:
+            self.collection.index(self.folder)
+        shutil.rmtree(old)
+        self.index()
+        if remove_old and not self.binned:
+            self.collection.remove(old)
+
+    @rule(choice=choices)
+    def revert(self, choice):
+        photo, _ = self.indexed[name := self.pick(self.indexed, choice)]
+        if photo.deleted:
+            self.collection.revert(str(self.folder / name))
+            photo.deleted = False
+        elif photo.caption:
+            self.collection.revert(name)
+            photo.caption = None
 
     @precondition(lambda self: "fresh" not in self.saved)
     @rule()
@@ -152,7 +187,7 @@ class Archive(RuleBasedStateMachine):
 
     @invariant()
     def items_and_models_are_as_expected(self):
-        found = {item.id: item for item in self.collection.browse(where="source=photos", k=999)}
+        found = {item.id: item for item in self.collection.browse(where=self.source, k=999)}
         assert set(found) == set(self.visible())
         for name, (photo, sidecar) in self.visible().items():
             photo.key = photo.key or found[name].key
@@ -173,12 +208,14 @@ class Archive(RuleBasedStateMachine):
             name for name, (photo, sidecar) in visible.items() if "otter" in {photo.caption or sidecar, *photo.labels}
         }
         assert {hit.id for hit in search("otter", mode="keyword", k=999)} == otters
-        pipeline = self.collection.models.load(self.history[-1]).pipeline
-        for hit in search("green", mode="visual", where="source=photos", k=999):
+        pipeline = self.collection._engine.models.load(self.history[-1]).pipeline
+        for hit in search("green", mode="visual", where=self.source, k=999):
             photo, _ = visible[hit.id]
             image = encoder.encode_pixels([encoder.preprocess(picture(photo.colour, seed=photo.seed))])
             stored = image.astype(np.float16).astype(np.float32)
-            expected = pipeline.project("image", stored) @ pipeline.queries(encoder.encode_texts(["green"])).T
+            expected = (
+                pipeline.project("image", stored) @ pipeline.text_queries(encoder.encode_texts(["green"])).for_pixels.T
+            )
             assert hit.score == pytest.approx(expected.item(), abs=1e-3)
 
 

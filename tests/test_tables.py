@@ -10,9 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crosslens.errors import SourceError
+from crosslens.records import SourceOptions
+from crosslens.sources.fields import FieldReader
 from crosslens.sources.judgements import read_judgements
 from crosslens.sources.queries import read_queries
-from crosslens.sources.values import Conventions, readings
+from crosslens.sources.values import readings
 from tests.conftest import by_id, ids
 from tests.fakes import paint
 
@@ -50,6 +52,12 @@ def contents(collection):
     return {item.id: (item.captions, item.keywords, item.fields) for item in collection.items()}
 
 
+def read_alone(name, text, **options):
+    reader = FieldReader(SourceOptions(**options))
+    reader.observe(name, [text])
+    return reader.read(name, text)[0]
+
+
 def index_text(collection, photos, text, name="t.csv", **options):
     (photos / name).write_text(text, newline="")
     return collection.index(photos / name, **options)
@@ -75,7 +83,7 @@ def test_a_spreadsheet_with_a_cover_sheet_and_real_dates(collection, photos):
     for row in [*ROWS, ROWS[0] | {"image": "lost.png"}]:
         sheet.append([*list(row.values())[:-1], datetime.date.fromisoformat(row["sold"])])
     book.save(photos / "t.xlsx")
-    assert collection.index(photos / "t.xlsx").skipped[0].reason == "row 6 of t.xlsx: no such image"
+    assert collection.index(photos / "t.xlsx").skipped[0].reason.startswith("row 6 of t.xlsx: no such image")
     assert contents(collection) == EXPECTED
 
 
@@ -126,7 +134,7 @@ def test_a_folder_and_a_table_share_their_items(collection, photos):
     assert (by_id(collection)["9"].key, collection.status().items) == (key, 3)
     (photos / "r.png").unlink()
     collection.index(photos)
-    assert "9" not in ids(collection.search("tomato"))
+    assert [(hit.id, hit.path) for hit in collection.search("tomato", k=1)] == [("9", None)]
 
 
 def test_a_product_keeps_its_key_when_its_photo_is_replaced_and_ids_can_swap(collection, photos):
@@ -173,7 +181,7 @@ def test_a_very_long_cell_is_read(collection, photos):
 @given(st.integers(-(10**10), 10**10), st.sampled_from([(",", "."), (".", ","), (" ", ","), ("'", "."), ("", ",")]))
 def test_prices_in_any_country(cents, marks):
     text = f"{cents / 100:,.2f}".translate({ord(","): marks[0], ord("."): marks[1]})
-    assert Conventions([]).read("price", text) == cents / 100
+    assert read_alone("price", text) == cents / 100
 
 
 @given(
@@ -181,7 +189,7 @@ def test_prices_in_any_country(cents, marks):
     st.sampled_from(["%d/%m/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d-%b-%Y", "%B %d, %Y", "%Y-%m-%dT00:00:00Z"]),
 )
 def test_dates_in_any_spelling(day, form):
-    assert Conventions(["day-first"]).read("date", day.strftime(form)) == day.isoformat()
+    assert read_alone("date", day.strftime(form), dates="day-first") == day.isoformat()
 
 
 @pytest.mark.parametrize("text", ["007", "1.2.10", "12345678901234567890", "1e5", "10-12", "3 shirts 20", "size 10 20"])

@@ -11,7 +11,7 @@ from crosslens import Collection
 from crosslens.errors import ModelError
 from crosslens.evaluation.from_collection import dataset_of
 from crosslens.evaluation.splits import stratified
-from crosslens.models.saved import Models
+from crosslens.models.saved import ModelRegistry
 from crosslens.training.methods import METHODS
 from tests.conftest import ROOT, ids
 from tests.fakes import paint
@@ -31,7 +31,7 @@ def mean_map(result):
 
 
 def splits(collection):
-    data = dataset_of(collection.searchers().snapshot(), collection.searchers().encoder)
+    data = dataset_of(collection._engine.searchers.snapshot(), collection._engine.searchers.encoder)
     return dict(zip(data.keys.tolist(), data.splits, strict=True))
 
 
@@ -125,7 +125,7 @@ def test_an_interrupted_training_leaves_the_old_model(labelled, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Models, "save", interrupt)
+        patch.setattr(ModelRegistry, "save", interrupt)
         labelled.train("blend")
     assert ([model.name for model in Collection().models.manifests()], Collection().models.active) == (
         ["zero-shot", "old"],
@@ -137,7 +137,7 @@ def test_codes_export_for_faiss_and_serve_as_a_first_stage(labelled, tmp_path):
     labelled.train("itq", bits=24, name="codes")
     labelled.export(tmp_path / "codes.parquet", model="codes")
     codes = np.array(pyarrow.parquet.read_table(tmp_path / "codes.parquet")["code"].to_pylist(), np.uint8)
-    index, searcher = faiss.IndexBinaryFlat(24), labelled.searchers().get("codes")
+    index, searcher = faiss.IndexBinaryFlat(24), labelled._engine.searchers.get("codes")
     index.add(codes)
     query = searcher.view.pipeline.project("text", searcher.encoder.text("blue").vector[None])
     distances, _ = index.search(np.packbits(query > 0, axis=1, bitorder="little"), 150)

@@ -1,72 +1,87 @@
-"""The one object that the command line, the server and users' programs call."""
+"""The one object that the command line, the server and users' programs call.
+
+Each method imports what only it needs, so that a command starts quickly.
+"""
+
+from __future__ import annotations
 
 import logging
 import os
-import shutil
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
-from dataclasses import replace
-from functools import partial, wraps
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, cast
 
 import numpy as np
 import platformdirs
-from numpy.typing import ArrayLike
 
-from crosslens.encoders.choice import EncoderSlot, choose_spec
-from crosslens.errors import QueryError, SourceError, StoreError, UnknownItemError
-from crosslens.index.duplicates import duplicate_groups
-from crosslens.ingest.cluster import Cluster
-from crosslens.ingest.editing import Editor
-from crosslens.ingest.indexer import Indexer, IndexReport
-from crosslens.ingest.ray_session import connected
-from crosslens.ingest.workers import Workers
+from crosslens.engine import Engine
+from crosslens.errors import QueryError, StoreError, UnknownItemError
 from crosslens.models.pipeline import ZERO_SHOT
-from crosslens.models.saved import Models
-from crosslens.models.tagging import Suggestions
+from crosslens.models.saved import Manifest
 from crosslens.progress import Progress, silent
-from crosslens.records import Hit, Item
-from crosslens.search.query import Mode, Query, Target
-from crosslens.search.searchers import Searchers
-from crosslens.search.suggestions import suggest_for_items, suggester
-from crosslens.sources.places import may_exist, resolved
-from crosslens.sources.vectors import holds_vectors
-from crosslens.store.clicks import ClickReport, store_clicks
-from crosslens.store.database import FILE_NAME, Database, storage_errors
-from crosslens.store.items import find_key, item_pages, read_items
-from crosslens.store.keywords import COLUMNS
-from crosslens.store.sources import forget_source, read_sources, source_at
-from crosslens.store.status import Status, read_status
-from crosslens.store.vectors import Vectors, stored_encoder
+from crosslens.records import EncoderSpec, Hit, Item
+from crosslens.status import SourceInfo, Status, location_of, read_status
+from crosslens.store import store_exists
+from crosslens.store.postings import COLUMNS
+from crosslens.store.sqlite import storage_errors
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
     from crosslens.evaluation.retrieval import Relevance
+    from crosslens.ingest.clicks import ClickReport
+    from crosslens.ingest.item_parts import ItemParts
+    from crosslens.ingest.reencoding import ReencodeReport
+    from crosslens.ingest.tally import IndexReport
     from crosslens.media.decode import ImageLike
+    from crosslens.models.tagging import Suggestions
+    from crosslens.search.query import Mode, Target
     from crosslens.training.trainer import TrainingReport
 
+log = logging.getLogger(__name__)
+
 PathLike = str | os.PathLike[str]
-Method = TypeVar("Method", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., Any])
 NEAR_IDENTICAL = 0.96
 
 
-def _touches_disk(method: Method) -> Method:
+def _touches_disk(method: Function) -> Function:
     @wraps(method)
-    def guarded(self: "Collection", *args: Any, **kwargs: Any) -> Any:
+    def guarded(self: Collection | Models, *args: Any, **kwargs: Any) -> Any:
         with storage_errors(self.path):
             return method(self, *args, **kwargs)
 
-    return cast(Method, guarded)
+    return cast(Function, guarded)
 
 
-class Words(TypedDict, total=False):
-    """The parts of an item that its owner can set."""
+class Models:
+    """A collection's saved models."""
 
-    captions: Sequence[str] | None
-    keywords: Sequence[str] | None
-    labels: Sequence[str] | None
-    fields: Mapping[str, Any] | None
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self.path = engine, engine.store.folder
+
+    @property
+    @_touches_disk
+    def active(self) -> str:
+        """The name of the model that searches use."""
+        return self._engine.models.active
+
+    @_touches_disk
+    def manifests(self) -> list[Manifest]:
+        """List the models, oldest first."""
+        return self._engine.models.manifests()
+
+    @_touches_disk
+    def use(self, name: str) -> None:
+        """Make a model active. The name `previous` steps back, as often as there were switches."""
+        self._engine.use_model(name)
+
+    @_touches_disk
+    def remove(self, name: str) -> None:
+        """Delete a model. If it was active, the one before it takes over."""
+        self._engine.remove_model(name)
 
 
 class Collection:
@@ -76,17 +91,34 @@ class Collection:
         """Open the folder `path`, else `$CROSSLENS_COLLECTION`, else the user's data folder. `index` creates it."""
         path = path or os.environ.get("CROSSLENS_COLLECTION") or platformdirs.user_data_dir("crosslens")
         self.path = Path(path).expanduser().resolve()
-        self.progress, self.thumbnails = progress, self.path / "cache" / "thumbnails"
-        self._database: Database | None = None
-        self._slot = EncoderSlot(self.path, progress)
-        self._searchers: Searchers | None = None
-        self._lock = threading.RLock()
+        self.progress = progress
+        self._opened: Engine | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def _engine(self) -> Engine:
+        if not self._opened and not store_exists(self.path):
+            raise StoreError(f"There is no collection in {self.path}. Run `crosslens index FOLDER` first.")
+        return self._open()
+
+    def _open(self) -> Engine:
+        with self._lock:
+            self._opened = self._opened or Engine(self.path, self.progress)
+            return self._opened
+
+    @_touches_disk
+    def create(self) -> None:
+        """Make an empty collection, unless there is one."""
+        self._open()
 
     @_touches_disk
     def index(
         self,
         source: PathLike,
         *,
+        name: str | None = None,
+        partial: bool = False,
+        force: bool = False,
         encoder: PathLike | None = None,
         preset: str | None = None,
         device: str = "auto",
@@ -95,42 +127,52 @@ class Collection:
     ) -> IndexReport:
         """Add or refresh a folder, table, annotation file, shard or `s3://` address.
 
-        `encoder` and `preset` are fixed by a collection's first image. `ray` is a cluster's address, or `local`.
-        `options` are those of `crosslens.sources.options.SourceOptions`, and are remembered for the source's next run.
+        `name` says which source this is the next version of, or names a new one. With `partial`, a table's rows
+        update items by id, and nothing is removed. `force` accepts a table that is cut off, or the removal of over a
+        third of a source. `encoder` and `preset` are fixed by a collection's first item. `ray` is a cluster's address,
+        or `local`. `options` are those of `crosslens.records.SourceOptions`, and are remembered for the next run.
         """
-        location = resolved(source)
-        if not may_exist(location) or not os.fspath(source):
-            raise SourceError(f"There is no file or folder {source}. Check the path, and that it is mounted.")
-        if location == str(self.path):
-            raise SourceError(
-                "A collection cannot be its own source. Give -c a folder of its own, which may be inside."
-            )
-        if not encoder and holds_vectors(location):
-            raise SourceError(
-                "Ready vectors do not say what made them, and equal width proves nothing. Pass --encoder NAME."
-            )
-        if options.get("images"):
-            options["images"] = resolved(options["images"])
-        database = self.database(create=True)
-        with database.indexing(), connected(ray) if ray else nullcontext():
-            spec = choose_spec(stored_encoder(database), os.fspath(encoder or ""), preset)
-            known = source_at(database, location)
-            known.options = replace(known.options, **options)
-            load = partial(self._slot.load, spec)
-            workers = Cluster(load, device, address=ray) if ray else Workers(load, device)
-            # Searches leave the new images to these workers, which give them to a tuned encoder at the end.
-            with (searchers := self.searchers()).reencoding():
-                report = Indexer(database, spec, workers, self.progress, self._refresh).run(known)
-                searchers.catch_up(self.models.manifest(self.models.active).tuning, workers, retry=True)
-            self._refresh()
-            return report
+        from crosslens import maintenance
+
+        encoding = maintenance.Encoding(encoder=os.fspath(encoder or ""), preset=preset, device=device, ray=ray)
+        location = maintenance.checked_location(self.path, os.fspath(source), encoding, options)
+        engine = self._engine if partial else self._open()
+        return maintenance.index(engine, location, encoding, options, name=name, partial=partial, force=force)
+
+    @_touches_disk
+    def reencode(
+        self,
+        *,
+        encoder: PathLike | None = None,
+        preset: str | None = None,
+        force: bool = False,
+        device: str = "auto",
+        ray: str | None = None,
+    ) -> ReencodeReport:
+        """Move the collection to another `encoder` or `preset`, while searches go on. With neither, finish such a move.
+
+        `force` switches even if some images cannot be read. `device` and `ray` are as for `index`.
+        """
+        from crosslens import maintenance
+
+        encoding = maintenance.Encoding(encoder=os.fspath(encoder or ""), preset=preset, device=device, ray=ray)
+        return maintenance.reencode(self._engine, encoding, force=force)
+
+    @_touches_disk
+    def copy(self, target: PathLike) -> Collection:
+        """Copy the whole collection, as of one moment, to the new or empty folder `target`. Return the copy."""
+        from crosslens import maintenance
+
+        copy = Collection(Path(target), progress=self.progress)
+        maintenance.copy(self._engine, copy.path)
+        return copy
 
     @_touches_disk
     def search(
         self,
         text: str | None = None,
         *,
-        image: "ImageLike | None" = None,
+        image: ImageLike | None = None,
         like: str | None = None,
         vector: ArrayLike | None = None,
         exclude: str | Sequence[str] = (),
@@ -151,6 +193,8 @@ class Collection:
         is an item's id, as the example. `columns` limits the words that are searched to some of `text`,
         `fields` and `names`, and `source` the items to those of the source with that key.
         """
+        from crosslens.search.query import Query
+
         query = Query(
             text=text and text.strip(),
             image=image,
@@ -166,96 +210,142 @@ class Collection:
             explain=explain,
             rescore=rescore,
         )
-        return self.searchers().get(model, columns).search(query)
+        return self._engine.searchers.run(lambda searcher: searcher.search(query), model, columns)
+
+    @_touches_disk
+    def filter_hints(self, where: str | Sequence[str]) -> list[str]:
+        """For each filter whose value no item has, return a sentence that offers the nearest values."""
+        from crosslens.search import filters
+
+        hints = (filters.hint(self._engine.store, condition) for condition in _texts(where))
+        return [hint for hint in hints if hint]
 
     @_touches_disk
     def status(self) -> Status:
         """Count the items, and list the sources and the files that were skipped."""
-        return (
-            read_status(self.database(), self.searchers().models.active) if self._exists() else Status(str(self.path))
-        )
+        if not store_exists(self.path):
+            return Status(str(self.path))
+        return read_status(self._engine.store, self._engine.models.active)
 
     @_touches_disk
-    def remove(self, source: PathLike) -> int:
-        """Forget a source, given by path or name, and return how many items went with it. No file is touched."""
-        database = self.database()
-        with database.indexing():
-            sources, location = read_sources(database), resolved(source)
-            found = [known for known in sources if known.location == location]
-            found += [known for known in sources if known.name == os.fspath(source)]
-            if not found:
-                names = ", ".join(known.name for known in sources) or "none"
-                raise SourceError(f"{source} is not a source of this collection. Its sources: {names}.")
-            vectors = Vectors(database, spec) if (spec := stored_encoder(database)) else None
-            with database.transaction():
-                count = forget_source(database, vectors, found[0])
-            for cached in (self.thumbnails, self.path / "cache" / "shards"):
-                shutil.rmtree(cached, ignore_errors=True)
-            if vectors and not self.has_images():
-                shutil.rmtree(self.path / "cache" / vectors.tag, ignore_errors=True)
-            self._refresh()
-            return count
+    def sources(self) -> list[SourceInfo]:
+        """List the sources, without counting their items."""
+        if not store_exists(self.path):
+            return []
+        store = self._engine.store
+        return [SourceInfo(source.key, source.name, location_of(store, source)) for source in store.sources.all()]
 
-    def has_images(self) -> bool:
-        """Say whether anything has been indexed."""
-        return self._exists() and stored_encoder(self.database()) is not None
+    @_touches_disk
+    def remove(self, source: PathLike, *, force: bool = False) -> int:
+        """Forget a source, given by path or name, and return how many items went with it. No file of it is touched.
+
+        If those items have labels, edits or clicks, this needs `force`.
+        """
+        from crosslens import maintenance
+
+        return maintenance.remove(self._engine, os.fspath(source), force=force)
+
+    @property
+    @_touches_disk
+    def encoder(self) -> EncoderSpec | None:
+        """What made the collection's vectors, or None while nothing has been indexed."""
+        return self._engine.fixed_encoder() if self._opened or store_exists(self.path) else None
 
     @_touches_disk
     def browse(
         self, *, where: str | Sequence[str] = (), k: int = 10, offset: int = 0, source: int | None = None
     ) -> list[Item]:
-        """Return a page of the items that pass the filters, newest first."""
-        if not self.has_images():
+        """Return a page of the items that pass the filters, newest first. `source` is as for `search`."""
+        if not self.encoder:
             return []
-        allowed = self.searchers().get(ZERO_SHOT).allowed(_texts(where), source)
+        allowed = self._engine.searchers.run(lambda searcher: searcher.allowed(_texts(where), source), ZERO_SHOT)
         keys = np.flatnonzero(allowed)[::-1][offset : offset + k].tolist()
-        items = read_items(self.database(), keys)
+        items = self._engine.store.items.read(keys)
         return [items[key] for key in keys if key in items]
 
     def items(self) -> Iterator[Item]:
         """Yield every item, oldest first."""
-        for page in item_pages(self.database()):
-            yield from page
+        with storage_errors(self.path):
+            for page in self._engine.store.items.pages():
+                yield from page
 
     @_touches_disk
     def item(self, id: str) -> Item:
-        """Return one item."""
-        return self._item(find_key(self.database(), id))
+        """Return one item. Here and elsewhere, the path of its picture can stand for its id."""
+        return self._item(self._engine.store.items.find(os.fspath(id)))
 
     @_touches_disk
-    def add(self, image: bytes, *, id: str | None = None, **words: Unpack[Words]) -> Item:
+    def by_keys(self, keys: Sequence[int], *, source: int | None = None) -> dict[int, Item]:
+        """Return the present items that have these keys. `source` is as for `search`."""
+        store = self._engine.store
+        return store.items.read(keys if source is None else store.listings.among(source, list(keys)))
+
+    @_touches_disk
+    def thumbnail(self, key: int, size: Literal["small", "large"] = "small") -> bytes:
+        """Return a JPEG of an item's first picture, with no metadata."""
+        from crosslens import previews
+
+        return previews.thumbnail(self._engine.store, key, size)
+
+    @_touches_disk
+    def original(self, key: int) -> str | bytes:
+        """Return the path of an item's first picture or, if that is in a shard or a bucket, its bytes."""
+        from crosslens import previews
+
+        return previews.original(self._engine.store, key)
+
+    @_touches_disk
+    def add(self, image: bytes, *, id: str | None = None, **parts: Unpack[ItemParts]) -> Item:
         """Copy an image's bytes into the collection, and index it."""
-        return self._item(self._editor(create=True).add(image, id, **words))
+        return self._item(self._open().editor.add(image, id, parts))
 
     @_touches_disk
-    def update(self, id: str, **words: Unpack[Words]) -> Item:
+    def update(self, id: str, **parts: Unpack[ItemParts]) -> Item:
         """Replace an item's captions, keywords or labels, or set fields. Edits outlast indexing."""
-        return self._item(self._editor().update(id, **words))
+        return self._item(self._engine.editor.update(os.fspath(id), parts))
 
     @_touches_disk
     def delete(self, id: str) -> None:
         """Take an item out, so that indexing does not bring it back. A source's file is not touched."""
-        key = find_key(self.database(), id)
-        self._editor().delete(id)
-        for preview in self.thumbnails.glob(f"*/{key}-*"):
-            preview.unlink(missing_ok=True)
+        from crosslens import previews
+
+        key = self._engine.editor.delete(os.fspath(id))
+        previews.forget_thumbnails(self._engine.store, key)
+
+    @_touches_disk
+    def revert(self, id: str, *, parts: str | Sequence[str] = ()) -> Item:
+        """Bring a deleted item back, or else undo `update`, handing the item back to its source.
+
+        `parts` names just some of `captions`, `keywords`, `labels` and its fields. Labels that `label` gave stay,
+        unless `labels` is named.
+        """
+        return self._item(self._engine.editor.revert(os.fspath(id), _texts(parts)))
 
     @_touches_disk
     def label(self, ids: Sequence[str], *, add: Sequence[str] = (), remove: Sequence[str] = ()) -> None:
         """Add and remove labels. They outlast indexing."""
-        self._editor().label([ids] if isinstance(ids, str) else ids, add, remove)
+        self._engine.editor.label([ids] if isinstance(ids, str) else list(map(os.fspath, ids)), add, remove)
+
+    @_touches_disk
+    def label_table(self) -> str:
+        """Return CSV that has a row for each item and label, and that `index` reads."""
+        from crosslens.label_table import label_table
+
+        return label_table(self._engine.store)
 
     @_touches_disk
     def tag(
         self,
         ids: Sequence[str] = (),
         *,
-        image: "ImageLike | None" = None,
+        image: ImageLike | None = None,
         vocabulary: Sequence[str] | None = None,
         k: int = 10,
     ) -> dict[str, Suggestions]:
         """Suggest keywords, with scores, for some items, for all of them, or for an outside image."""
-        searcher = self.searchers().get(ZERO_SHOT)
+        from crosslens.suggestions import suggest_for_items, suggester
+
+        searcher = self._engine.searchers.get(ZERO_SHOT)
         suggest = suggester(searcher, vocabulary, k)
         if image is None:
             return suggest_for_items(searcher, ids, suggest, self.progress)
@@ -264,10 +354,18 @@ class Collection:
     @_touches_disk
     def import_clicks(self, log: PathLike) -> ClickReport:
         """Store a click log. Importing one again, or a longer version of it, adds only what is new."""
-        from crosslens.sources.clicks import read_clicks
+        from crosslens.ingest.clicks import import_log
 
         with self.progress("Importing clicks", None) as advance:
-            return store_clicks(self.database(), read_clicks(Path(log).expanduser()), advance)
+            return import_log(self._engine.store, Path(log).expanduser(), advance)
+
+    @_touches_disk
+    def record_events(self, records: Iterable[dict[str, Any]]) -> ClickReport:
+        """Store User Behavior Insights queries and events."""
+        from crosslens.ingest.clicks import store_clicks
+        from crosslens.sources.clicks import ubi_records
+
+        return store_clicks(self._engine.store, (part for record in records for part in ubi_records(record)))
 
     @_touches_disk
     def train(
@@ -281,17 +379,19 @@ class Collection:
         name: str | None = None,
         seed: int = 0,
         settings: Mapping[str, Any] | None = None,
-    ) -> "TrainingReport":
+    ) -> TrainingReport:
         """Fit and save a model, and make it active if it wins on validation data. Needs the `train` extra."""
         from crosslens.training.trainer import train
 
         if clicks is not None:
-            logging.getLogger(__name__).info("%s", self.import_clicks(clicks))
-        source = learn_from or ("clicks" if clicks is not None else None)
-        chosen = dict(settings or {}) | {
-            name: value for name, value in (("bits", bits), ("finetune", finetune)) if value is not None
-        }
-        return train(self.searchers(), method, source, chosen, name=name, seed=seed, progress=self.progress)
+            log.info("%s", self.import_clicks(clicks))
+            learn_from = learn_from or "clicks"
+        chosen = dict(settings or {})
+        if bits is not None:
+            chosen["bits"] = bits
+        if finetune is not None:
+            chosen["finetune"] = finetune
+        return train(self._engine, method, learn_from, chosen, name=name, seed=seed)
 
     @_touches_disk
     def evaluate(
@@ -299,7 +399,7 @@ class Collection:
         model: str | None = None,
         *,
         split: str = "test",
-        relevance: "Relevance | None" = None,
+        relevance: Relevance | None = None,
         gallery: str = "split",
         queries: PathLike | None = None,
         qrels: PathLike | None = None,
@@ -313,7 +413,7 @@ class Collection:
         if qrels:
             texts = Path(queries) if queries else None
             return on_judgements(
-                self.searchers(),
+                self._engine.searchers,
                 model,
                 queries=texts,
                 qrels=Path(qrels),
@@ -323,21 +423,26 @@ class Collection:
             )
         if queries or judged_only or mode:
             raise QueryError("--queries, --judged-only and --mode go with judgements. Add --qrels FILE.")
-        return on_split(self.searchers(), model, split=split, relevance=relevance, gallery=gallery, measures=measures)
+        return on_split(
+            self._engine.searchers, model, split=split, relevance=relevance, gallery=gallery, measures=measures
+        )
 
     @property
+    @_touches_disk
     def models(self) -> Models:
         """The saved models: `manifests()`, `active`, `use(name)` and `remove(name)`."""
-        return self.searchers().models
+        return Models(self._engine)
 
     @_touches_disk
     def duplicates(self, threshold: float = NEAR_IDENTICAL) -> list[list[Item]]:
         """Group the images whose cosine is at least `threshold`, largest group first."""
+        from crosslens.index.duplicates import duplicate_groups
+
         if not 0.5 <= threshold <= 1:
             raise QueryError("The threshold must be between 0.5 and 1.")
         # Stored vectors have 16 bits, so an image's cosine with its own copy can fall just short of 1.
-        groups = duplicate_groups(self.searchers().snapshot().images, min(threshold, 0.999), self.progress)
-        items = read_items(self.database(), (key for group in groups for key in group))
+        groups = duplicate_groups(self._engine.searchers.snapshot().images, min(threshold, 0.999), self.progress)
+        items = self._engine.store.items.read(key for group in groups for key in group)
         return [[items[key] for key in group if key in items] for group in groups]
 
     @_touches_disk
@@ -348,43 +453,14 @@ class Collection:
         path = Path(target).expanduser().resolve()
         if path.suffix.lower() != ".parquet":
             raise QueryError(f"Exports are Parquet files. End the name {path.name} with .parquet.")
-        if any(source.location == str(path) for source in read_sources(self.database())):
+        if any(source.location == str(path) for source in self.sources()):
             raise QueryError(f"{path} is a source of this collection. Export to another name.")
-        return write_parquet(self.searchers().snapshot(), self.searchers().get(model), path, self.progress)
-
-    def database(self, *, create: bool = False) -> Database:
-        """Return the store."""
-        with self._lock:
-            if not self._database:
-                if not create and not self._exists():
-                    raise StoreError(f"There is no collection in {self.path}. Run `crosslens index FOLDER` first.")
-                self._database = Database(self.path)
-            return self._database
-
-    def searchers(self) -> Searchers:
-        """Return the way in to snapshots, models and the encoder."""
-        with self._lock:
-            self._searchers = self._searchers or Searchers(self.database(), self._slot, self.progress)
-            return self._searchers
+        return write_parquet(self._engine.searchers.snapshot(), self._engine.searchers.get(model), path, self.progress)
 
     def _item(self, key: int) -> Item:
-        if not (found := read_items(self.database(), [key])):
+        if not (found := self._engine.store.items.read([key])):
             raise UnknownItemError("The item has just been deleted.")
         return found[key]
-
-    def _editor(self, *, create: bool = False) -> Editor:
-        stored = stored_encoder(database := self.database(create=create))
-        load = partial(self._slot.load, choose_spec(stored, None, None))
-        return Editor(database, load, Vectors(database, stored or load().spec))
-
-    def _exists(self) -> bool:
-        return (self.path / FILE_NAME).exists()
-
-    def _refresh(self) -> None:
-        """Update the caches now, so that the next search need not."""
-        if self.has_images():
-            self.searchers().snapshot()
-            self.searchers().prepare()
 
 
 def _texts(given: str | Sequence[str]) -> list[str]:

@@ -16,6 +16,10 @@ class SourceError(CrosslensError):
     """A folder, table or annotation file cannot be read."""
 
 
+class NeedsForceError(SourceError):
+    """A command would lose much, so it did nothing. With `force` it goes ahead."""
+
+
 class ImageError(CrosslensError):
     """A file cannot be decoded as an image."""
 

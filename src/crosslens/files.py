@@ -48,3 +48,10 @@ def write_durably(target: Path, content: bytes) -> None:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
+
+
+def flush_to_disk(folder: Path) -> None:
+    """Wait until every file in a folder is on the disk."""
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with path.open("r+b") as file:
+            os.fsync(file.fileno())

@@ -8,7 +8,11 @@ Progress = Callable[[str, int | None], AbstractContextManager[Advance]]
 """Opens a stage, given its name and its number of steps, and yields a function that counts finished steps."""
 
 
+def ignore_steps(steps: int) -> None:
+    """Count nothing."""
+
+
 @contextmanager
 def silent(stage: str, total: int | None) -> Iterator[Advance]:
     """Report to nobody."""
-    yield lambda steps: None
+    yield ignore_steps

@@ -1,19 +1,20 @@
 """The plain values that pass between layers."""
 
-import json
+import hashlib
 import urllib.parse
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from crosslens.description import Description as Description
+from crosslens.description import Value as Value
+from crosslens.locators import Locator
+
 Floats = NDArray[np.float32]
 Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
-Value = str | int | float
-"""A field's value. Dates are ISO 8601 text."""
 BAG_OF_WORDS = "bag-of-words"
 PAIR = "+"
 """Joins the names, and the revisions, of an image model and a text model."""
@@ -51,60 +52,65 @@ class Tuning(NamedTuple):
 UNTUNED = Tuning()
 
 
-@dataclass(slots=True)
-class Description:
-    """What a table, a sidecar or a file's own metadata says about an image."""
+@dataclass(frozen=True, kw_only=True)
+class SourceOptions:
+    """How a source is read. A collection remembers these for each source."""
 
-    captions: list[str] = field(default_factory=list)
-    keywords: list[str] = field(default_factory=list)
-    labels: list[str] = field(default_factory=list)
-    fields: dict[str, list[Value]] = field(default_factory=dict)
-
-    @classmethod
-    def joined(cls, parts: Iterable["Description"]) -> "Description":
-        """Join descriptions, in order and without repeats."""
-        whole = cls()
-        for part in parts:
-            whole.captions += part.captions
-            whole.keywords += part.keywords
-            whole.labels += part.labels
-            for name, values in part.fields.items():
-                whole.fields.setdefault(name, []).extend(values)
-        fields = {name: _distinct(values) for name, values in whole.fields.items()}
-        return cls(_distinct(whole.captions), _distinct(whole.keywords), _distinct(whole.labels), fields)
-
-    @classmethod
-    def loads(cls, lines: str | None) -> "Description":
-        """Read and join any number of lines that `dumps` wrote."""
-        return cls.joined(cls(**json.loads(line)) for line in (lines or "").split("\n") if line)
-
-    def dumps(self) -> str:
-        """Return one line of JSON."""
-        return json.dumps({name: part for name in self.__slots__ if (part := getattr(self, name))})
-
-
-def _distinct(values: list[Any]) -> list[Any]:
-    return [value for value in dict.fromkeys(values) if value != ""]
+    images: str | None = None
+    """The folder that a table's image paths start from, if not the table's own."""
+    columns: dict[str, list[str]] = field(default_factory=dict)
+    """The columns for a role (image, id, group, caption, keywords, label, split), in place of the usual names."""
+    folder_labels: bool = False
+    """Label each image with the name of its folder."""
+    encoding: str = "utf-8-sig"
+    dates: Literal["day-first", "month-first"] | None = None
+    decimal: Literal["point", "comma"] | None = None
 
 
 class Entry(NamedTuple):
-    """One mention of an image in a source. Several may point to one file."""
+    """One mention of an item in a source: a file, or a table's row."""
 
-    path: str
-    """Absolute, with links resolved."""
+    locator: Locator | None
+    """None for a row that names no picture."""
     name: str
-    """The path under the source."""
+    """The picture's path under the source."""
     stamp: str
-    """Changes whenever the file does."""
-    id: str | None = None
+    """Changes whenever the picture's file does. It is empty if the file is missing."""
+    id: str = ""
     description: Description | None = None
-    sidecars: str | None = None
+    sidecars: str = ""
     """JSON pairs of each sidecar's path and stamp."""
+
+
+class TableVersion(NamedTuple):
+    """Identifies the state of a table that a source has read."""
+
+    stamp: str
+
+
+class Asset(NamedTuple):
+    """A file's content, which any number of items may share."""
+
+    hash: bytes
+    """Of all its bytes."""
+    picture: bytes
+    """Equal for files that differ only in their metadata."""
+    width: int | None = None
+    height: int | None = None
+    embedded: str = "{}"
+    """The `Description` in its metadata."""
+    key: int = 0
+    """0 until it is stored."""
+
+
+def content_hash(content: bytes) -> bytes:
+    """Name some bytes."""
+    return hashlib.sha256(content).digest()[:16]
 
 
 @dataclass(frozen=True)
 class Item:
-    """An image in a collection. Its `key` is permanent, while `id` and `path` follow a rename."""
+    """What is found, labelled and clicked. Its `key` is permanent, while `id` and `path` follow a rename."""
 
     key: int
     id: str
@@ -116,6 +122,11 @@ class Item:
     labels: list[str]
     fields: dict[str, Value | list[Value]]
     suggested_keywords: list[str]
+    paths: list[str]
+    """All of its pictures. `path`, `width` and `height` are those of the first."""
+    display: dict[str, str]
+    """Each field as it was written."""
+    group: str | None
 
 
 @dataclass(frozen=True)
@@ -156,6 +167,8 @@ class Asked(NamedTuple):
 
     search: int
     query: str
+    is_chained: bool = False
+    """Whether it has no id of its own, so that its key stands for its log up to here."""
 
 
 class Shown(NamedTuple):

@@ -56,7 +56,7 @@ def benchmark(collection: "Collection", as_json: bool, latex: bool, report: Path
     """Split, train, evaluate and compare methods on any source, or on .mat or .npz features."""
     from crosslens.files import replacing
     from crosslens.research.benchmark import Benchmark
-    from crosslens.store.database import storage_errors
+    from crosslens.store.sqlite import storage_errors
 
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise click.UsageError("End the report's name with .html.")

@@ -1,13 +1,15 @@
 """Commands that build a collection and look after it."""
 
 import codecs
+import sys
 from collections import defaultdict
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from crosslens.cli.shared import counted, name_value_pairs, say, show, show_json, with_collection
-from crosslens.errors import UNALIGNED
+from crosslens.cli.shared import counted, name_value_pairs, say, show, show_json, show_result, with_collection
+from crosslens.errors import UNALIGNED, NeedsForceError
 
 if TYPE_CHECKING:
     from crosslens.collection import Collection
@@ -29,22 +31,47 @@ def _encoding(context: click.Context, option: click.Parameter, name: str | None)
         raise click.BadParameter(f"{error}.") from error
 
 
+def encoder_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options that say what to encode with, and where."""
+    options = [
+        click.option(
+            "--encoder",
+            metavar="NAME",
+            help="A model on the hub (NAME or NAME@REVISION), its folder, or a pair: IMAGE+TEXT.",
+        ),
+        click.option("--device", metavar="NAME", help="auto, cpu, cuda, cuda:N or mps."),
+        click.option("--ray", metavar="ADDRESS", help="Encode on a Ray cluster. `local` starts one."),
+        click.option("--preset", type=click.Choice(["default", "fast"]), help="`fast` trades recall for speed."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _warn_if_unaligned(collection: "Collection") -> None:
+    encoder = collection.encoder
+    if encoder and not encoder.aligned and collection.models.active == "zero-shot":
+        say(UNALIGNED)
+
+
 @click.command()
 @click.argument("source")
 @click.option("--images", metavar="DIR", help="The folder that a table's image paths start from.")
-@click.option(
-    "--encoder", metavar="NAME", help="A model on the hub (NAME or NAME@REVISION), its folder, or a pair: IMAGE+TEXT."
-)
-@click.option("--device", metavar="NAME", help="auto, cpu, cuda, cuda:N or mps.")
-@click.option("--ray", metavar="ADDRESS", help="Encode on a Ray cluster. `local` starts one.")
-@click.option("--preset", type=click.Choice(["default", "fast"]), help="`fast` trades recall for speed.")
+@click.option("--name", help="The source that this is the next version of, or a name for a new one.")
+@click.option("--partial", is_flag=True, help="The table holds only changes: update items by id, and remove nothing.")
+@click.option("--force", is_flag=True, help="Accept a table that is cut off, or removing over a third of the source.")
+@encoder_options
 @click.option(
     "--column",
     "columns",
     metavar="ROLE=NAME",
     multiple=True,
     callback=_columns,
-    help="Use a column as image, id, caption, keywords, label or split. `ROLE=` uses none.",
+    help="Use a column as image, id, group, caption, keywords, label or split. `ROLE=` uses none.",
 )
 @click.option("--folder-labels/--no-folder-labels", default=None, help="Label each image with its folder's name.")
 @click.option("--encoding", callback=_encoding, help="The encoding of tables and sidecars, if not UTF-8.")
@@ -53,19 +80,14 @@ def _encoding(context: click.Context, option: click.Parameter, name: str | None)
 @with_collection
 def index(collection: "Collection", as_json: bool, source: str, **options: Any) -> None:
     """Add or refresh a folder, table, annotation file, shard or s3:// address."""
-    report = collection.index(source, **{name: value for name, value in options.items() if value is not None})
-    if (
-        collection.has_images()
-        and not collection.searchers().spec().aligned
-        and collection.models.active == "zero-shot"
-    ):
-        say(UNALIGNED)
+    report = collection.index(source, **_given(options))
+    _warn_if_unaligned(collection)
     if as_json:
         return show_json(report)
     for skipped in report.skipped[:_SKIPS_SHOWN]:
         say(f"Skipped {skipped.path}: {skipped.reason}")
     if len(report.skipped) > _SKIPS_SHOWN:
-        say("`crosslens status` lists the rest.")
+        say("`--json` lists the rest." if options["partial"] else "`crosslens status` lists the rest.")
     counts = {name: getattr(report, name) for name in ("added", "updated", "renamed", "removed", "unchanged")}
     counts["skipped"] = len(report.skipped)
     return show(f"{report.source}: " + ", ".join(f"{count:,} {name}" for name, count in counts.items() if count))
@@ -83,6 +105,11 @@ def status(collection: "Collection", as_json: bool) -> None:
         show(f"Not yet encoded: {counted(found.captions_pending, 'caption')}; `crosslens index` finishes them")
     if found.missing:
         show(f"Missing, and kept in case they return: {counted(found.missing, 'item')}")
+    if found.deleted:
+        examples = ", ".join(found.deleted_ids[:_SKIPS_SHOWN]) + (", …" if found.deleted > _SKIPS_SHOWN else "")
+        show(f"Deleted, until `crosslens revert ID`: {counted(found.deleted, 'item')} ({examples})")
+    if found.building:
+        show(f"Moving to {found.building.name}, preset {found.building.preset}; `crosslens reencode` finishes that")
     if found.encoder:
         show(f"Encoder: {found.encoder.name}, preset {found.encoder.preset}")
         show(f"Model: {found.model}; {counted(len(found.labels), 'label')}, {counted(found.clicks, 'click')}")
@@ -97,11 +124,61 @@ def status(collection: "Collection", as_json: bool) -> None:
 
 @click.command()
 @click.argument("source")
+@click.option("--force", is_flag=True, help="Erase its items' labels, edits and clicks without asking.")
 @with_collection
-def remove(collection: "Collection", as_json: bool, source: str) -> None:
+def remove(collection: "Collection", as_json: bool, source: str, force: bool) -> None:
     """Forget a source, by path or name. Its files are not touched."""
-    count = collection.remove(source)
-    show_json({"removed": count}) if as_json else show(f"Forgot {source} and {counted(count, 'item')}")
+    try:
+        count = collection.remove(source, force=force)
+    except NeedsForceError as error:
+        if as_json or not sys.stdin.isatty():
+            raise
+        say(error)
+        click.confirm("Erase them?", abort=True, err=True)
+        count = collection.remove(source, force=True)
+    show_result(as_json, {"removed": count}, f"Forgot {source} and {counted(count, 'item')}")
+
+
+@click.command()
+@click.argument("id")
+@click.option("--part", "parts", metavar="NAME", multiple=True, help="Only captions, keywords, labels or one field.")
+@with_collection
+def revert(collection: "Collection", as_json: bool, id: str, parts: tuple[str, ...]) -> None:
+    """Bring a deleted item back, or hand an item's edited parts back to its source."""
+    item = collection.revert(id, parts=parts)
+    show_result(as_json, item, f"Reverted {item.id}")
+
+
+@click.command()
+@encoder_options
+@click.option("--force", is_flag=True, help="Switch even if some images cannot be read.")
+@with_collection
+def reencode(collection: "Collection", as_json: bool, **options: Any) -> None:
+    """Move the collection to another encoder or preset, while searches go on. It resumes if it is stopped."""
+    report = collection.reencode(**_given(options))
+    _warn_if_unaligned(collection)
+    if as_json:
+        return show_json(report)
+    encoder = f"{report.encoder.name}, preset {report.encoder.preset}"
+    if report.encoder == report.previous:
+        return show(f"The collection has {encoder} already.")
+    show(f"Moved {counted(report.items, 'item')} to {encoder}.")
+    if report.unread:
+        show(f"Not read, and found by their words until `index` can: {counted(report.unread, 'image')}")
+    if report.retrain:
+        show(f"These models need training again, so zero-shot is active: {', '.join(report.retrain)}")
+    return None
+
+
+@click.command()
+@click.argument("target")
+@with_collection
+def copy(collection: "Collection", as_json: bool, target: str) -> None:
+    """Back the whole collection up to a new folder, even while it is in use."""
+    found = collection.copy(target).status()
+    show_result(
+        as_json, {"items": found.items, "path": found.path}, f"Copied {counted(found.items, 'item')} to {found.path}"
+    )
 
 
 @click.command()
@@ -111,7 +188,7 @@ def remove(collection: "Collection", as_json: bool, source: str) -> None:
 def export(collection: "Collection", as_json: bool, file: str, model: str | None) -> None:
     """Write items and vectors to a Parquet file."""
     count = collection.export(file, model=model)
-    show_json({"items": count, "path": file}) if as_json else show(f"Wrote {counted(count, 'item')} to {file}")
+    show_result(as_json, {"items": count, "path": file}, f"Wrote {counted(count, 'item')} to {file}")
 
 
-COMMANDS = (index, status, remove, export)
+COMMANDS = (index, status, remove, revert, reencode, copy, export)

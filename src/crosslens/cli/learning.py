@@ -98,18 +98,15 @@ def _cell(value: float | None) -> str:
 @with_collection
 def models(collection: "Collection", as_json: bool, action: str | None, name: str | None) -> None:
     """List the models, switch to one, or remove one. `use previous` rolls back."""
-    from crosslens.store.database import storage_errors
-
     if action and not name:
         raise click.UsageError(f"Name the model to {action}.")
-    with storage_errors(collection.path):
-        saved = collection.models
-        if name and action == "use":
-            saved.use(name)
-        elif name and action == "remove":
-            saved.remove(name)
-        active = saved.active
-        manifests = saved.manifests()
+    saved = collection.models
+    if name and action == "use":
+        saved.use(name)
+    elif name and action == "remove":
+        saved.remove(name)
+    active = saved.active
+    manifests = saved.manifests()
     if as_json:
         show_json({"active": active, "models": manifests})
         return

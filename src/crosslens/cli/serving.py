@@ -44,16 +44,14 @@ def serve(
     from crosslens.server.app import create_app
     from crosslens.server.policy import Policy, is_loopback
     from crosslens.sources.places import may_exist
-    from crosslens.store.database import storage_errors
 
     is_name = source is not None and not may_exist(source)
-    if is_name and source not in [known["name"] for known in collection.status().sources]:
+    if is_name and source not in [known.name for known in collection.sources()]:
         raise SourceError(f"There is no file or folder {source}. Check the path, and that it is mounted.")
     host = options["host"]
     if (options["other_hosts"] or not is_loopback(host)) and not options["public"]:
         options["token"] = options["token"] or secrets.token_urlsafe(24)
-    with storage_errors(collection.path):
-        app = create_app(collection, Policy(source=source, **options))
+    app = create_app(collection, Policy(source=source, **options))
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -61,11 +59,22 @@ def serve(
         raise CrosslensError(f"Cannot listen on {host}:{port}: {error.strerror}. Change --host or --port.") from error
     if source and not is_name:
         app.state.site.jobs.start("index", ["--", source])
-    name = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-    url = f"http://{name}:{listener.getsockname()[1]}/" + (
-        f"?{urlencode({'token': options['token']})}" if options["token"] else ""
-    )
-    show_json({"url": url}) if as_json else say(f"Serving {collection.path} at {url} (Ctrl+C stops)")
-    if sys.stderr.isatty() and not os.environ.get("SSH_CONNECTION") if opens is None else opens:
+    url = _url(host, listener.getsockname()[1], options["token"])
+    if as_json:
+        show_json({"url": url})
+    else:
+        say(f"Serving {collection.path} at {url} (Ctrl+C stops)")
+    if opens is None:
+        opens = sys.stderr.isatty() and not os.environ.get("SSH_CONNECTION")
+    if opens:
         threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
     uvicorn.Server(uvicorn.Config(app, log_level="warning", server_header=False, ws="none")).run([listener])
+
+
+def _url(host: str, port: int, token: str | None) -> str:
+    if host in ("0.0.0.0", "::"):
+        host = socket.gethostname()
+    elif ":" in host:
+        host = f"[{host}]"
+    query = f"?{urlencode({'token': token})}" if token else ""
+    return f"http://{host}:{port}/{query}"

@@ -125,6 +125,14 @@ def show_json(value: Any) -> None:
     click.echo(json.dumps(value, default=dataclasses.asdict))
 
 
+def show_result(as_json: bool, value: Any, text: str) -> None:
+    """Print a result as JSON or as a line of text."""
+    if as_json:
+        show_json(value)
+    else:
+        show(text)
+
+
 def counted(number: int, noun: str) -> str:
     """Return `1 item` or `2,000 items`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

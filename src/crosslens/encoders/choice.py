@@ -2,6 +2,7 @@
 
 import functools
 import threading
+from collections import deque
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,7 +23,8 @@ def choose_spec(stored: EncoderSpec | None, text: str | None, preset: str | None
     if not same_model or preset not in (None, stored.preset):
         raise EncoderError(
             f"This collection was made with {stored.name} (preset {stored.preset}), and two encoders' "
-            "vectors cannot be mixed. Leave out --encoder and --preset, or start another collection with -c."
+            "vectors cannot be mixed. Leave out --encoder and --preset, "
+            "or move the collection with `crosslens reencode`."
         )
     return stored
 
@@ -33,22 +35,22 @@ def weights_file(collection: Path, name: str) -> Path:
 
 
 class EncoderSlot:
-    """Holds the encoder that a collection last asked for, and its tuned forms."""
+    """Holds the encoders that a collection last asked for, and their tuned forms."""
 
     def __init__(self, collection: Path, progress: Progress) -> None:
         self._collection, self._progress = collection, progress
-        self._encoder: Encoder | None = None
+        self._encoders: deque[Encoder] = deque(maxlen=2)  # `reencode` uses one while searches use the other
         self._tuned = functools.lru_cache(maxsize=2)(self._tune)
         self._lock = threading.Lock()
 
     def load(self, spec: EncoderSpec, tuning: Tuning = UNTUNED) -> Encoder:
         """Return the encoder for a spec."""
         with self._lock:
-            held = self._encoder
-            if not held or held.spec != replace(spec, revision=spec.revision if _known(spec) else held.spec.revision):
+            held = next((encoder for encoder in self._encoders if _is_of(encoder, spec)), None)
+            if not held:
                 home = self._collection / "encoders"
                 held = encoders.load_encoder(spec.name, spec.revision or None, spec.preset, self._progress, home)
-                self._encoder = held
+                self._encoders.append(held)
             return self._tuned(held, tuning) if any(tuning) else held
 
     def _tune(self, encoder: Encoder, tuning: Tuning) -> Encoder:
@@ -63,5 +65,7 @@ class EncoderSlot:
         return {side: weights_file(self._collection, name) for side, name in zip(SIDES, tuning, strict=True) if name}
 
 
-def _known(spec: EncoderSpec) -> bool:
-    return all(spec.revision.split(PAIR))
+def _is_of(encoder: Encoder, spec: EncoderSpec) -> bool:
+    """A spec whose revision is not yet known is met by any."""
+    is_known = all(spec.revision.split(PAIR))
+    return encoder.spec == (spec if is_known else replace(spec, revision=encoder.spec.revision))

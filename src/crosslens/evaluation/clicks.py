@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from crosslens.errors import ModelError
 from crosslens.index.snapshot import Snapshot
 from crosslens.records import Floats, Integers, Mask
-from crosslens.store.clicks import UNKNOWN_POSITION, tallies
+from crosslens.store.clicks import UNKNOWN_POSITION
 from crosslens.terms import terms
 
 MAX_QUERIES = 10_000
@@ -68,10 +68,11 @@ def read_log(snapshot: Snapshot) -> ClickLog:
     """Add the stored clicks up by query and item."""
     numbers: dict[str, int] = {}
     numbered = (
-        (numbers.setdefault(query, len(numbers)), *counts) for query, *counts in tallies(snapshot.database, MAX_QUERIES)
+        (numbers.setdefault(query, len(numbers)), *counts)
+        for query, *counts in snapshot.store.clicks.tallies(MAX_QUERIES)
     )
     rows = np.fromiter(numbered, np.dtype((np.int64, 5)))
-    rows = rows[np.isin(rows[:, 1], np.flatnonzero(snapshot.present))]
+    rows = rows[np.isin(rows[:, 1], np.flatnonzero(snapshot.images.live))]
     queries, items, positions, impressions, clicks = rows.T
     joined, pairs = np.unique(queries << 32 | items, return_inverse=True)
     examinations = impressions * position_bias(positions.clip(max=_LAST_POSITION), pairs, impressions, clicks)

@@ -79,7 +79,7 @@ def on_judgements(
 ) -> dict[str, Any]:
     """Search for judged queries."""
     searcher = searchers.get(model, EVALUATED_COLUMNS)
-    task = judged_task(searcher.snapshot.database, queries, qrels, judged_only=judged_only, mode=mode)
+    task = judged_task(searcher.snapshot.store, queries, qrels, judged_only=judged_only, mode=mode)
     names = list(measures or MEASURES)
     scores = task.run(searcher, names)
     name = "ndcg@10" if "ndcg@10" in names else names[0]

@@ -1,7 +1,6 @@
 """A collection's cached vectors as a data set."""
 
 import functools
-import os
 import unicodedata
 from collections.abc import Callable
 from typing import Any
@@ -14,11 +13,11 @@ from crosslens.evaluation.clicks import ClickLog
 from crosslens.evaluation.dataset import Dataset, label_prompts, label_vectors, multi_hot
 from crosslens.evaluation.splits import SPLITS, lasting_splits
 from crosslens.index.snapshot import Snapshot
-from crosslens.ingest.reencoding import JOB_COLUMNS, pixels_of
+from crosslens.ingest.backlog import StoredImage
 from crosslens.records import Floats, Integers
 from crosslens.search.bm25 import KeywordIndex
 from crosslens.search.item_features import ItemFeatures
-from crosslens.store.items import items_of, labelled_keys, read_captions
+from crosslens.terms import fold
 
 MAX_UNLABELLED = 50_000
 """Every labelled item is used, and at most this many of the others."""
@@ -28,23 +27,26 @@ _QUERIES_PER_ITEM = 5
 def dataset_of(
     snapshot: Snapshot, encoder: Callable[[], Encoder], *, seed: int = 0, assign_splits: bool = True
 ) -> Dataset:
-    """Gather the items that have a label or a caption. Without `assign_splits`, a split may be empty."""
-    labelled = snapshot.mask(labelled_keys(snapshot.database))
-    others = np.flatnonzero(snapshot.mask(snapshot.caption_items) & snapshot.present & ~labelled)[:MAX_UNLABELLED]
+    """Gather the pictures that have a label or a caption. Without `assign_splits`, a split may be empty."""
+    labelled = snapshot.mask(snapshot.store.fields.having("label"))
+    others = np.flatnonzero(snapshot.mask(snapshot.caption_items) & snapshot.images.live & ~labelled)[:MAX_UNLABELLED]
     keys = []
     labels = []
     given = []
-    for item in items_of(snapshot.database, np.union1d(np.flatnonzero(labelled & snapshot.present), others)):
+    spellings: dict[str, str] = {}
+    for item in snapshot.store.items.stream(np.union1d(np.flatnonzero(labelled & snapshot.images.live), others)):
         keys.append(item.key)
-        labels.append(sorted({unicodedata.normalize("NFKC", label).casefold() for label in item.labels}))
+        for label in item.labels:  # Zoë and zoe are one label, which is encoded with its accents
+            spellings.setdefault(fold(label), unicodedata.normalize("NFKC", label).casefold())
+        labels.append(sorted({spellings[fold(label)] for label in item.labels}))
         given.append(item.fields.get("split"))
     flags, names = multi_hot(labels)
     chosen = np.array(keys, np.int64)
     caption_keys, owners = snapshot.captions_of(chosen)
-    texts = read_captions(snapshot.database, caption_keys.tolist())
+    texts = snapshot.store.captions.read(caption_keys.tolist())
     splits = [str(split) if split in SPLITS else "" for split in given]
     if assign_splits and keys:
-        splits = lasting_splits(snapshot.database, keys, labels, given, seed)
+        splits = lasting_splits(snapshot.store, keys, labels, given, seed)
     prompts = _vectors_of(label_prompts(names), snapshot, encoder)
     return Dataset(
         labels=flags,
@@ -82,12 +84,15 @@ def _vectors_of(texts: list[str], snapshot: Snapshot, encoder: Callable[[], Enco
 
 def _images(keys: Integers, snapshot: Snapshot, encoder: Callable[[], Encoder]) -> dict[str, Any]:
     def pixels(key: int) -> Pixels:
-        row = snapshot.database.execute(f"SELECT {JOB_COLUMNS} FROM items WHERE key = ?", key).fetchone()
+        store = snapshot.store
+        cover = store.items.cover(key) or 0
+        if not (image := StoredImage.of(store.listings.get([cover]).get(cover), store.uploads)):
+            raise SourceError("An item was deleted while training. Train again.")
         try:
-            return pixels_of(encoder(), row)
+            return image.pixels(encoder())
         except (OSError, ImageError) as error:
             raise SourceError(
-                f"Cannot read {os.fsdecode(row[1])} ({error}). Mount it, or run `crosslens index`."
+                f"Cannot read {image.locator.path} ({error}). Mount it, or run `crosslens index`."
             ) from error
 
     spec = snapshot.vectors.spec
@@ -97,5 +102,5 @@ def _images(keys: Integers, snapshot: Snapshot, encoder: Callable[[], Encoder]) 
         "pixels": pixels,
         "aligned": spec.aligned,
         "bags": spec.counts_words,
-        "item_features": functools.partial(ItemFeatures, snapshot, encoder, KeywordIndex(snapshot)),
+        "item_features": functools.partial(ItemFeatures, snapshot, encoder, KeywordIndex(snapshot), keep_vectors=True),
     }

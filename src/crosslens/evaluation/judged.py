@@ -1,6 +1,5 @@
 """Runs judged queries through the real search path."""
 
-import json
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,8 +13,7 @@ from crosslens.search.query import Mode, Query
 from crosslens.search.searcher import Searcher
 from crosslens.sources.judgements import Judgements, read_judgements
 from crosslens.sources.queries import read_queries
-from crosslens.store.database import Database
-from crosslens.store.items import key_of
+from crosslens.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +48,7 @@ class JudgedTask:
                 "No query id appears in both the queries and the judgements. Check that they belong together."
             )
         ids = {id_ for name in query_ids for id_ in self.judgements[name]}
-        keys = {id_: key_of(searcher.snapshot.database, id_) for id_ in ids}
+        keys = {id_: searcher.snapshot.store.items.key_of(id_) for id_ in ids}
         if not any(keys.values()):
             raise QueryError(
                 f"No judged id, such as {min(ids)!r}, is in the collection. Use the ids that search prints."
@@ -85,17 +83,14 @@ class JudgedTask:
         return replace(result, per_query=values)
 
 
-def judged_task(
-    database: Database, queries: Path | None, qrels: Path, *, judged_only: bool, mode: Mode | None
-) -> JudgedTask:
+def judged_task(store: Store, queries: Path | None, qrels: Path, *, judged_only: bool, mode: Mode | None) -> JudgedTask:
     """Read the files. Queries that are the collection's own captions are compared with pixels only."""
     judgements = read_judgements(qrels)
     if not queries and not any(" " in name or name.isalpha() for name in judgements):
         raise QueryError("TREC qrels name their queries by id. Give the texts with --queries.")
     texts = read_queries(queries) if queries else {name: name for name in judgements}
     judged_texts = {" ".join(texts[name].split()) for name in judgements if name in texts}
-    sql = "SELECT count(DISTINCT text) FROM captions WHERE text IN (SELECT value FROM json_each(?))"
-    if database.value(sql, json.dumps(list(judged_texts))) > len(judged_texts) / 2:
+    if store.captions.count_known(list(judged_texts)) > len(judged_texts) / 2:
         log.info("The queries are the items' own captions, so the items' words are not searched.")
         mode = "visual"
     return JudgedTask(queries=texts, judgements=judgements, judged_only=judged_only, mode=mode or "hybrid")

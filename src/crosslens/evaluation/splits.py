@@ -1,13 +1,13 @@
 """Who trains, who validates and who tests."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from crosslens.errors import ModelError
-from crosslens.store.database import Database
+from crosslens.store import Store
+from crosslens.store.splits import Assignment
 
 SPLITS = ("train", "val", "test")
 SHARES = (0.7, 0.15, 0.15)
@@ -56,33 +56,38 @@ def with_validation(labels: Sequence[Sequence[str]], splits: Sequence[str], seed
 
 
 def lasting_splits(
-    database: Database, keys: Sequence[int], labels: Sequence[Sequence[str]], given: Sequence[object], seed: int
+    store: Store, keys: list[int], labels: Sequence[Sequence[str]], given: Sequence[object], seed: int
 ) -> list[str]:
-    """Use the items' `split` fields. Any other item is dealt a split for good, which its exact copies share."""
+    """Use the items' `split` fields. Any other item is assigned a split for good, which its exact copies share."""
+    stored = store.splits.of_items(keys)
+    earlier = [stored.get(key, Assignment(b"\xff", "train")) for key in keys]  # else it was deleted meanwhile
+    fields = _usable_fields(given, [assignment.picture for assignment in earlier])
+    drawn = stratified(labels, [field or old.split for field, old in zip(fields, earlier, strict=True)], SHARES, seed)
+    unassigned = store.splits.unassigned(list(stored))
+    new = {
+        key: Assignment(old.picture, split)
+        for key, old, split, field in zip(keys, earlier, drawn, fields, strict=True)
+        if key in unassigned and not field
+    }
+    if new:
+        store.splits.assign(new)
+        stored = store.splits.of_items(keys)
+    final = [
+        field or (stored[key].split if key in stored else None) or "train"
+        for key, field in zip(keys, fields, strict=True)
+    ]
+    return with_validation(labels, final, 0)
+
+
+def _usable_fields(given: Sequence[object], pictures: list[bytes]) -> list[str | None]:
+    """Return the splits that the items' own fields decide."""
     fields = [split if isinstance(split, str) and split in SPLITS else None for split in given]
     if "train" not in fields or not {"val", "test"} & set(fields):  # one split alone divides nothing
         fields = [split if split == "test" else None for split in fields]
-    sql = """
-        SELECT key, pixel_hash, split FROM items LEFT JOIN splits USING (pixel_hash)
-        WHERE key IN (SELECT value FROM json_each(?))"""
-    stored = {key: (picture, split) for key, picture, split in database.execute(sql, json.dumps(keys))}
-    pictures, dealt = zip(*(stored.get(key, (b"\xff", "train")) for key in keys), strict=True)
-    if "val" not in fields:  # by the picture's hash, so that it stays the same as the table grows
-        held = (
-            field == "train" and picture[0] < 256 * _VALIDATION_SHARE
-            for field, picture in zip(fields, pictures, strict=True)
-        )
-        fields = ["val" if is_held else field for field, is_held in zip(fields, held, strict=True)]
-    drawn = stratified(labels, [field or old for field, old in zip(fields, dealt, strict=True)], SHARES, seed)
-    new = [
-        (picture, split)
-        for picture, split, field, old in zip(pictures, drawn, fields, dealt, strict=True)
-        if not (field or old)
+    if "val" in fields:
+        return fields
+    # By the picture's hash, so that the choice stays the same as the table grows.
+    return [
+        "val" if field == "train" and picture[0] < 256 * _VALIDATION_SHARE else field
+        for field, picture in zip(fields, pictures, strict=True)
     ]
-    if new:
-        with database.transaction():
-            database.execute_many("INSERT OR IGNORE INTO splits VALUES (?, ?)", new)
-    final = dict(database.execute("SELECT pixel_hash, split FROM splits"))
-    return with_validation(
-        labels, [field or final.get(picture, "train") for field, picture in zip(fields, pictures, strict=True)], 0
-    )

@@ -49,7 +49,7 @@ def _cuts(index: FlatIndex, count: int, threshold: float) -> Sequence[Floats | N
 
 
 def _buckets(index: FlatIndex, keys: Integers, planes: Floats) -> Iterator[Integers]:
-    sides = (index.vectors @ planes > index.sample.mean(axis=0) @ planes)[keys]
+    sides = (index.vectors.data @ planes > index.sample.mean(axis=0) @ planes)[index.vectors.slots[keys]]
     return _grouped(keys, sides @ (1 << np.arange(planes.shape[1])))
 
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from crosslens.index.rows import Rows
 from crosslens.records import Floats, Integers, Mask
 
 _SAMPLE = 1024
-_TYPICAL_SPREAD, _PRIOR_COUNT = 0.03, 4
 
 
 def best(scores: NDArray[Any], count: int) -> Integers:
@@ -24,7 +24,7 @@ def best(scores: NDArray[Any], count: int) -> Integers:
 class FlatIndex:
     """Row n is the vector of key n, and counts only where `live`."""
 
-    def __init__(self, vectors: Floats, live: Mask) -> None:
+    def __init__(self, vectors: Rows, live: Mask) -> None:
         self.vectors, self.live = vectors, live
 
     def rows(self, keys: Integers) -> Floats:
@@ -42,8 +42,9 @@ class FlatIndex:
         """Return the best allowed keys."""
         keys = np.flatnonzero(allowed)
         # `vecdot` stays on one thread. A matrix product would leave BLAS threads spinning against the encoder.
-        few = len(keys) <= len(allowed) // 4
-        return keys[best(self.scores(query, keys) if few else np.vecdot(self.vectors, query)[keys], count)]
+        if len(keys) <= len(self.vectors.data) // 4:
+            return keys[best(self.scores(query, keys), count)]
+        return keys[best(np.vecdot(self.vectors.data, query)[self.vectors.slots[keys]], count)]
 
     def spread_keys(self, count: int) -> Integers:
         """Return keys spread evenly over the whole collection."""
@@ -54,20 +55,3 @@ class FlatIndex:
     def sample(self) -> Floats:
         """The vectors that statistics are taken from."""
         return self.rows(self.spread_keys(_SAMPLE))
-
-    @cached_property
-    def _centre(self) -> Floats:
-        return np.asarray(self.sample.mean(axis=0))
-
-    def mean(self, query: Floats) -> float:
-        """Estimate the mean of a query's scores over the collection, whatever the filter."""
-        return float(np.vecdot(self._centre, query)) if len(self.sample) else 0.0
-
-    def spread(self, query: Floats) -> float:
-        """Estimate their standard deviation."""
-        if not len(self.sample):
-            return 1.0
-        # The prior keeps a collection of one or two items from having no spread.
-        prior = _PRIOR_COUNT * (_TYPICAL_SPREAD * np.linalg.norm(query)) ** 2 + 1e-12
-        squares = len(self.sample) * np.vecdot(self.sample, query).var()
-        return float(np.sqrt((squares + prior) / (len(self.sample) + _PRIOR_COUNT)))

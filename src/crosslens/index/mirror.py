@@ -4,32 +4,40 @@ import json
 import os
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import Any, BinaryIO
 
 import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
 from crosslens.files import replacing
+from crosslens.index.rows import Rows
 from crosslens.index.tiles import LANES
-from crosslens.records import Integers
-from crosslens.store.database import Database
+from crosslens.records import Integers, Mask
+from crosslens.store.changes import Changes, Mirrored, Revision
 
-Columns = dict[str, NDArray[Any]]
-Revision = tuple[int, int]
+Columns = dict[str, Any]
+"""Arrays by name. Those of floats come back as `Rows`."""
+Derive = Callable[[Integers], Columns]
 _BLOCK = 2048
 _TILED = ("codes", "scales")  # columns that are laid out for the popcount kernels
+_SPARE_SLOTS = 256
 
 
-def latest_revision(database: Database) -> Revision:
-    """Return what identifies the present state of the store."""
-    row = database.execute("SELECT revision, nonce FROM changes ORDER BY revision DESC LIMIT 1").fetchone()
-    return row or (0, 0)
+@dataclass
+class _State:
+    """What `state.json` holds. `layout` has each file's type and row shape, and `files` its size and time."""
+
+    revision: Revision
+    key_count: int
+    slot_count: int
+    layout: dict[str, Any]
+    files: list[list[int]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Mirror:
     """A folder of arrays with a row for each key of `table`, at least as new as `revision`.
 
@@ -37,16 +45,18 @@ class Mirror:
     anything else that touches them, makes those differ, and they are rebuilt.
     """
 
-    database: Database
+    changes: Changes
     folder: Path
-    table: Literal["items", "captions"]
+    table: Mirrored
     revision: Revision
+    live: Mask | None = None
+    """For derived arrays, the keys that have rows. Otherwise `derive` says so, in its column `live`."""
 
     def child(self, name: str) -> "Mirror":
         """Return a place for arrays that are derived from this one's."""
         return replace(self, folder=self.folder / name)
 
-    def open(self, derive: Callable[[Integers], Columns]) -> tuple[Columns, "Mirror"]:
+    def open(self, derive: Derive) -> tuple[Columns, "Mirror"]:
         """Map arrays whose row n is `derive([n])`, first rewriting only the rows whose keys have changed.
 
         Also returns this mirror at the arrays' own revision, which another process may have moved on.
@@ -54,54 +64,123 @@ class Mirror:
         self.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self.folder / "lock"):
             state = self._sound_state()
-            if state is None or state["revision"][0] < self.revision[0]:
+            if state is None or state.revision.number < self.revision.number:
                 state = self._catch_up(derive, state)
-            columns = {name: self._map(name, state["rows"], *layout) for name, layout in state["layout"].items()}
-        return columns, replace(self, revision=tuple(state["revision"]))
+            columns: Columns = {name: self._map(name, state) for name in state.layout}
+            # A copy, since another process may give a key a slot that lies beyond what is mapped here.
+            slots = np.array(columns.pop("slots"))
+        for name, layout in state.layout.items():
+            if _is_wide(layout):
+                columns[name] = Rows(columns[name], slots)
+        if self.live is not None:
+            return columns, self
+        return columns, replace(self, revision=state.revision, live=slots > 0)
 
-    def _map(self, name: str, rows: int, dtype: str, row_shape: list[int]) -> NDArray[Any]:
-        shape = (-(-rows // LANES), *row_shape, LANES) if name in _TILED else (rows, *row_shape)
-        return (
-            np.asarray(np.memmap(self.folder / name, dtype, "r", shape=shape)) if all(shape) else np.zeros(shape, dtype)
-        )
+    def _map(self, name: str, state: _State) -> NDArray[Any]:
+        dtype, row_shape = state.layout[name]
+        if name in _TILED:
+            shape = (-(-state.key_count // LANES), *row_shape, LANES)
+        else:
+            shape = (state.slot_count if _is_wide(state.layout[name]) else state.key_count, *row_shape)
+        if not all(shape):
+            return np.zeros(shape, dtype)
+        return np.asarray(np.memmap(self.folder / name, dtype, "r", shape=shape))
 
-    def _stamps(self, names: dict[str, Any]) -> list[list[int]]:
-        return [[(status := os.stat(self.folder / name)).st_size, status.st_mtime_ns] for name in names]
+    def _stamps(self, layout: dict[str, Any]) -> list[list[int]]:
+        statuses = [os.stat(self.folder / name) for name in layout]
+        return [[status.st_size, status.st_mtime_ns] for status in statuses]
 
-    def _sound_state(self) -> dict[str, Any] | None:
+    def _sound_state(self) -> _State | None:
         try:
-            state = json.loads((self.folder / "state.json").read_bytes())
-            revision, nonce = state["revision"]
-            same_history = self.database.value("SELECT nonce FROM changes WHERE revision = ?", revision) == nonce
-            return dict(state) if same_history and self._stamps(state["layout"]) == state["files"] else None
-        except (OSError, ValueError, KeyError, TypeError):
+            state = _State(**json.loads((self.folder / "state.json").read_bytes()))
+            state.revision = Revision(*state.revision)
+            return state if self.changes.has(state.revision) and self._stamps(state.layout) == state.files else None
+        except (OSError, ValueError, TypeError):
             return None
 
-    def _catch_up(self, derive: Callable[[Integers], Columns], state: dict[str, Any] | None) -> dict[str, Any]:
+    def _catch_up(self, derive: Derive, state: _State | None) -> _State:
         blank = derive(np.zeros(1, np.int64))  # no key is 0
+        blank.pop("live", None)
+        blank["slots"] = np.zeros(1, np.int32)
         layout = {name: [array.dtype.str, list(array.shape[1:])] for name, array in blank.items()}
-        if state is None or state["layout"] != layout:
-            state = {"revision": [0, 0], "rows": 1}
-            for name in layout:
-                # A new file, so that searches which have mapped the old one carry on.
-                (self.folder / name).unlink(missing_ok=True)
-                (self.folder / name).write_bytes(bytes(blank[name].nbytes * (LANES if name in _TILED else 1)))
-        sql = "SELECT key AS n FROM changes WHERE revision > ? AND revision <= ? AND kind = ?"
-        changed = np.unique(self.database.integers(sql, state["revision"][0], self.revision[0], self.table))
+        if state is not None and state.layout == layout:
+            changed = self.changes.between(self.table, state.revision.number, self.revision.number)
+            if changed is not None:
+                used = self._rewrite(derive, state, changed)
+                if state.slot_count <= 2 * used + _SPARE_SLOTS:  # else a rebuild gives the space back
+                    return self._saved(state)
+        state = _State(self.revision, 1, 1, layout, [])
+        for name, row in blank.items():
+            # A new file, so that searches which have mapped the old one carry on.
+            (self.folder / name).unlink(missing_ok=True)
+            (self.folder / name).write_bytes(bytes(row.nbytes * (LANES if name in _TILED else 1)))
+        self._rewrite(
+            derive, state, self.changes.every_key(self.table) if self.live is None else np.flatnonzero(self.live)
+        )
+        return self._saved(state)
+
+    def _saved(self, state: _State) -> _State:
+        state.revision, state.files = self.revision, self._stamps(state.layout)
+        with replacing(self.folder / "state.json") as draft:
+            draft.write_text(json.dumps(asdict(state)))
+        return state
+
+    def _rewrite(self, derive: Derive, state: _State, keys: Integers) -> int:
+        """Write the rows of some ascending keys, and return how many slots are then in use."""
+        if self.live is not None and len(self.live) > state.key_count:  # derived arrays are as long as their origin
+            keys = np.union1d(keys, np.array([len(self.live) - 1]))
+        if self.live is not None:
+            keys = keys[keys < len(self.live)]
+        if not len(keys):
+            return state.slot_count
+        slots = _Slots(self._map("slots", state), state.slot_count, int(keys[-1]) + 1)
         with ExitStack() as stack:
-            files = {name: stack.enter_context((self.folder / name).open("r+b")) for name in layout if len(changed)}
-            for start in range(0, len(changed), _BLOCK):
-                keys = changed[start : start + _BLOCK]
-                for name, rows in derive(keys).items():
-                    (_write_tiles if name in _TILED else _write_rows)(files[name], keys, rows)
+            files = {name: stack.enter_context((self.folder / name).open("r+b")) for name in state.layout}
+            for start in range(0, len(keys), _BLOCK):
+                block = keys[start : start + _BLOCK]
+                columns = derive(block)
+                live = columns.pop("live") if self.live is None else self.live[block]
+                columns["slots"] = slots.assign(block, live)
+                for name, rows in columns.items():
+                    if name in _TILED:
+                        _write_tiles(files[name], block, rows)
+                    elif not _is_wide(state.layout[name]):
+                        _write_rows(files[name], block, rows)
+                    elif live.any():
+                        _write_rows(files[name], columns["slots"][live], rows if live.all() else rows[live])
             for file in files.values():
                 file.flush()
                 os.fsync(file.fileno())
-        count = max(state["rows"], int(changed.max(initial=0)) + 1)
-        state = {"revision": self.revision, "rows": count, "layout": layout, "files": self._stamps(layout)}
-        with replacing(self.folder / "state.json") as draft:
-            draft.write_text(json.dumps(state))
-        return state
+        state.key_count, state.slot_count = len(slots.of_keys), slots.count
+        return int(np.count_nonzero(slots.of_keys))
+
+
+class _Slots:
+    """Gives each live key a row of the wide arrays, using those of dead keys again."""
+
+    def __init__(self, of_keys: NDArray[np.int32], count: int, key_count: int) -> None:
+        self.of_keys = np.pad(of_keys, (0, max(key_count - len(of_keys), 0)))
+        self.count = count
+        self._free: Integers | None = None
+
+    def assign(self, keys: Integers, live: Mask) -> NDArray[np.int32]:
+        """Return the keys' slots, which are 0 for dead keys."""
+        self.of_keys[keys[~live]] = 0
+        needy = keys[live & (self.of_keys[keys] == 0)]
+        if len(needy):
+            if self._free is None:
+                taken = np.zeros(self.count, bool)
+                taken[self.of_keys] = True
+                self._free = np.flatnonzero(~taken)
+            reused, self._free = self._free[: len(needy)], self._free[len(needy) :]
+            fresh = np.arange(self.count, self.count + len(needy) - len(reused))
+            self.of_keys[needy] = np.concatenate([reused, fresh])
+            self.count += len(fresh)
+        return self.of_keys[keys]
+
+
+def _is_wide(layout: list[Any]) -> bool:
+    return bool(np.dtype(layout[0]).kind == "f")
 
 
 def _write_rows(file: BinaryIO, keys: Integers, rows: NDArray[Any]) -> None:

@@ -1,43 +1,57 @@
 """Everything that a search scans, as of one revision of the store."""
 
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
-from crosslens.index.mirror import Columns, Mirror, latest_revision
+from crosslens.index.mirror import Columns, Mirror
 from crosslens.index.two_stage import vector_index
-from crosslens.records import Integers, Mask
-from crosslens.store.database import Database
-from crosslens.store.vectors import Vectors
+from crosslens.records import Floats, Integers, Mask
+from crosslens.store import Store
+from crosslens.store.changes import Mirrored
+from crosslens.store.spaces import Space
+
+
+def cache_of(store: Store, space: Space) -> Path:
+    """Return the folder of a space's arrays."""
+    return store.cache / f"space-{space.key}"
 
 
 class Snapshot:
-    """Arrays indexed by item key or by caption key."""
+    """Arrays indexed by the keys of items, of captions, or of items' extra segments.
 
-    def __init__(self, database: Database, vectors: Vectors) -> None:
-        self.database, self.vectors = database, vectors
-        self.revision = latest_revision(database)
-        folder = database.folder / "cache" / vectors.tag
-        # Captions go first, so that each one's item is among the items.
-        captions, self.caption_mirror = Mirror(database, folder / "captions", "captions", self.revision).open(
-            self._caption_rows
-        )
+    `images` has each item's first picture. An item that has none is `present`, but not live there.
+    """
+
+    def __init__(self, store: Store, space: Space) -> None:
+        self.store, self.space, self.vectors = store, space, store.vectors(space)
+        self.revision = store.changes.latest()
+        # Items go last, so that the item of each caption and segment is among them.
+        captions, self.caption_mirror = self._mirror("captions").open(self._caption_rows)
         self.caption_items: Integers = np.array(captions["items"])
-        items, self.item_mirror = Mirror(database, folder / "items", "items", latest_revision(database)).open(
-            self._item_rows
-        )
+        extras, self.extra_mirror = self._mirror("extra_segments").open(self._extra_rows)
+        self.extra_items: Integers = np.array(extras["items"])
+        items, self.item_mirror = self._mirror("items").open(self._item_rows)
         self.word_counts = items["words"] - 1
         self.present: Mask = self.word_counts >= 0
-        self.images = vector_index(self.item_mirror, items["vectors"], self.present)
+        self.images = vector_index(self.item_mirror, items["vectors"], np.array(items["pictured"]))
         self.captions = vector_index(self.caption_mirror, captions["vectors"], self.present[self.caption_items])
+        self.extra_images = vector_index(self.extra_mirror, extras["vectors"], self.present[self.extra_items])
+
+    def _mirror(self, table: Mirrored) -> Mirror:
+        changes = self.store.changes
+        return Mirror(changes, cache_of(self.store, self.space) / table, table, changes.latest())
 
     def _item_rows(self, keys: Integers) -> Columns:
         vectors, words = self.vectors.of_items(keys)
-        return {"vectors": vectors, "words": words.astype(np.int32)}
+        return {"vectors": vectors, "words": words.astype(np.int32), "pictured": vectors.any(axis=1), "live": words > 0}
 
     def _caption_rows(self, keys: Integers) -> Columns:
-        vectors, items = self.vectors.of_captions(keys)
-        return {"vectors": vectors, "items": items}
+        return _owned_rows(*self.vectors.of_captions(keys))
+
+    def _extra_rows(self, keys: Integers) -> Columns:
+        return _owned_rows(*self.vectors.of_extra_segments(keys))
 
     @cached_property
     def count(self) -> int:
@@ -50,15 +64,37 @@ class Snapshot:
         worded = int(np.count_nonzero(self.word_counts > 0))
         return int(self.word_counts.clip(0).sum()) / worded if worded else 1.0
 
+    @cached_property
+    def pictureless(self) -> Mask | None:
+        """The present items that have no picture, or None if there are none."""
+        lacking = self.present & ~self.images.live
+        return lacking if lacking.any() else None
+
+    @cached_property
+    def has_extra_images(self) -> bool:
+        """Whether any item has more than one picture."""
+        return bool(self.extra_images.live.any())
+
     def captions_of(self, keys: Integers) -> tuple[Integers, Integers]:
         """Return the keys of some distinct items' captions, and their items' places in `keys`, which ascend."""
-        theirs, order = np.flatnonzero(self.mask(keys)[self.caption_items]), np.argsort(keys)
-        places = order[np.searchsorted(keys, self.caption_items[theirs], sorter=order)]
+        return self._members_of(keys, self.caption_items)
+
+    def extra_images_of(self, keys: Integers) -> tuple[Integers, Integers]:
+        """Do as `captions_of` does, for items' further pictures."""
+        return self._members_of(keys, self.extra_items)
+
+    def _members_of(self, keys: Integers, item_of: Integers) -> tuple[Integers, Integers]:
+        members, order = np.flatnonzero(self.mask(keys)[item_of]), np.argsort(keys)
+        places = order[np.searchsorted(keys, item_of[members], sorter=order)]
         by_item = np.argsort(places, kind="stable")
-        return theirs[by_item], places[by_item]
+        return members[by_item], places[by_item]
 
     def mask(self, keys: Integers) -> Mask:
         """Mark the given items, ignoring any added since this snapshot."""
         marked = np.zeros_like(self.present)
         marked[keys[keys < len(marked)]] = True
         return marked
+
+
+def _owned_rows(vectors: Floats, items: Integers) -> Columns:
+    return {"vectors": vectors, "items": items, "live": items > 0}

@@ -18,6 +18,7 @@ from crosslens.files import replacing
 from crosslens.index.codes import nearest_keys
 from crosslens.index.flat import FlatIndex, best
 from crosslens.index.mirror import Columns, Mirror
+from crosslens.index.rows import Rows
 from crosslens.index.tiles import pack
 from crosslens.records import Floats, Integers, Mask
 
@@ -28,7 +29,7 @@ _QUERY_LEVELS = 3  # two bits, spanning ±1.5 standard deviations
 _TYPICAL_SCALE = 1024
 
 
-def vector_index(place: Mirror, vectors: Floats, live: Mask) -> FlatIndex:
+def vector_index(place: Mirror, vectors: Rows, live: Mask) -> FlatIndex:
     """Return the kind of index that suits the collection's size. `place` is the vectors' own mirror."""
     large = np.count_nonzero(live) >= TWO_STAGES_FROM
     return TwoStageIndex(place.child("signs"), vectors, live) if large else FlatIndex(vectors, live)
@@ -37,7 +38,7 @@ def vector_index(place: Mirror, vectors: Floats, live: Mask) -> FlatIndex:
 class TwoStageIndex(FlatIndex):
     """Scores are exact. Only the choice of candidates is approximate."""
 
-    def __init__(self, place: Mirror, vectors: Floats, live: Mask) -> None:
+    def __init__(self, place: Mirror, vectors: Rows, live: Mask) -> None:
         super().__init__(vectors, live)
         place.folder.mkdir(exist_ok=True)
         with FileLock(place.folder / "lock"):

@@ -17,8 +17,8 @@ from crosslens.encoders.devices import on_device
 from crosslens.errors import EncoderError
 from crosslens.files import cache_folder, replacing
 from crosslens.ingest.ray_session import LOCAL
-from crosslens.ingest.streaming import Job, Result, ahead, batched, gathered
-from crosslens.ingest.workers import Task, Workers
+from crosslens.ingest.streaming import Input, Result, ahead, batched, gathered
+from crosslens.ingest.workers import BatchWork, Workers
 from crosslens.progress import Advance
 
 _CPU_BLOCK, _GPU_BLOCK = 32, 2048  # images; a killed worker loses the blocks that it held
@@ -28,8 +28,8 @@ _PASSED_ON = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_REGION")  # each n
 
 
 @dataclass(frozen=True)
-class _Briefing:
-    """What an actor is told. `weights` has the name and bytes of each tuned side."""
+class _ActorConfig:
+    """An actor's settings. `weights` has the name and bytes of each tuned side."""
 
     load: Callable[[], Encoder]
     weights: dict[Side, tuple[str, bytes]]
@@ -38,16 +38,19 @@ class _Briefing:
 
 
 class _Actor:
-    """Loads the encoder once, then takes blocks of jobs."""
+    """Loads the encoder once, then takes blocks of inputs."""
 
-    def __init__(self, briefing: _Briefing, task: Task[Any, Any], per_image: int) -> None:
-        os.environ.update(briefing.environment)
-        files = {side: weights_file(cache_folder(), name) for side, (name, _) in briefing.weights.items()}
-        for side, (_, content) in briefing.weights.items():
+    def __init__(self, config: _ActorConfig, work: BatchWork[Any, Any], per_image: int) -> None:
+        os.environ.update(config.environment)
+        files = {side: weights_file(cache_folder(), name) for side, (name, _) in config.weights.items()}
+        for side, (_, content) in config.weights.items():
             with replacing(files[side]) as draft:
                 draft.write_bytes(content)
-        encoder = on_device(briefing.load().tuned(files) if files else briefing.load(), briefing.device, _GPU_BLOCK)
-        self._work, self._batch_size = partial(task, encoder), encoder.batch_size * per_image
+        encoder = config.load()
+        if files:
+            encoder = encoder.tuned(files)
+        encoder = on_device(encoder, config.device, _GPU_BLOCK)
+        self._work, self._batch_size = partial(work, encoder), encoder.batch_size * per_image
 
     def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
         batches = ahead(self._work, pickle.loads(row["block"]), self._batch_size)
@@ -62,10 +65,16 @@ class Cluster(Workers):
     see_the_store: ClassVar = False
 
     def run(
-        self, task: Task[Job, Result], jobs: Iterable[Job], count: int, advance: Advance, *, per_image: int = 1
+        self,
+        work: BatchWork[Input, Result],
+        inputs: Iterable[Input],
+        count: int,
+        advance: Advance,
+        *,
+        per_image: int = 1,
     ) -> Iterator[list[Result]]:
         """Yield the results in order, so that the collection ends up as a local run would leave it."""
-        return gathered(self._results(task, jobs, per_image), advance)
+        return gathered(self._results(work, inputs, per_image), advance)
 
     def _pool(self) -> tuple[int, int, int]:
         """Return the number of actors, and the cores and GPUs of each."""
@@ -79,26 +88,32 @@ class Cluster(Workers):
             raise EncoderError(f"The Ray cluster has nothing to run --device {self.device} on. Add a node that has.")
         return int(cpus), 1, 0
 
-    def _briefing(self, cores: int, gpus: int) -> _Briefing:
-        spec, environment = self.encoder().spec, {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
-        return _Briefing(
+    def _actor_config(self, cores: int, gpus: int) -> _ActorConfig:
+        spec = self.encoder().spec
+        environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+        environment[THREADS] = str(max(cores, 1))
+        if self.address == LOCAL:
+            environment["HOME"] = str(Path.home())
+        return _ActorConfig(
             partial(encoders.load_encoder, spec.name, spec.revision, spec.preset),
             {side: (path.parent.name, path.read_bytes()) for side, path in self.weights.items()},
             self.device.partition(":")[0] if gpus else "cpu",
-            environment | {THREADS: str(max(cores, 1))} | ({"HOME": str(Path.home())} if self.address == LOCAL else {}),
+            environment,
         )
 
-    def _results(self, task: Task[Job, Result], jobs: Iterable[Job], per_image: int) -> Iterator[list[Result]]:
+    def _results(
+        self, work: BatchWork[Input, Result], inputs: Iterable[Input], per_image: int
+    ) -> Iterator[list[Result]]:
         import ray
 
         actors, cores, gpus = self._pool()
         block_size = _GPU_BLOCK if gpus else _CPU_BLOCK
-        blocks = batched(jobs, block_size * per_image)
+        blocks = batched(inputs, block_size * per_image)
         while rows := [{"block": pickle.dumps(block)} for block in islice(blocks, _ROUND // block_size)]:
             size = min(actors, len(rows))
             results = ray.data.from_items(rows, override_num_blocks=len(rows)).map(
                 _Actor,
-                fn_constructor_args=(self._briefing(cores, gpus), task, per_image),
+                fn_constructor_args=(self._actor_config(cores, gpus), work, per_image),
                 compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=size, max_size=size),
                 num_cpus=cores,
                 num_gpus=gpus,

@@ -1,123 +1,164 @@
-"""Changes that the owner makes by hand. They need no indexer's lock, and they survive indexing."""
+"""Changes that the owner makes by hand. They need no indexer's lock, and they outlast indexing."""
 
-import json
-import os
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 
-from crosslens.encoders.base import Encoder
-from crosslens.errors import ImageError, QueryError
-from crosslens.files import write_durably
+from crosslens.description import Description
+from crosslens.encoders.choice import choose_spec
+from crosslens.errors import ImageError, QueryError, UnknownItemError
+from crosslens.ingest import uploads
+from crosslens.ingest.backlog import Backlog
+from crosslens.ingest.item_parts import ItemParts, describe, tidy_texts
 from crosslens.ingest.reading import FileReader
-from crosslens.ingest.scan import Change
+from crosslens.ingest.tally import Tally
 from crosslens.ingest.writing import Writer
-from crosslens.media.decode import suffix_of
-from crosslens.records import Description, printable
-from crosslens.sources.stamps import stamp_of
+from crosslens.locators import Upload
+from crosslens.records import Floats, content_hash
 from crosslens.sources.table import column_name
-from crosslens.sources.values import plain, tidy_text
-from crosslens.store.database import Database
-from crosslens.store.items import find_key, publish, read_items
-from crosslens.store.sources import save_source, source_at
-from crosslens.store.vectors import Vectors, content_hash
-
-UPLOADS = "uploads"
-
-
-def _tidy(texts: Sequence[str]) -> list[str]:
-    return [tidy for text in ([texts] if isinstance(texts, str) else texts) if (tidy := tidy_text(text))]
+from crosslens.store import Store
+from crosslens.store.captions import text_hash
+from crosslens.store.edits import with_changes
+from crosslens.store.listings import Listing
+from crosslens.store.sources import UPLOADS
+from crosslens.store.spaces import Space
+from crosslens.store.staging import Change
 
 
 class Editor:
-    """Edits items, given by their public ids."""
+    """Edits items, given by their ids or paths."""
 
-    def __init__(self, database: Database, encoder: Callable[[], Encoder], vectors: Vectors) -> None:
-        self._database, self._encoder, self._vectors = database, encoder, vectors
+    def __init__(self, store: Store, backlog: Backlog) -> None:
+        self._store, self._backlog = store, backlog
+
+    @contextmanager
+    def _editing(self, captions: Sequence[str] = ()) -> Iterator[None]:
+        """Commit the block with its captions' vectors. Then encode whatever else it brought, in any space."""
+        store, space = self._store, self._store.spaces.active()
+        encoded = []
+        if space and captions:
+            vectors = store.vectors(space).of_words(captions, partial(self._encode_texts, space), keep=False)
+            encoded = list(zip(map(text_hash, captions), vectors, strict=True))
+        with store.transaction():
+            since = store.changes.latest().number
+            yield
+            if space and space == store.spaces.active():
+                store.vectors(space).add_texts(encoded)
+            until = store.changes.latest().number
+        self._backlog.clear_edit(since, until)
+
+    def _encode_texts(self, space: Space, texts: Sequence[str]) -> Floats:
+        return self._backlog.slot.load(space.spec).encode_texts(texts)
 
     def label(self, ids: Sequence[str], add: Sequence[str], remove: Sequence[str]) -> None:
         """Add and remove labels, for all of the items or none."""
-        changes = dict.fromkeys(_tidy(remove), False) | dict.fromkeys(_tidy(add), True)
-        with self._database.transaction():
-            for key in [find_key(self._database, id_) for id_ in ids]:
-                self._amend(key, labels=changes)
+        store = self._store
+        changes = with_changes(dict.fromkeys(tidy_texts(remove), False), dict.fromkeys(tidy_texts(add), True))
+        with store.transaction():
+            keys = [store.items.find(public_id) for public_id in ids]
+            for key in keys:
+                edits = store.edits.of_item(key)
+                edits.label(changes)
+                store.edits.save(key, edits)
+            store.publish(keys)
 
-    def update(self, public_id: str, **parts: Any) -> int:
-        """Replace an item's captions, keywords, labels or fields. Return its key."""
-        tidied = self._tidied(parts)
-        with self._database.transaction():
-            self._replace(key := find_key(self._database, public_id), tidied)
+    def update(self, public_id: str, parts: ItemParts) -> int:
+        """Replace an item's captions, keywords or labels, or set fields. Return its key."""
+        store = self._store
+        given = describe(store, parts)
+        with self._editing(given.captions):
+            key = store.items.find(public_id)
+            edits = store.edits.of_item(key)
+            if parts.get("captions") is not None:
+                edits.captions = given.captions
+            if parts.get("keywords") is not None:
+                edits.keywords = given.keywords
+            if parts.get("labels") is not None:
+                dropped = dict.fromkeys(store.items.read([key])[key].labels, False)
+                edits.updated_labels = with_changes(edits.updated_labels | dropped, dict.fromkeys(given.labels, True))
+            edits.set_fields(given)
+            store.edits.save(key, edits)
+            store.publish([key])
+            if not store.items.ids_of([key]):
+                raise QueryError("That would leave the item with no picture and no words. Delete it instead.")
         return key
 
-    def add(self, content: bytes, public_id: str | None, **parts: Any) -> int:
+    def add(self, content: bytes, public_id: str | None, parts: ItemParts) -> int:
         """Keep an image's bytes in the collection's own folder, and index it. Return its key."""
-        database, tidied = self._database, self._tidied(parts)
-        public_id = next(iter(_tidy(public_id or "")), None)
-        name = content_hash(content + ascii(public_id).encode()).hex() + suffix_of(content)
-        path = database.folder / UPLOADS / name
-        existed = path.exists()
-        write_durably(path, content)
-        try:
-            change = Change(os.fsencode(path), name, stamp_of(path.stat()), public_id, None, None)
-            reader = FileReader((database, self._vectors), bool(self._vectors.width("regions")), "utf-8")
-            (reading,) = reader(self._encoder(), [change])
+        store, given_id = self._store, next(iter(tidy_texts(public_id)), "")
+        given = describe(store, parts)
+        if given_id and self._is_same_upload(given_id, content):  # a request that was sent again
+            return self.update(given_id, parts)
+        words = Description.joined([given])
+        words.fields = {name: values for name, values in words.fields.items() if values}
+        space = store.spaces.active() if store.items.last_key() else None
+        encoder = self._backlog.slot.load(space.spec if space else choose_spec(None, None, None))
+        with uploads.kept(store, content, given_id) as upload:
+            vectors = store.vectors(space or store.spaces.start(encoder.spec))
+            listing = Listing(upload, 0, given_id, upload.path, "uploaded", words.dumps())
+            reader = FileReader(store.uploads, bool(vectors.width("regions")), store=store, vectors=vectors)
+            (reading,) = reader(encoder, [Change(listing)])
             if reading.problems:
                 raise ImageError(f"Cannot add the image: {reading.problems[0].reason}.")
-            with database.transaction():
-                if database.value("SELECT 1 FROM items WHERE id = ? AND present AND path != ?", public_id, change.path):
-                    raise QueryError(f"The id {public_id!r} is taken. Choose another, or update that item.")
-                save_source(database, source := source_at(database, str(path.parent)))
-                Writer(database, self._vectors, source.key).write([reading])
-                self._replace(
-                    key := database.value("SELECT key FROM items WHERE path = ?", change.path),
-                    tidied | {"deleted": False},
-                )
-        except BaseException:
-            if not existed:
-                path.unlink()
-            raise
-        return int(key)
+            with self._editing(given.captions):
+                if given_id and store.items.key_of(given_id):
+                    raise QueryError(f"The id {given_id!r} is taken. Choose another, or update that item.")
+                source = store.sources.at(UPLOADS) or store.sources.new(UPLOADS)
+                store.sources.save(source)
+                tally = Tally(store)
+                listing.source, (listing.item,) = source.key, store.items.create(1)
+                Writer(store, vectors, tally).write([reading])
+        return listing.item
 
-    def delete(self, public_id: str) -> None:
-        """Take an item out for good. An uploaded file goes with it; a source's file is not touched."""
-        with self._database.transaction():
-            key = find_key(self._database, public_id)
-            path = os.fsdecode(self._database.value("SELECT path FROM items WHERE key = ?", key))
-            if uploaded := os.path.dirname(path) == str(self._database.folder / UPLOADS):
-                self._database.execute("DELETE FROM items WHERE key = ?", key)
+    def _is_same_upload(self, given_id: str, content: bytes) -> bool:
+        listings = self._store.listings.of_item(self._store.items.key_of(given_id) or 0)
+        return any(
+            isinstance(one.locator, Upload) and one.asset and one.asset.hash == content_hash(content)
+            for one in listings
+        )
+
+    def delete(self, public_id: str) -> int:
+        """Take an item out until it is reverted, and return its key. A source's file is not touched."""
+        store = self._store
+        with store.transaction():
+            key = store.items.find(public_id)
+            store.edits.set_deleted(key, store.changes.latest().number or 1)
+            store.publish([key])
+        uploads.move_to_trash(store, key)
+        return key
+
+    def revert(self, public_id: str, parts: Sequence[str]) -> int:
+        """Undo an item's deletion or, if it is present, some or all of its edits. Return its key."""
+        store = self._store
+        deleted = [] if parts else store.items.find_deleted(public_id)
+        holder = store.items.key_of(public_id)
+        with self._editing():
+            # Another item may have taken a deleted one's id. Its own edits then go first.
+            if deleted and not (holder and self._revertible(holder)):
+                key = deleted[0]
+                store.edits.set_deleted(key, 0)
             else:
-                self._amend(key, deleted=True)
-        if uploaded and os.path.exists(path):
-            os.unlink(path)
+                key = store.items.find(public_id)
+                self._drop_edits(key, public_id, [column_name(part) for part in parts])
+            store.publish([key])
+            if not store.items.ids_of([key]):
+                raise UnknownItemError(f"No source lists {public_id!r} now. Index it again, then revert it.")
+            uploads.restore_from_trash(store, key)
+        return key
 
-    def _tidied(self, parts: dict[str, Any]) -> dict[str, Any]:
-        tidied: dict[str, Any] = {
-            name: _tidy(texts) for name, texts in parts.items() if name != "fields" and texts is not None
-        }
-        if parts.get("fields") is not None:
-            lists = {
-                column_name(printable(name)): cell if isinstance(cell, list) else [cell]
-                for name, cell in parts["fields"].items()
-            }
-            tidied["fields"] = {
-                name: [plain(cell) for cell in cells if cell is not None] for name, cells in lists.items() if name
-            }
-        self._vectors.of_words(tidied.get("captions", []), lambda texts: self._encoder().encode_texts(texts))
-        return tidied
+    def _revertible(self, key: int) -> list[str]:
+        edits = self._store.edits.of_item(key)
+        return [part for part in edits.parts() if part != "labels" or edits.updated_labels]
 
-    def _replace(self, key: int, parts: dict[str, Any]) -> None:
-        if "labels" in parts:
-            item = read_items(self._database, [key]).get(key)
-            parts["labels"] = dict.fromkeys((item or Description()).labels, False) | dict.fromkeys(
-                parts["labels"], True
-            )
-        self._amend(key, **parts)
-
-    def _amend(self, key: int, **parts: Any) -> None:
-        edits = json.loads(self._database.value("SELECT parts FROM edits WHERE item = ?", key) or "{}")
-        for name in {"labels", "fields"} & set(parts):
-            changed = {label.casefold() for label in parts[name]}
-            parts[name] = {
-                old: value for old, value in edits.get(name, {}).items() if old.casefold() not in changed
-            } | parts[name]
-        self._database.execute("INSERT OR REPLACE INTO edits VALUES (?, ?)", key, json.dumps(edits | parts))
-        publish(self._database, self._vectors, key)
+    def _drop_edits(self, key: int, public_id: str, parts: list[str]) -> None:
+        edits = self._store.edits.of_item(key)
+        edited = ", ".join(edits.parts()) or "none"
+        if unknown := [part for part in parts if part not in edits.parts()]:
+            raise QueryError(f"{public_id!r} has no edit of {unknown[0]!r}. Its edited parts: {edited}.")
+        if not parts:
+            if not self._revertible(key):
+                hint = " To drop the labels that you gave it, name the part labels." if edits.labels else ""
+                raise QueryError(f"{public_id!r} is neither deleted nor edited.{hint}")
+            edits.updated_labels = {}
+        edits.drop(parts or [part for part in edits.parts() if part != "labels"])
+        self._store.edits.save(key, edits)

@@ -2,173 +2,274 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
-from crosslens.encoders.base import Encoder
+from crosslens.description import Description
 from crosslens.errors import EncoderError, MissingExtraError, SourceError
+from crosslens.ingest.backlog import Backlog
+from crosslens.ingest.looking import Look, Looker
 from crosslens.ingest.reading import FileReader, Reading
 from crosslens.ingest.ready import VectorReader
-from crosslens.ingest.scan import Scan
-from crosslens.ingest.streaming import COMMIT_ROWS, in_commits
-from crosslens.ingest.workers import TEXTS_PER_IMAGE, Workers, encode_texts
+from crosslens.ingest.removal_guard import refuse_mass_removal
+from crosslens.ingest.retiring import Retirer
+from crosslens.ingest.streaming import batched, in_commits
+from crosslens.ingest.tally import IndexReport, Tally
+from crosslens.ingest.versions import source_for
+from crosslens.ingest.workers import Workers
 from crosslens.ingest.writing import Writer
+from crosslens.media.content import file_hash, picture_hash
 from crosslens.progress import Advance, Progress
-from crosslens.records import EncoderSpec, Skipped, printable
-from crosslens.sources import list_source
-from crosslens.sources.places import file_hash, image_at
-from crosslens.sources.vectors import Shards, holds_vectors
-from crosslens.store.database import Database
-from crosslens.store.sources import Source, save_source
-from crosslens.store.vectors import Vectors, stored_encoder
+from crosslens.records import EncoderSpec, Skipped, Unreachable, printable
+from crosslens.sources.places import image_at
+from crosslens.sources.vectors import VectorSet, holds_vectors
+from crosslens.store import Store
+from crosslens.store.listings import Listing, State
+from crosslens.store.sources import Source
+from crosslens.store.spaces import Space
+from crosslens.store.staging import Change, Staging
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class IndexReport:
-    """What one run did. `encoded` counts the images that went through the encoder."""
-
-    source: str
-    added: int
-    updated: int
-    renamed: int
-    removed: int
-    unchanged: int
-    encoded: int
-    skipped: list[Skipped]
-
-
-@dataclass(frozen=True)
+@dataclass
 class Indexer:
-    """The encoder is loaded only when there is something to encode."""
+    """One run. The caller holds the indexer's lock. The encoder is loaded only if there is something to encode."""
 
-    database: Database
+    store: Store
     spec: EncoderSpec
     workers: Workers
+    backlog: Backlog
     progress: Progress
     after_commit: Callable[[], object]
 
-    def run(self, source: Source) -> IndexReport:
+    def __post_init__(self) -> None:
+        self._tally = Tally(self.store)
+        self._ready: VectorReader | None = None
+        self._has_encoder = True
+
+    def index(self, looker: Looker, name: str | None) -> IndexReport:
         """Index a source: images first, so that they can be searched while the captions are encoded."""
-        database = self.database
-        scan = self._scan(source)
-        shards = Shards(source.location) if holds_vectors(source.location) else None
-        encoder = self._encoder_for(shards) if shards else None
-        loaded = encoder if shards or stored_encoder(database) else self.workers.encoder()
-        vectors = Vectors(database, stored_encoder(database) or (loaded.spec if loaded else self.spec))
-        with database.transaction():
-            save_source(database, source)
-            database.execute("DELETE FROM skipped WHERE source = ?", source.key)
-            writer = Writer(database, vectors, source.key)
-            writer.skip(scan.skipped)
-        vanished = scan.vanished(source.key)
-        for start in range(0, len(vanished), COMMIT_ROWS):
-            with database.transaction():
-                for key, path in vanished[start : start + COMMIT_ROWS]:
-                    writer.retire(key, path)
-        if changed := scan.compare(source.key):
-            self._make_way(scan, writer)
-            if not shards:
-                self.workers.encoder().prepare()
-            with self.progress("Indexing images", changed) as advance:
-                for readings in self._read(scan, changed, shards, vectors, source, advance):
-                    with database.transaction():
-                        writer.write(readings)
-                    self.after_commit()
-        if encoder or not shards:
-            self.encode_captions(vectors)
-        counts = writer.counts
-        skipped = [
-            Skipped(*row) for row in database.execute("SELECT path, reason FROM skipped WHERE source = ?", source.key)
-        ]
-        removed = max(counts["removed"] - counts["renamed"], 0)
+        store, location = self.store, looker.location
+        source = source_for(store, looker, name)
+        look = looker.look(source)
+        self._refuse_empty(source, look, location)
+        if holds_vectors(location):
+            self._check_vectors(VectorSet(location))
+        staging = look.staging
+        changed = staging.compare(source.key)
+        vanished = self._vanished(look)
+        if not looker.force:
+            refuse_mass_removal(store, staging, source, vanished, self._fingerprints)
+        space = self._space()
+        replaces = source.location if source.location != location else None
+        if replaces:
+            log.info("%s is the next version of the source %s.", printable(location), source.name)
+        with store.transaction():
+            # Deltas hold until the tables that they amend are written again.
+            outdated = store.listings.partial_keys(source.key) if look.version != source.version else []
+            self._mark_leaving(vanished + outdated)
+            source.location, source.options, source.version = location, look.options, look.version
+            store.sources.save(source)
+            store.sources.clear_skipped(source.key)
+            store.sources.add_skipped(source.key, look.skipped)
+        if changed:
+            _warn_of_merged_rows(staging)
+            self._check_rewritten_files(staging)
+            changes = staging.changes(source.key)
+            if staging.has_ids() and not self._ready:
+                changes = _marking_repeats(changes)
+            self._write(space, source, changes, changed, partial(store.sources.add_skipped, source.key))
+        self._finish(space, source)
+        counts = self._tally.counts(store.listings.count_items(source.key))
+        skipped = store.sources.skipped(source.key)
         return IndexReport(
-            printable(source.location),
-            *(counts["added"], counts["updated"], counts["renamed"], removed),
-            unchanged=scan.file_count - changed,
-            encoded=counts["encoded"],
-            skipped=skipped,
+            printable(location), **counts, skipped=skipped, name=source.name, replaces=replaces and printable(replaces)
         )
 
-    def _scan(self, source: Source) -> Scan:
-        found = list_source(source.location, source.options, collection=self.database.folder, mounts=source.mounts)
-        with self.progress("Listing", None) as advance:
-            scan = Scan(self.database, found, advance)
-        if scan.file_count:
-            return scan
+    def update(self, looker: Looker, name: str | None) -> IndexReport:
+        """Apply a delta to a source. Nothing is removed."""
+        from crosslens.ingest.delta import Delta, source_to_update
+
+        store = self.store
+        source = source_to_update(store, looker, name)
+        look = looker.look(source)
+        log.info("%s updates the source %s.", printable(looker.location), source.name)
+        space, delta = self._space(), Delta(store, source, look, printable(looker.location))
+        problems: list[Skipped] = []
+        self._write(space, source, _marking_repeats(delta.changes()), look.staging.count, problems.extend)
+        with store.transaction():
+            self._mark_leaving(delta.replaced)
+        self._finish(space, source)
+        counts = self._tally.counts(len(delta.ids) - len(delta.skipped))
+        skipped = look.skipped + delta.skipped + problems
+        return IndexReport(printable(looker.location), **counts, skipped=skipped, name=source.name, replaces=None)
+
+    def _refuse_empty(self, source: Source, look: Look, location: str) -> None:
+        staging = look.staging
+        if staging.count and not staging.lacks_pictures():
+            return
+        # Rows about items that other sources list, such as exported labels, are of use without their images.
+        ids = staging.ids()
+        known = [given_id for given_id in ids if self._is_listed_elsewhere(given_id, source)]
+        if 2 * len(known) > len(ids):
+            return
         kept = " Nothing was removed; `crosslens remove` forgets a source." if source.key else ""
-        if not scan.skipped:
-            raise SourceError(
-                f"There are no images in {source.location}. Check the path, and that it is mounted.{kept}"
-            )
-        first = scan.skipped[0]
+        if not look.skipped:
+            raise SourceError(f"There are no images in {location}. Check the path, and that it is mounted.{kept}")
+        first = look.skipped[0]
         raise SourceError(
-            f"No image of {source.location} was found ({first.path}, {first.reason}). "
+            f"No image of {location} was found ({first.path}, {first.reason.partition(', so only')[0]}). "
             f"Check that they are mounted, or give a table's image folder with --images.{kept}"
         )
 
-    def _read(
-        self, scan: Scan, count: int, shards: Shards | None, vectors: Vectors, source: Source, advance: Advance
-    ) -> Iterator[list[Reading]]:
-        if shards:
-            return in_commits(VectorReader(shards), scan.changes(), VectorReader.batch_size, advance)
-        store = (self.database, vectors) if self.workers.see_the_store else None
-        reader = FileReader(store, bool(vectors.width("regions")), source.options.encoding)
-        return self.workers.run(reader, scan.changes(), count, advance)
+    def _is_listed_elsewhere(self, given_id: str, source: Source) -> bool:
+        item = self.store.items.key_of(given_id)
+        return bool(item) and any(
+            one.source != source.key and one.readable and one.is_live for one in self.store.listings.of_item(item or 0)
+        )
 
-    def _encoder_for(self, shards: Shards) -> Encoder | None:
+    def _check_vectors(self, vectors: VectorSet) -> None:
         """Check ready vectors against the encoder that is said to have made them, if it can be loaded."""
-        width, encoder = Vectors(self.database, self.spec).width("image"), None
+        self._ready, space = VectorReader(vectors), self.store.spaces.active()
+        width = self.store.vectors(space).width("image") if space and space.spec == self.spec else 0
         try:
-            if not (loaded := self.workers.encoder()).spec.aligned:
+            encoder = self.workers.encoder()
+            if not encoder.spec.aligned:
                 raise SourceError("Ready vectors must come from one model for images and texts, not from a pair.")
-            width, encoder = width or loaded.encode_texts([""]).shape[1], loaded
+            width = width or encoder.encode_texts([""]).shape[1]
         except (EncoderError, MissingExtraError) as error:
+            self._has_encoder = False
             log.warning("This collection will answer vector queries only, as its encoder cannot be loaded: %s", error)
-        if width and width != shards.width:
+        if width and width != vectors.width:
             raise SourceError(
-                f"These vectors have {shards.width} numbers and {self.spec.name}'s have {width}. Check --encoder."
+                f"These vectors have {vectors.width} numbers and {self.spec.name}'s have {width}. Check --encoder."
             )
-        return encoder
 
-    def _make_way(self, scan: Scan, writer: Writer) -> None:
-        """Let files and ids change places: a.jpg may now hold b.jpg's picture, and row 1 may have row 2's id."""
-        if renumbered := scan.renumbered():
-            with self.database.transaction():
-                # The blank stamp makes the next run finish this, even if the table has been changed back by then.
-                sql = "UPDATE items SET id = '#' || key || ' ' || id, stamp = '' WHERE key = ?"
-                self.database.execute_many(sql, zip(renumbered))
-        if touched := scan.touched():
-            with self.progress("Checking touched files", len(touched)) as advance:
-                for place, key, path, stamp, stored_hash in touched:
-                    with suppress(OSError):  # reported when the file is read
-                        if (digest := file_hash(image_at(os.fsdecode(path), stamp))) != stored_hash:
-                            writer.note_overwritten(key)
-                            if not self.database.value("SELECT 1 FROM items WHERE file_hash = ?", digest):
-                                scan.postpone(place)  # an edit, unless its old picture turns up elsewhere first
-                    advance(1)
+    def _space(self) -> Space:
+        """Return the collection's space, making one if it has no items yet."""
+        space = self.store.spaces.active()
+        if space and self.store.items.last_key():
+            return space
+        return self.store.spaces.start(self.workers.encoder().spec if self._has_encoder else self.spec)
 
-    def encode_captions(self, vectors: Vectors) -> None:
-        """Encode each distinct caption that has no vector yet."""
-        database = self.database
-        if not (count := database.value("SELECT count(DISTINCT hash) FROM captions WHERE NOT encoded")):
+    def _vanished(self, look: Look) -> list[int]:
+        """Return the listings that the source no longer has, unless they are merely out of reach."""
+        vanished = look.staging.vanished()
+        out_of_reach = {problem.path for problem in look.skipped if isinstance(problem, Unreachable)}
+        if not out_of_reach:
+            return vanished
+        pages = (self.store.listings.get(keys).values() for keys in batched(vanished, 2048))
+        return [
+            listing.key for page in pages for listing in page if out_of_reach.isdisjoint(_with_parents(listing.path))
+        ]
+
+    def _mark_leaving(self, keys: list[int]) -> None:
+        for page in batched(keys, 2048):
+            self._tally.watch(listing.item for listing in self.store.listings.get(page).values())
+            self.store.listings.set_state(page, State.LEAVING)
+
+    def _fingerprints(self, listings: list[Listing]) -> list[list[bytes]]:
+        """Return the hashes of what each file holds now. One that cannot be read has none, and is reported later."""
+        if self._ready:
+            readings = self._ready([Change(listing) for listing in listings])
+            return [[reading.asset.hash] if reading.asset else [] for reading in readings]
+        return [self._hashes_of_file(listing) for listing in listings]
+
+    def _hashes_of_file(self, listing: Listing) -> list[bytes]:
+        with suppress(OSError):
+            if listing.locator:
+                image = image_at(listing.locator, self.store.uploads)
+                digest = file_hash(image)
+                known = self.store.assets.by_hash([digest]).get(digest)
+                return [digest, known.picture if known else picture_hash(image) or digest]
+        return []
+
+    def _check_rewritten_files(self, staging: Staging) -> None:
+        """Let files change places: a.jpg may now hold b.jpg's picture, and its own may turn up later in the run."""
+        rewritten = staging.rewritten_files()
+        if not rewritten:
+            return
+        with self.progress("Checking touched files", len(rewritten)) as advance:
+            for page in batched(rewritten, 512):
+                now, stored = (
+                    staging.at([place for place, _ in page]),
+                    self.store.listings.get([key for _, key in page]),
+                )
+                fingerprints = dict(zip(now, self._fingerprints(list(now.values())), strict=True))
+                replaced, edited = [], []
+                for place, key in page:
+                    hashes, old = fingerprints.get(place), stored[key].asset
+                    if hashes and old and {old.hash, old.picture}.isdisjoint(hashes):
+                        replaced.append(key)
+                        if not self.store.assets.known_pictures(hashes):
+                            edited.append(place)  # an edit, unless its old picture turns up elsewhere first
+                with self.store.transaction():
+                    self._mark_leaving(replaced)
+                    staging.postpone(edited)
+                advance(len(page))
+
+    def _write(
+        self,
+        space: Space,
+        source: Source,
+        changes: Iterable[Change],
+        count: int,
+        report: Callable[[list[Skipped]], None],
+    ) -> None:
+        vectors = self.store.vectors(space)
+        writer = Writer(self.store, vectors, self._tally)
+        with self.progress("Indexing images", count) as advance:
+            for readings in self._read(space, source, changes, count, advance):
+                with self.store.transaction():
+                    writer.write(readings)
+                    report([problem for reading in readings for problem in reading.problems])
+                self.after_commit()
+
+    def _read(
+        self, space: Space, source: Source, changes: Iterable[Change], count: int, advance: Advance
+    ) -> Iterator[list[Reading]]:
+        if self._ready:
+            return in_commits(self._ready, changes, VectorReader.batch_size, advance)
+        vectors = self.store.vectors(space)
+        reader = FileReader(self.store.uploads, bool(vectors.width("regions")), source.options.encoding)
+        if self.workers.see_the_store:
+            reader = replace(reader, store=self.store, vectors=vectors)
+        self.workers.encoder().prepare()
+        return self.workers.run(reader, changes, count, advance)
+
+    def _finish(self, space: Space, source: Source) -> None:
+        retirer = Retirer(self.store, self._tally)
+        retirer.retire(source.key)
+        retirer.follow_copies(source.key)
+        self.store.assets.prune()
+        if self._has_encoder:
+            self.backlog.clear_all(space, self.workers, self.after_commit)
+
+
+def _marking_repeats(changes: Iterable[Change]) -> Iterator[Change]:
+    """Flag the changes whose file came earlier in the run, as a product's variants and their one photo do."""
+    seen: set[int] = set()
+    for change in changes:
+        file = hash(change.listing.path)
+        yield change._replace(is_repeat=bool(change.listing.stamp) and file in seen)
+        seen.add(file)
+
+
+def _warn_of_merged_rows(staging: Staging) -> None:
+    for name, words in staging.repeats_without_id():
+        if len({Description(fields=Description.loads(line).fields).dumps() for line in words.split("\n")} - {"{}"}) > 1:
+            log.warning(
+                "Rows with different values have the image %s and no id, so they are one item. "
+                "To keep them apart, name an id column, as in --column id=sku.",
+                name,
+            )
             return
 
-        def pending() -> Iterator[tuple[bytes, str]]:
-            sql, last = (
-                "SELECT hash, text FROM captions WHERE NOT encoded AND hash > ? GROUP BY hash LIMIT 1024",
-                b"",
-            )
-            while page := database.execute(sql, last).fetchall():
-                yield from page
-                last = page[-1][0]
 
-        with self.progress("Encoding captions", count) as advance:
-            for encoded in self.workers.run(encode_texts, pending(), count, advance, per_image=TEXTS_PER_IMAGE):
-                with database.transaction():
-                    vectors.add("text", encoded)
-                    sql = "UPDATE captions SET encoded = 1 WHERE hash = ? AND NOT encoded"
-                    database.execute_many(sql, ((digest,) for digest, _ in encoded))
-                self.after_commit()
+def _with_parents(path: str) -> Iterator[str]:
+    while path != (parent := os.path.dirname(path)):
+        yield path
+        path = parent

@@ -1,30 +1,36 @@
 """Turns changed files into what the store needs, doing no work that was done before."""
 
 import json
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from crosslens.description import Description
 from crosslens.encoders.base import Encoder, Pixels
 from crosslens.errors import ImageError, SourceError
-from crosslens.ingest.scan import Change, Content
-from crosslens.media.decode import decode
-from crosslens.records import Description, Floats, Skipped, Unreachable
-from crosslens.sources.places import file_hash, image_at
+from crosslens.locators import Locator
+from crosslens.media.content import file_hash, picture_hash
+from crosslens.records import Asset, Floats, Skipped, Unreachable, content_hash
+from crosslens.sources.places import image_at
 from crosslens.sources.sidecars import read_sidecar
-from crosslens.store.database import Database
-from crosslens.store.vectors import Vectors, content_hash
+from crosslens.store import Store
+from crosslens.store.staging import Change
+from crosslens.store.vectors import EncodedImage, Vectors
 
 
-@dataclass
+@dataclass(slots=True)
 class Reading:
-    """The outcome for one change. There is no `content` if the file was skipped, and `views` only if they are new."""
+    """The outcome for one change. There is no `asset` if it names no file, or its file could not be read."""
 
     change: Change
-    content: Content | None = None
-    views: Floats | None = None
+    asset: Asset | None = None
+    encoded: EncodedImage | None = None
+    """Only for an asset that may be new."""
+    used_encoder: bool = False
     caption_vector: tuple[bytes, Floats] | None = None
-    sidecar_words: str | None = None
+    is_unreachable: bool = False
+    """The file may well be as it was."""
+    sidecars_failed: bool = False
     problems: list[Skipped] = field(default_factory=list)
 
 
@@ -32,54 +38,76 @@ class Reading:
 class FileReader:
     """Reads batches of files, in any thread or on any machine. With a `store`, it reuses what copies have there."""
 
-    store: tuple[Database, Vectors] | None
+    uploads: Path
     regions: bool
-    encoding: str
+    encoding: str = "utf-8"
+    store: Store | None = None
+    vectors: Vectors | None = None
 
     def __call__(self, encoder: Encoder, changes: Sequence[Change]) -> list[Reading]:
         """Read each file, and encode the pixels that are new in one batch."""
         readings = [Reading(change) for change in changes]
-        if new := [(reading, pixels) for reading in readings if (pixels := self._read(encoder, reading)) is not None]:
-            encoded = encoder.encode_views([pixels for _, pixels in new], regions=self.regions)
-            for (reading, _), views in zip(new, encoded, strict=True):
-                reading.views = views
+        waiting = []
+        for reading in readings:
+            pixels = self._read_picture(encoder, reading)
+            if pixels is not None:
+                waiting.append((reading, pixels))
+            if reading.change.listing.sidecars:
+                self._read_sidecars(reading)
+        if waiting:
+            encoded = encoder.encode_views([pixels for _, pixels in waiting], regions=self.regions)
+            for (reading, pixels), views in zip(waiting, encoded, strict=True):
+                reading.encoded, reading.used_encoder = EncodedImage(views, input_hash(pixels)), True
         return readings
 
-    def _read(self, encoder: Encoder, reading: Reading) -> Pixels | None:
-        change, path = reading.change, os.fsdecode(reading.change.path)
+    def _read_picture(self, encoder: Encoder, reading: Reading) -> Pixels | None:
+        """Find the reading's asset, and return its pixels if they must be encoded."""
+        listing, stored, is_repeat = reading.change
+        if is_repeat or not listing.locator or not listing.stamp:
+            return None
+        if stored and stored.readable and stored.stamp == listing.stamp:
+            reading.asset = stored.asset
+            return None
         try:
-            reading.content, pixels = self._content(encoder, change)
+            return self._read_file(encoder, reading, listing.locator)
         except OSError as error:
-            reading.problems.append(Unreachable(path, f"cannot be read: {error.strerror}"))
-            return None
+            reading.is_unreachable = True
+            reading.problems.append(Unreachable(listing.path, f"cannot be read: {error.strerror}"))
         except ImageError as error:
-            reading.problems.append(Skipped(path, str(error)))
+            reading.problems.append(Skipped(listing.path, str(error)))
+        return None
+
+    def _read_file(self, encoder: Encoder, reading: Reading, locator: Locator) -> Pixels | None:
+        from crosslens.media.decode import decode
+
+        image, stored = image_at(locator, self.uploads), reading.change.stored
+        digest = file_hash(image)
+        if stored and stored.asset and stored.asset.hash == digest:
+            reading.asset = stored.asset
+        elif self.store:
+            reading.asset = self.store.assets.by_hash([digest]).get(digest)
+        if reading.asset:
             return None
-        if change.sidecars:
-            self._read_sidecars(reading, change.sidecars)
-        return pixels
-
-    def _content(self, encoder: Encoder, change: Change) -> tuple[Content, Pixels | None]:
-        if change.stored and change.stamp == change.stored_stamp:
-            return change.stored, None
-        image = image_at(path := os.fsdecode(change.path), change.stamp)
-        digest, sql = file_hash(image), f"SELECT {', '.join(Content._fields)} FROM items WHERE file_hash = ?"
-        if change.stored and digest == change.stored.file_hash:
-            return change.stored, None
-        if self.store and (known := self.store[0].execute(sql, digest).fetchone()):
-            return Content(*known), None
-        picture = decode(image, at_least=encoder.resolution, name=path)
+        picture = decode(image, at_least=encoder.resolution, name=locator.path)
         pixels = encoder.preprocess(picture.image)
-        content = Content(
-            digest, content_hash(pixels.tobytes()), picture.width, picture.height, picture.description.dumps()
+        reading.asset = Asset(
+            digest, picture_hash(image) or digest, picture.width, picture.height, picture.description.dumps()
         )
-        return content, None if self.store and self.store[1].has("image", content.pixel_hash) else pixels
+        reading.encoded = self.vectors.of_input(input_hash(pixels)) if self.vectors else None
+        return None if reading.encoded else pixels
 
-    def _read_sidecars(self, reading: Reading, stamped: str) -> None:
-        parts = []
-        for path in (path for line in stamped.split("\n") for path, _ in json.loads(line)):
-            try:
-                parts.append(read_sidecar(path, self.encoding))
-            except SourceError as error:
-                reading.problems.append(Unreachable(path, str(error)))
-        reading.sidecar_words = Description.joined(parts).dumps()
+    def _read_sidecars(self, reading: Reading) -> None:
+        listing, parts = reading.change.listing, []
+        for line in listing.sidecars.split("\n"):
+            for path, _ in json.loads(line):
+                try:
+                    parts.append(read_sidecar(path, self.encoding))
+                except SourceError as error:
+                    reading.sidecars_failed = True
+                    reading.problems.append(Unreachable(path, str(error)))
+        listing.sidecar_words = Description.joined(parts).dumps()
+
+
+def input_hash(pixels: Pixels) -> bytes:
+    """Name what goes into an encoder."""
+    return content_hash(pixels.tobytes())

@@ -1,129 +1,66 @@
-"""Gives more vectors to what is indexed already: regions, or those of a tuned encoder. It resumes where it stopped."""
+"""Moves a collection to another space, which is built beside the old one while searches go on."""
 
-import json
-import logging
-import os
-import time
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
-from crosslens.encoders.base import Encoder, Pixels
-from crosslens.errors import ImageError
-from crosslens.index.mirror import latest_revision
-from crosslens.ingest.streaming import batched
-from crosslens.ingest.workers import TEXTS_PER_IMAGE, Workers, encode_texts
-from crosslens.media.decode import decode
-from crosslens.progress import Progress
-from crosslens.records import Floats, Integers
-from crosslens.sources.places import file_hash, image_at
-from crosslens.store.database import Database
-from crosslens.store.vectors import Kind, Vectors, content_hash
-
-log = logging.getLogger(__name__)
-
-_TRIAL = 16
-Job = tuple[bytes, bytes, str, bytes | None]
-JOB_COLUMNS = "pixel_hash, path, stamp, file_hash"
-
-
-def pixels_of(encoder: Encoder, job: Job) -> Pixels:
-    """Read an item's image again, unless its file now holds another. Raises `OSError` or `ImageError`."""
-    pixel_hash, path, stamp, stored_hash = job
-    image = image_at(os.fsdecode(path), stamp)
-    pixels = encoder.preprocess(decode(image, at_least=encoder.resolution, name=os.fsdecode(path)).image)
-    if content_hash(pixels.tobytes()) != pixel_hash and file_hash(image) != stored_hash:
-        raise ImageError("it has changed since it was indexed")
-    return pixels
-
-
-def _encode(regions: bool, encoder: Encoder, jobs: list[Job]) -> list[tuple[bytes, Floats | None]]:
-    pixels = {}
-    for job in jobs:
-        with suppress(OSError, ImageError):
-            pixels[job[0]] = pixels_of(encoder, job)
-    views = (
-        dict(zip(pixels, encoder.encode_views(list(pixels.values()), regions=regions), strict=True)) if pixels else {}
-    )
-    return [(digest, views.get(digest)) for digest, *_ in jobs]
+from crosslens.errors import EncoderError, NeedsForceError
+from crosslens.index.snapshot import Snapshot
+from crosslens.ingest.backlog import Backlog
+from crosslens.ingest.workers import Workers
+from crosslens.models.saved import ModelRegistry
+from crosslens.records import EncoderSpec
+from crosslens.store import Store
+from crosslens.store.spaces import Space
 
 
 @dataclass(frozen=True)
-class Reencoder:
-    """`vectors` and the workers' encoder belong together."""
+class ReencodeReport:
+    """`retrain` names the models that were trained on another encoder's vectors, and cannot be used with this one."""
 
-    database: Database
-    vectors: Vectors
-    workers: Workers
-    progress: Progress
+    encoder: EncoderSpec
+    previous: EncoderSpec
+    items: int
+    unread: int
+    """The images that could not be read. Their items are found by their words until `index` can read them."""
+    retrain: list[str]
 
-    def fill_in_regions(self) -> None:
-        """Encode every item that lacks regions again, having said how long that takes."""
-        if not len(keys := self._lacking("items", "regions", 0)):
-            return
-        trial, encoder = list(self._rows("items", keys[:_TRIAL])), self.workers.encoder()
-        _encode(True, encoder, trial[:1])
-        start = time.monotonic()
-        list(self.workers.run(partial(_encode, True), trial, len(trial), int))
-        minutes = max((time.monotonic() - start) / len(trial) * len(keys) / 60, 1)
-        log.info(
-            "Encoding the regions of %s images takes about %.0f min. If it is stopped, it resumes.",
-            f"{len(keys):,}",
-            minutes,
+
+def reencode(store: Store, backlog: Backlog, models: ModelRegistry, workers: Workers, *, force: bool) -> ReencodeReport:
+    """Move to the space of the workers' encoder. The caller holds the indexer's lock."""
+    old = store.spaces.active()
+    assert old
+    if store.items.has_ready_vectors():
+        raise EncoderError(
+            "Ready vectors have no images to encode again. `remove` their source, or index new vectors with another -c."
         )
-        self._images(keys, regions=True)
+    spec, unfinished, unread = workers.encoder().spec, store.spaces.unfinished(), 0
+    if unfinished and unfinished.spec != spec:
+        store.spaces.retire(unfinished)
+        unfinished = None
+    if spec != old.spec:
+        workers.encoder().prepare()
+        unread = _build_and_switch(
+            store, backlog, unfinished or store.spaces.create(spec, "building"), workers, force=force
+        )
+    retrain = [manifest.name for manifest in models.manifests() if not manifest.fits(spec)]
+    return ReencodeReport(spec, old.spec, store.items.count(), unread, retrain)
 
-    def catch_up(self, *, retry: bool = False) -> int:
-        """Encode what has changed since a tuned encoder last looked or, to `retry`, all that it lacks.
 
-        Return the number of images that could not be read.
-        """
-        database, vectors = self.database, self.vectors
-        since, (now, _) = 0 if retry else vectors.caught_up, latest_revision(database)
-        unread = 0
-        if vectors.tuning.image and len(keys := self._lacking("items", "image", since)):
-            unread = self._images(keys, regions=bool(vectors.width("regions")))
-        if vectors.tuning.text and len(keys := self._lacking("captions", "text", since)):
-            self._captions(keys)
-            # Another process may have cached these rows while they had no vectors.
-            sql = "SELECT DISTINCT kind, key FROM changes WHERE revision > ? AND kind = 'captions'"
-            database.execute(f"INSERT INTO changes (kind, key) {sql}", vectors.caught_up)
-        vectors.caught_up = now
-        return unread
-
-    def _lacking(self, table: str, kind: Kind, since: int) -> Integers:
-        digest, wanted = ("pixel_hash", "present") if table == "items" else ("hash", "encoded")
-        wanted += " AND file_hash NOT NULL" * (kind == "regions")  # ready vectors do without
-        sql = f"""
-            SELECT min(key) AS n FROM {table} WHERE {wanted}
-            AND key IN (SELECT key FROM changes WHERE revision > ? AND kind = ?)
-            AND NOT EXISTS (SELECT 1 FROM vectors WHERE vectors.hash = {table}.{digest} AND kind = ? AND encoder = ?)
-            GROUP BY +{digest} ORDER BY n"""
-        return self.database.integers(sql, since, table, kind, self.vectors.tag_of(kind))
-
-    def _rows(self, table: str, keys: Integers) -> Iterator[Any]:
-        columns = JOB_COLUMNS if table == "items" else "hash, text"
-        sql = f"SELECT {columns} FROM {table} WHERE key IN (SELECT value FROM json_each(?))"
-        for page in batched(keys.tolist(), 1024):
-            yield from self.database.execute(sql, json.dumps(page)).fetchall()
-
-    def _images(self, keys: Integers, *, regions: bool) -> int:
-        unread = 0
-        with self.progress("Encoding regions" if regions else "Encoding images again", len(keys)) as advance:
-            for results in self.workers.run(partial(_encode, regions), self._rows("items", keys), len(keys), advance):
-                done = [(digest, views) for digest, views in results if views is not None]
-                unread += len(results) - len(done)
-                with self.database.transaction():
-                    self.vectors.add_views(done)
-                    sql = "INSERT INTO changes (kind, key) SELECT 'items', key FROM items WHERE pixel_hash = ?"
-                    self.database.execute_many(sql, ((digest,) for digest, _ in done))
-        return unread
-
-    def _captions(self, keys: Integers) -> None:
-        with self.progress("Encoding captions again", len(keys)) as advance:
-            jobs = self._rows("captions", keys)
-            for encoded in self.workers.run(encode_texts, jobs, len(keys), advance, per_image=TEXTS_PER_IMAGE):
-                with self.database.transaction():
-                    self.vectors.add("text", encoded)
+def _build_and_switch(store: Store, backlog: Backlog, space: Space, workers: Workers, *, force: bool) -> int:
+    while True:
+        unread = backlog.clear(space, workers)
+        if unread and not force:
+            raise NeedsForceError(
+                f"{unread:,} images cannot be read or have changed, so searches still use the old encoder. "
+                "Mount them or run `crosslens index`, then run `reencode` again, which resumes. "
+                "--force switches without them."
+            )
+        Snapshot(store, space)  # builds the caches, so that no search has to
+        with store.transaction():
+            caught_up, _ = store.vectors(space).progress()
+            latest = store.changes.latest().number
+            if latest == caught_up or not any(
+                backlog.lacking(space, caught_up, latest)
+            ):  # else it was edited meanwhile
+                store.spaces.activate(space)
+                store.models.set_history([])
+                return unread

@@ -10,7 +10,7 @@ from typing import TypeVar
 from crosslens.cores import cores
 from crosslens.progress import Advance
 
-Job = TypeVar("Job")
+Input = TypeVar("Input")
 Result = TypeVar("Result")
 
 COMMIT_SECONDS = 3.0
@@ -19,17 +19,17 @@ COMMIT_ROWS = 2000
 _MAX_THREADS = 32
 
 
-def batched(jobs: Iterable[Job], size: int) -> Iterator[list[Job]]:
-    """Yield lists of at most `size` jobs."""
-    remaining = iter(jobs)
+def batched(inputs: Iterable[Input], size: int) -> Iterator[list[Input]]:
+    """Yield lists of at most `size` inputs."""
+    remaining = iter(inputs)
     return iter(lambda: list(islice(remaining, size)), [])
 
 
-def ahead(work: Callable[[list[Job]], Result], jobs: Iterable[Job], batch_size: int) -> Iterator[Result]:
+def ahead(work: Callable[[list[Input]], Result], inputs: Iterable[Input], batch_size: int) -> Iterator[Result]:
     """Run batches in threads, a bounded number ahead, and yield each one's result in order."""
     # More threads than cores, so that the encoder has its next batch while one is being decoded.
     threads = min(cores() + 2, _MAX_THREADS)
-    batches, pool = batched(jobs, batch_size), ThreadPoolExecutor(threads)
+    batches, pool = batched(inputs, batch_size), ThreadPoolExecutor(threads)
     running: deque[Future[Result]] = deque()
     try:
         while True:
@@ -56,7 +56,7 @@ def gathered(batches: Iterable[list[Result]], advance: Advance) -> Iterator[list
 
 
 def in_commits(
-    work: Callable[[list[Job]], list[Result]], jobs: Iterable[Job], batch_size: int, advance: Advance
+    work: Callable[[list[Input]], list[Result]], inputs: Iterable[Input], batch_size: int, advance: Advance
 ) -> Iterator[list[Result]]:
     """Run batches in threads, and yield the results in order every few seconds."""
-    return gathered(ahead(work, jobs, batch_size), advance)
+    return gathered(ahead(work, inputs, batch_size), advance)

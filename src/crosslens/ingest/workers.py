@@ -8,11 +8,11 @@ from typing import ClassVar
 
 from crosslens.encoders.base import Encoder, Side
 from crosslens.encoders.devices import on_device
-from crosslens.ingest.streaming import Job, Result, in_commits
+from crosslens.ingest.streaming import Input, Result, in_commits
 from crosslens.progress import Advance
 from crosslens.records import Floats
 
-Task = Callable[[Encoder, list[Job]], list[Result]]
+BatchWork = Callable[[Encoder, list[Input]], list[Result]]
 TEXTS_PER_IMAGE = 4
 """How many texts cost about as much as one image."""
 
@@ -28,14 +28,20 @@ class Workers:
     see_the_store: ClassVar = True
 
     def run(
-        self, task: Task[Job, Result], jobs: Iterable[Job], count: int, advance: Advance, *, per_image: int = 1
+        self,
+        work: BatchWork[Input, Result],
+        inputs: Iterable[Input],
+        count: int,
+        advance: Advance,
+        *,
+        per_image: int = 1,
     ) -> Iterator[list[Result]]:
-        """Yield the results of `count` jobs in order, a commit's worth at a time."""
+        """Yield the results of `count` inputs in order, a commit's worth at a time."""
         encoder = on_device(self.encoder(), self.device, count // per_image)
-        return in_commits(partial(task, encoder), jobs, encoder.batch_size * per_image, advance)
+        return in_commits(partial(work, encoder), inputs, encoder.batch_size * per_image, advance)
 
 
-def encode_texts(encoder: Encoder, jobs: list[tuple[bytes, str]]) -> list[tuple[bytes, Floats]]:
+def encode_texts(encoder: Encoder, inputs: list[tuple[bytes, str]]) -> list[tuple[bytes, Floats]]:
     """Pair each text's hash with its vector."""
-    digests, texts = zip(*jobs, strict=True)
+    digests, texts = zip(*inputs, strict=True)
     return list(zip(digests, encoder.encode_texts(texts), strict=True))

@@ -1,131 +1,181 @@
-"""Decides which item each file is, and records it."""
+"""Records what was read: assets, vectors and listings."""
 
-import os
-from collections import Counter, defaultdict
-from collections.abc import Iterable
-
+from crosslens.ingest.file_identity import FileIdentity
 from crosslens.ingest.reading import Reading
-from crosslens.ingest.scan import Change, Content
-from crosslens.records import Skipped, Unreachable, printable
-from crosslens.sources.places import container, in_s3, may_exist
-from crosslens.sources.stamps import has_neighbours
-from crosslens.store.database import Database
-from crosslens.store.items import DELETED_BY_HAND, hide, publish
+from crosslens.ingest.row_identity import RowIdentity
+from crosslens.ingest.tally import Tally
+from crosslens.records import Asset
+from crosslens.store import Store
+from crosslens.store.listings import Listing, State
 from crosslens.store.vectors import Vectors
 
 
 class Writer:
-    """Writes one source's changes. The caller holds the transaction."""
+    """Writes a source's changes, a batch at a time. The caller holds the transaction."""
 
-    def __init__(self, database: Database, vectors: Vectors, source: int) -> None:
-        self._database, self._vectors, self._source = database, vectors, source
-        self._overwritten: dict[bytes, list[int]] = defaultdict(list)
-        self.counts: Counter[str] = Counter()
-
-    def note_overwritten(self, key: int) -> None:
-        """Note that an item's file has other bytes now, so that its picture may turn up under another name."""
-        self._overwritten[self._database.value("SELECT pixel_hash FROM items WHERE key = ?", key)].append(key)
-
-    def skip(self, problems: Iterable[Skipped]) -> None:
-        """List files as skipped."""
-        rows = ((self._source, printable(skip.path), printable(skip.reason)) for skip in problems)
-        self._database.execute_many("INSERT INTO skipped VALUES (?, ?, ?)", rows)
-
-    def retire(self, key: int, path: bytes) -> None:
-        """Record that the source no longer lists an item. It stays only if another does and the file exists."""
-        self._database.execute("UPDATE listings SET listed = 0 WHERE item = ? AND source = ?", key, self._source)
-        stamp = self._database.value("SELECT stamp FROM items WHERE key = ?", key)
-        if may_exist(container(os.fsdecode(path), stamp)):
-            publish(self._database, self._vectors, key)
-        else:
-            hide(self._database, key)
-        self.counts["removed"] += 1
+    def __init__(self, store: Store, vectors: Vectors, tally: Tally) -> None:
+        self._store, self._vectors, self._tally = store, vectors, tally
+        self._rows, self._files = RowIdentity(store, tally), FileIdentity(store, tally)
+        self._unreachable: set[str] = set()
+        self._revision = 0
 
     def write(self, readings: list[Reading]) -> None:
-        """Record a batch of files."""
-        new = [(one.content.pixel_hash, one.views) for one in readings if one.content and one.views is not None]
-        self._vectors.add_views(new)
-        self._vectors.add("text", (one.caption_vector for one in readings if one.caption_vector))
-        self.counts["encoded"] += sum(
-            one.views is not None for one in readings if one.content and one.content.file_hash
-        )
+        """Record a batch, and publish its items."""
+        store = self._store
+        self._revision = store.changes.latest().number + 1
+        self._resolve_repeats(readings)
+        known_pictures = self._store_assets(readings)
+        self._vectors.add_texts(reading.caption_vector for reading in readings if reading.caption_vector)
+        # What was read ahead may be stale by now.
+        stored = store.listings.get([reading.change.stored.key for reading in readings if reading.change.stored])
+        in_place, to_place = [], []
         for reading in readings:
-            if reading.content:
-                self._record(reading, reading.content)
-            elif not isinstance(reading.problems[0], Unreachable):
-                self._record_damage(reading.change)
-        self.skip(problem for reading in readings for problem in reading.problems)
+            old = stored.get(reading.change.stored.key) if reading.change.stored else None
+            listing = _filled_in(reading, old)
+            if not (listing.id or listing.readable):
+                self._record_unreadable(reading, listing)
+            elif old and _keeps_its_item(listing, old):
+                listing.item, listing.refers = old.item, old.refers
+                self._succeed(listing, old)
+                in_place.append(listing)
+            elif not (reading.is_unreachable and not listing.id):
+                to_place.append(listing)
+        store.listings.update(in_place)
+        self._place_all(to_place, known_pictures)
+        self._tally.publish()
+        self._tally.encoded += sum(reading.used_encoder for reading in readings)
 
-    def _record_damage(self, change: Change) -> None:
-        if key := self._database.value("SELECT key FROM items WHERE path = ? AND present", change.path):
-            hide(self._database, key)
-            self.counts["removed"] += 1
+    def _resolve_repeats(self, readings: list[Reading]) -> None:
+        """Give each repeated file the outcome of its first reading."""
+        assets: dict[str, Asset | None] = {}
+        for reading in readings:
+            listing = reading.change.listing
+            if reading.is_unreachable:
+                self._unreachable.add(listing.path)
+            if reading.change.is_repeat:
+                if listing.path not in assets:
+                    assets[listing.path] = self._store.listings.asset_at(listing.path, listing.stamp)
+                reading.asset, reading.is_unreachable = assets[listing.path], listing.path in self._unreachable
+            else:
+                assets[listing.path] = reading.asset
 
-    def _record(self, reading: Reading, content: Content) -> None:
-        change = reading.change
-        key, outcome = self._identify(change, content)
-        self.counts[outcome] += 1
-        columns = ", ".join(("path", "stamp", *Content._fields))
-        values = (change.path, change.stamp, *content)
-        if key:
-            self._database.execute(f"UPDATE items SET ({columns}) = (?, ?, ?, ?, ?, ?, ?) WHERE key = ?", *values, key)
+    def _store_assets(self, readings: list[Reading]) -> set[bytes]:
+        """Give each reading its stored asset. Return the pictures that the collection had before this batch."""
+        assets = self._store.assets
+        known = assets.by_hash([reading.asset.hash for reading in readings if reading.asset])
+        encoded = {reading.asset.hash: reading.encoded for reading in readings if reading.asset and reading.encoded}
+        new = {
+            reading.asset.hash: reading.asset
+            for reading in readings
+            if reading.asset and reading.asset.hash not in known
+        }
+        # Equal pixels are the same picture too. That covers the formats whose metadata cannot be left out of a hash.
+        inputs = {digest: one.input_hash for digest, one in encoded.items() if one.input_hash and digest in new}
+        pictures = self._vectors.pictures_of_inputs(list(inputs.values()))
+        for digest, pixels in inputs.items():
+            new[digest] = new[digest]._replace(picture=pictures.setdefault(pixels, new[digest].picture))
+        known_pictures = assets.known_pictures([asset.picture for asset in new.values()])
+        known_pictures.update(asset.picture for asset in known.values())
+        stored = known | assets.add(new.values())
+        segments = assets.segments([stored[digest].key for digest in encoded])
+        for are_new in (True, False):
+            by_segment = {
+                segments[stored[digest].key][0]: one for digest, one in encoded.items() if (digest in new) == are_new
+            }
+            self._vectors.add_images(by_segment, published=not are_new)
+        for reading in readings:
+            reading.asset = stored[reading.asset.hash] if reading.asset else None
+        return known_pictures
+
+    def _record_unreadable(self, reading: Reading, listing: Listing) -> None:
+        """Hide a damaged file's item, which keeps its place in case the file was only half saved."""
+        listings = self._store.listings
+        for old in listings.files_at(listing.path):
+            if old.source == listing.source and old.is_live:
+                old.state, old.recheck = State.LISTED, True
+                listings.update([old])
+                break
+        if not reading.is_unreachable:
+            self._tally.touch(listings.set_content(listing.path, "", None))
+
+    def _succeed(self, listing: Listing, old: Listing | None) -> None:
+        """Let a listing take the place of an old one."""
+        says_the_same = old is not None and old.is_live and (old.words, old.picture) == (listing.words, listing.picture)
+        listing.revision = old.revision if old and says_the_same else self._revision
+        listing.key = old.key if old else 0
+        is_unchanged = old is not None and says_the_same and _details(old) == _details(listing)
+        self._tally.touch([listing.item], None if is_unchanged else "updated")
+
+    def _place_all(self, listings: list[Listing], known_pictures: set[bytes]) -> None:
+        """Find each listing's item. Runs of those that have nothing in common with any other are added in bulk."""
+        stored = self._store.listings
+        ids = stored.known_ids([listing.id for listing in listings if listing.id])
+        files = stored.known_files([listing.path for listing in listings if listing.id and listing.locator])
+        paths = stored.known_paths([listing.path for listing in listings if not listing.id])
+        strangers: list[Listing] = []
+        for listing in listings:
+            path = listing.path
+            if listing.id:
+                is_related = listing.id in ids or path in files
+                ids.add(listing.id)
+            else:
+                is_related = path in paths or listing.picture in known_pictures
+                files.add(path)
+            paths.add(path)
+            if is_related or listing.item:
+                self._add_items(strangers)
+                strangers = []
+                self._place(listing)
+            else:
+                strangers.append(listing)
+        self._add_items(strangers)
+
+    def _add_items(self, listings: list[Listing]) -> None:
+        if listings:
+            keys = self._store.items.create(len(listings))
+            for listing, key in zip(listings, keys, strict=True):
+                listing.item, listing.revision = key, self._revision
+            self._store.listings.add(listings)
+            self._tally.touch(keys)
+
+    def _place(self, listing: Listing) -> None:
+        old = None
+        if not listing.item:  # else it is an upload or a delta, whose item is known
+            old = self._rows.place(listing) if listing.id else self._files.place(listing)
+        listing.item = listing.item or self._store.items.create(1)[0]
+        self._succeed(listing, old)
+        if old:
+            self._store.listings.update([listing])
         else:
-            key = self._database.execute(
-                f"INSERT INTO items ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?)", *values
-            ).lastrowid
-            assert key
-        sidecars, beside = change.sidecars, reading.sidecar_words
-        if reading.problems:  # an unreadable sidecar keeps its old words, and is tried again next time
-            sql = "SELECT sidecar_words FROM listings WHERE item = ? AND source = ?"
-            sidecars, beside = "", self._database.value(sql, key, self._source) or beside
-        listing = (key, self._source, change.name, change.ids, change.words, sidecars, beside)
-        self._database.execute("INSERT OR REPLACE INTO listings VALUES (?, ?, 1, ?, ?, ?, ?, ?)", *listing)
-        publish(self._database, self._vectors, key)
+            self._store.listings.add([listing])
+        if not listing.id:
+            self._files.share(listing)
+        elif old and old.path != listing.path:
+            self._rows.release_files(listing.item)
 
-    def _identify(self, change: Change, content: Content) -> tuple[int | None, str]:
-        """Find the file's item: by its picture first, so that labels follow a rename, then by its path or id."""
-        database = self._database
-        sql = "SELECT key, present, pixel_hash, embedded FROM items WHERE path = ?"
-        here, present, pixel_hash, embedded = database.execute(sql, change.path).fetchone() or (0, False, b"", "")
-        if here in self._overwritten.get(pixel_hash, ()):
-            self._overwritten[pixel_hash].remove(here)
-        if pixel_hash == content.pixel_hash:
-            return here, "updated" if present else "added"
-        moved = self._moved_here(change, content)
-        if here and not moved:
-            # A file that went and came back changed is the same photo only if something says so: cameras reuse names.
-            was_damaged = database.value("SELECT 1 FROM listings WHERE item = ? AND listed", here)
-            if present or was_damaged or embedded == content.embedded != "{}":
-                return here, "updated" if present else "added"
-        if here:
-            self._detach(here)
-        if moved:
-            return moved, "renamed"
-        sql = """
-            SELECT item FROM listings INDEXED BY unlisted_by_id JOIN items ON key = item
-            WHERE source = ? AND ids = ? AND NOT listed AND NOT present"""
-        return database.value(sql, self._source, change.ids) if change.ids else None, "added"
 
-    def _detach(self, key: int) -> None:
-        hide(self._database, key)
-        self._database.execute("UPDATE items SET path = NULL WHERE key = ?", key)
-        self._database.execute("UPDATE listings SET listed = 0 WHERE item = ?", key)
+def _filled_in(reading: Reading, old: Listing | None) -> Listing:
+    """Complete a listing from its reading. Whatever could not be reached stays as it was, and is tried again."""
+    listing = reading.change.listing
+    listing.asset, listing.readable = reading.asset, reading.asset is not None
+    listing.recheck = reading.sidecars_failed or (bool(listing.stamp) and not listing.readable)
+    if old and not listing.readable:
+        listing.asset = old.asset
+        if reading.is_unreachable:
+            listing.stamp, listing.readable = old.stamp, old.readable
+    if old and reading.sidecars_failed:
+        listing.sidecar_words = old.sidecar_words or listing.sidecar_words
+    return listing
 
-    def _moved_here(self, change: Change, content: Content) -> int | None:
-        if waiting := self._overwritten.get(content.pixel_hash):
-            return waiting.pop(0)
-        # Two products with one placeholder picture are still two products.
-        sql = f"""
-            SELECT key FROM items WHERE pixel_hash = ? AND present = 0 AND NOT {DELETED_BY_HAND}
-            AND NOT EXISTS (SELECT 1 FROM listings WHERE item = key AND source = ? AND ids != ?)"""
-        if key := self._database.value(sql, content.pixel_hash, self._source, change.ids):
-            return int(key)
-        sql = "SELECT key, path, stamp FROM items WHERE file_hash = ? AND present LIMIT 8"
-        for key, path, stamp in self._database.execute(sql, content.file_hash).fetchall():
-            # Moving a whole folder leaves its files' stamps alone; a copy of an unplugged drive has new ones.
-            holder = container(os.fsdecode(path), stamp)
-            gone = not in_s3(holder) and not os.path.lexists(holder)
-            if gone and (stamp == change.stamp or has_neighbours(holder)):
-                self._detach(key)
-                return int(key)
-        return None
+
+def _keeps_its_item(listing: Listing, old: Listing) -> bool:
+    """Say whether a listing can replace its stored self without anything else being looked at."""
+    if old.state != State.LISTED:
+        return False
+    if listing.id:
+        return listing.partial or not (old.recheck or old.refers)
+    return old.readable and listing.asset == old.asset
+
+
+def _details(listing: Listing) -> tuple[object, ...]:
+    return listing.name, listing.stamp, listing.readable, listing.sidecars, listing.sidecar_words, listing.position

@@ -1,22 +1,18 @@
-"""Models in a collection's database, where saving one and switching to it are single transactions."""
+"""Models in a collection's store, where saving one and switching to it are single transactions."""
 
 import json
 import re
-import shutil
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
-from crosslens.encoders.choice import weights_file
 from crosslens.errors import ModelError
 from crosslens.models.onnx_graph import OnnxGraph
 from crosslens.models.pipeline import ZERO_SHOT, Pipeline, PipelineConfig
-from crosslens.records import UNTUNED, Integers, Tuning
-from crosslens.store.database import Database
-from crosslens.store.migrations.model_config import config_from_format_1
-from crosslens.store.vectors import Vectors, stored_encoder
+from crosslens.records import UNTUNED, EncoderSpec, Integers, Tuning
+from crosslens.store import Store
+from crosslens.store.models import StoredModel
 
 PREVIOUS = "previous"
 _NAME = re.compile(r"\w[\w.-]{0,63}")
@@ -42,6 +38,18 @@ class Manifest:
         stored = json.loads(text)
         return cls(**stored | {"tuning": Tuning(*stored.get("tuning", ()))})
 
+    def fits(self, spec: EncoderSpec) -> bool:
+        """Say whether the model works on an encoder's vectors."""
+        return self.encoder in (None, str(spec))
+
+    def check_fits(self, spec: EncoderSpec) -> None:
+        """Refuse an encoder that the model was not trained on."""
+        if not self.fits(spec):
+            raise ModelError(
+                f"{self.name} was trained on the vectors of {self.encoder}, not of {spec}. "
+                "Train again, or run `crosslens models use zero-shot`."
+            )
+
 
 @dataclass(frozen=True)
 class Model:
@@ -52,58 +60,53 @@ class Model:
     seen: Integers = field(default_factory=lambda: np.empty(0, np.int64))
 
 
-class Models:
-    """The saved models, and which one is active. `prepare` readies a model, so that searches need not wait."""
+class ModelRegistry:
+    """The saved models, and which one is active."""
 
-    def __init__(self, database: Database, prepare: Callable[[str], object]) -> None:
-        self._database, self._prepare = database, prepare
+    def __init__(self, store: Store) -> None:
+        self._store = store
 
     @property
     def active(self) -> str:
         """The name of the model that searches use."""
-        return str(self._history()[-1])
+        return self._history()[-1]
 
     def _history(self) -> list[str]:
-        return list(self._database.setting("model history") or [ZERO_SHOT])
+        return self._store.models.history() or [ZERO_SHOT]
 
     def manifests(self) -> list[Manifest]:
         """List the models, oldest first."""
-        rows = self._database.execute("SELECT manifest FROM models ORDER BY rowid")
-        return [Manifest(name=ZERO_SHOT), *(Manifest.loads(text) for (text,) in rows)]
+        return [Manifest(name=ZERO_SHOT), *map(Manifest.loads, self._store.models.manifests())]
 
     def manifest(self, name: str) -> Manifest:
         """Return what is known about one model."""
-        stored = self._database.value("SELECT manifest FROM models WHERE uid = ?", self.uid(name))
-        return Manifest.loads(stored) if stored else Manifest(name=ZERO_SHOT)
+        for manifest in self.manifests():
+            if manifest.name == name:
+                return manifest
+        raise self._unknown(name)
 
     def uid(self, name: str) -> str:
         """Return what identifies a model, raising if there is none of that name."""
-        uid = (
-            ""
-            if name == ZERO_SHOT
-            else _NAME.fullmatch(name) and self._database.value("SELECT uid FROM models WHERE name = ?", name)
-        )
+        if name == ZERO_SHOT:
+            return ""
+        uid = self._store.models.uid(name) if _NAME.fullmatch(name) else None
         if uid is None:
-            names = ", ".join(manifest.name for manifest in self.manifests())
-            raise ModelError(f"There is no model {name!r}. Choose from {names}.")
-        return str(uid)
+            raise self._unknown(name)
+        return uid
+
+    def _unknown(self, name: str) -> ModelError:
+        names = ", ".join(manifest.name for manifest in self.manifests())
+        return ModelError(f"There is no model {name!r}. Choose from {names}.")
 
     def load(self, name: str) -> Model:
         """Read a model."""
-        if not (uid := self.uid(name)):
+        if not self.uid(name):
             return Model(Manifest(name=ZERO_SHOT))
-        manifest, wiring, seen = self._database.execute(
-            "SELECT manifest, wiring, seen FROM models WHERE uid = ?", uid
-        ).fetchone()
-        graphs = {
-            role: OnnxGraph(content)
-            for role, content in self._database.execute("SELECT role, onnx FROM graphs WHERE model = ?", uid)
-        }
-        config = json.loads(wiring)
-        if "item_inputs" not in config:
-            config = config_from_format_1(config)
-        pipeline = Pipeline(graphs, PipelineConfig.from_json(config))
-        return Model(Manifest.loads(manifest), pipeline, np.frombuffer(seen, "<i8"))
+        if not (stored := self._store.models.load(name)):
+            raise self._unknown(name)
+        graphs = {role: OnnxGraph(content) for role, content in stored.graphs.items()}
+        pipeline = Pipeline(graphs, PipelineConfig.from_json(json.loads(stored.config)))
+        return Model(Manifest.loads(stored.manifest), pipeline, np.frombuffer(stored.seen, "<i8"))
 
     def free_name(self, wanted: str | None, method: str) -> str:
         """Check a user's name for a new model, or make one up."""
@@ -119,57 +122,36 @@ class Models:
     def save(self, model: Model) -> None:
         """Store a model whose graphs are ONNX."""
         manifest, pipeline = model.manifest, model.pipeline
-        with self._database.transaction():
+        graphs = {}
+        for role, graph in pipeline.graphs.items():
+            assert isinstance(graph, OnnxGraph)
+            graphs[role] = graph.content
+        about, config = json.dumps(asdict(manifest)), json.dumps(asdict(pipeline.config))
+        with self._store.transaction():
             name = self.free_name(manifest.name, manifest.method)
-            row = (
-                json.dumps(asdict(manifest)),
-                json.dumps(asdict(pipeline.config)),
-                model.seen.astype("<i8").tobytes(),
+            self._store.models.save(
+                StoredModel(manifest.uid, name, about, config, model.seen.astype("<i8").tobytes(), graphs)
             )
-            self._database.execute("INSERT INTO models VALUES (?, ?, ?, ?, ?)", manifest.uid, name, *row)
-            for role, graph in pipeline.graphs.items():
-                assert isinstance(graph, OnnxGraph)
-                self._database.execute("INSERT INTO graphs VALUES (?, ?, ?)", manifest.uid, role, graph.content)
 
     def resolve(self, name: str) -> str:
         """Turn `previous` into the name of the model that was active before this one."""
         return ([ZERO_SHOT, *self._history()])[-2] if name == PREVIOUS else name
 
-    def use(self, name: str) -> None:
+    def activate(self, name: str) -> None:
         """Make a model active. `previous` steps back, as often as there were switches."""
-        self._prepare(self.resolve(name))
-        with self._database.transaction():
+        with self._store.transaction():
             history = self._history()
             if name == PREVIOUS:
                 history.pop()
             elif name != history[-1]:
-                self.uid(name)
                 history.append(name)
-            self._database.set_setting("model history", history)
+            manifest, space = self.manifest(history[-1] if history else ZERO_SHOT), self._store.spaces.active()
+            if space:
+                manifest.check_fits(space.spec)
+            self._store.models.set_history(history)
 
-    def remove(self, name: str) -> None:
-        """Delete a model and its caches. If it was active, the one before it takes over."""
-        model = self.load(name)
-        for graph in model.pipeline.graphs.values():
-            assert isinstance(graph, OnnxGraph)
-            for folder in self._database.folder.glob(f"cache/*/*/{graph.cache_name}"):
-                shutil.rmtree(folder, ignore_errors=True)
-        with self._database.transaction():
-            if not self.uid(name):
-                raise ModelError("zero-shot is the untrained search, and cannot be removed.")
-            self._database.execute("DELETE FROM models WHERE name = ?", name)
-            self._database.set_setting("model history", [other for other in self._history() if other != name])
-        self._drop_if_unused(model.manifest.tuning)
-
-    def _drop_if_unused(self, tuning: Tuning) -> None:
-        """Delete a tuned encoder's weights, vectors and caches."""
-        database, spec = self._database, stored_encoder(self._database)
-        if not any(tuning) or any(tuning == other.tuning for other in self.manifests()):
-            return
-        if spec:
-            vectors = Vectors(database, spec, tuning)
-            with database.transaction():
-                vectors.drop_tuned()
-            shutil.rmtree(database.folder / "cache" / vectors.tag, ignore_errors=True)
-        for name in filter(None, tuning):
-            shutil.rmtree(weights_file(database.folder, name).parent, ignore_errors=True)
+    def delete(self, name: str) -> None:
+        """Delete a model. If it was active, the one before it takes over."""
+        if not self.uid(name):
+            raise ModelError("zero-shot is the untrained search, and cannot be removed.")
+        self._store.models.delete(name)

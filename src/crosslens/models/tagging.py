@@ -8,7 +8,6 @@ import numpy as np
 from crosslens.index.flat import best
 from crosslens.index.snapshot import Snapshot
 from crosslens.records import Floats, Integers, Item
-from crosslens.store.items import read_items
 from crosslens.terms import STOP_WORDS, fold, terms
 
 NEIGHBOURS = 15
@@ -30,7 +29,7 @@ def own_keywords(item: Item) -> list[str]:
 
 def stored_keywords(snapshot: Snapshot, keys: Integers) -> list[list[str]]:
     """Return the `own_keywords` of some items. A deleted item has none."""
-    items = read_items(snapshot.database, keys.tolist())
+    items = snapshot.store.items.read(keys.tolist())
     return [own_keywords(items[key]) if key in items else [] for key in keys.tolist()]
 
 
@@ -68,7 +67,7 @@ class Voters:
 
 
 def voters_among(snapshot: Snapshot, keys: Integers) -> Voters:
-    """Return those of the given items that are present and tagged, thinned evenly if there are very many."""
-    keys = np.flatnonzero(snapshot.mask(keys) & snapshot.present)
+    """Return those of the given items that have a picture and tags, thinned evenly if there are very many."""
+    keys = np.flatnonzero(snapshot.mask(keys) & snapshot.images.live)
     keys = keys[:: 1 + len(keys) // _MAX_VOTERS]
     return Voters(keys, snapshot.images.rows(keys), stored_keywords(snapshot, keys))

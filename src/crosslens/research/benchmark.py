@@ -14,6 +14,7 @@ import numpy as np
 from crosslens.collection import Collection
 from crosslens.encoders.base import Encoder
 from crosslens.encoders.choice import EncoderSlot, choose_spec
+from crosslens.engine import Engine
 from crosslens.errors import ModelError, SourceError
 from crosslens.evaluation import splits
 from crosslens.evaluation.dataset import Dataset
@@ -129,7 +130,7 @@ class Benchmark:
         return variants
 
     @cached_property
-    def _collection(self) -> Collection:
+    def _engine(self) -> Engine:
         identity = ascii((resolved(self.source), sorted(self.index_options.items()), self.clicks))
         collection = Collection(
             self.workspace / hashlib.sha256(identity.encode()).hexdigest()[:12], progress=self.progress
@@ -137,12 +138,12 @@ class Benchmark:
         collection.index(self.source, **self.index_options)
         if self.clicks:
             collection.import_clicks(self.clicks)
-        return collection
+        return Engine(collection.path, self.progress)
 
     @cached_property
     def _data(self) -> Dataset:
         if not holds_features(Path(self.source)):
-            searchers = self._collection.searchers()
+            searchers = self._engine.searchers
             return dataset_of(searchers.snapshot(), searchers.encoder, assign_splits=False)
         images = self.index_options.get("images")
         return dataset_from_features(Path(self.source), images and Path(images), self._encoder, self.progress)
@@ -150,7 +151,7 @@ class Benchmark:
     @cached_property
     def _encoder(self) -> Callable[[], Encoder]:
         if not holds_features(Path(self.source)):
-            return self._collection.searchers().encoder
+            return self._engine.searchers.encoder
         slot = EncoderSlot(self.workspace, self.progress)
         options = self.index_options
         return cache(lambda: slot.load(choose_spec(None, options.get("encoder"), options.get("preset"))))
@@ -168,7 +169,7 @@ class Benchmark:
 
     def _store_regions(self) -> None:
         if self._data.item_features:
-            self._collection.searchers().reencoder(UNTUNED).fill_in_regions()
+            self._engine.fill_in_regions(UNTUNED)
 
     def _on_pairs(self, variants: list[Variant], seed: int) -> list[Run]:
         relevance = self._relevance
@@ -213,13 +214,11 @@ class Benchmark:
 
     def _on_clicks(self, variants: list[Variant], seed: int) -> list[Run]:
         assert self.qrels
-        searchers = self._collection.searchers()
+        searchers = self._engine.searchers
         if has_text_cnn(self._data, self._encoder):
             raise ModelError("A benchmark of clicks cannot train a sentence CNN. Use `train` and `evaluate`.")
-        test = judged_task(
-            self._collection.database(), self.queries, self.qrels, judged_only=self.judged_only, mode=None
-        )
-        context = TrainingContext(searchers, "auto", "clicks", hashing=False, seed=seed, progress=self.progress)
+        test = judged_task(self._engine.store, self.queries, self.qrels, judged_only=self.judged_only, mode=None)
+        context = TrainingContext(self._engine, "auto", "clicks", hashing=False, seed=seed)
         selector = context.selector(UNTUNED)
         runs = []
         for name, given, point in variants:

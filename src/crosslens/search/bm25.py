@@ -1,4 +1,4 @@
-"""BM25 over the postings of the full-text index, on a scale that means the same for every query."""
+"""BM25 over the stored postings, on a scale that means the same for every query."""
 
 import functools
 import math
@@ -9,7 +9,8 @@ import numpy as np
 
 from crosslens.index.snapshot import Snapshot
 from crosslens.records import Floats, Integers, Mask
-from crosslens.store import keywords
+from crosslens.store.postings import COLUMNS
+from crosslens.store.stemming import stems_of
 from crosslens.terms import codes, content_words, phrase
 
 K1, B = 1.2, 0.75
@@ -27,15 +28,15 @@ class WordMatch(NamedTuple):
 
 
 class KeywordIndex:
-    """Scores items by their words. SQLite's own `bm25()` would cost ten times as much for a common word."""
+    """Scores items by their words."""
 
-    def __init__(self, snapshot: Snapshot, columns: Sequence[str] = keywords.COLUMNS) -> None:
+    def __init__(self, snapshot: Snapshot, columns: Sequence[str] = COLUMNS) -> None:
         self._snapshot, self._columns = snapshot, columns
         self._postings = functools.lru_cache(maxsize=512)(self._read_postings)
 
     def _read_postings(self, stem: str) -> tuple[Integers, Floats]:
         snapshot = self._snapshot
-        keys, counts = keywords.occurrences(snapshot.database, stem, self._columns)
+        keys, counts = snapshot.store.postings.occurrences(stem, self._columns)
         known = keys < len(snapshot.present)
         keys, counts = keys[known], counts[known]
         lengths = snapshot.word_counts[keys]
@@ -50,7 +51,7 @@ class KeywordIndex:
     def match(self, text: str) -> WordMatch:
         """Score every item."""
         snapshot = self._snapshot
-        stems = keywords.stems(snapshot.database, content_words(text))
+        stems = sorted(set(stems_of(content_words(text)).values()))
         scores, found = np.zeros(len(snapshot.present), np.float32), np.zeros(len(snapshot.present), np.int16)
         total = 1e-9
         for keys, saturation in map(self._postings, stems):
@@ -60,5 +61,5 @@ class KeywordIndex:
             total += idf
         total *= max(1, len(stems) / _SHORT_QUERY)
         phrases = [spelling for spelling in (phrase(text), *codes(text)) if spelling]
-        exact = snapshot.mask(keywords.exact_matches(snapshot.database, phrases, self._columns))
+        exact = snapshot.mask(snapshot.store.fields.exact_matches(phrases, self._columns))
         return WordMatch(scores / np.float32(total), found == max(len(stems), 1), exact)

@@ -12,7 +12,7 @@ from crosslens.search.bm25 import WordMatch
 from crosslens.search.fusion import EXACT_BONUS, Standardiser, caption_confidence, fuse
 from crosslens.search.model_view import ModelView
 from crosslens.search.query import Part, Query, Target
-from crosslens.search.signals import ArraySignal, BestPerItem, Signal, SumSignal, VectorSignal
+from crosslens.search.signals import ArraySignal, BestPerItem, PictureSignal, Signal, SumSignal, VectorSignal
 from crosslens.search.top_k import Plan, Terms
 
 PartsByIndex = list[tuple[FlatIndex, Part]]
@@ -59,7 +59,7 @@ class FirstStage:
 
         pixels = self._pixel_signal(for_pixels, fused=words is not None)
         if words is None:
-            return Plan([pixels], lambda keys: {"pixels": pixels.scores(keys)}, [allowed])
+            return Plan([pixels], lambda keys: {"pixels": pixels.scores(keys)}, [allowed & snapshot.images.live])
         each_caption = self._vector_signal(for_captions, fused=True)
         captions = BestPerItem(each_caption, snapshot.caption_items, snapshot.captions_of)
         weights = self._pipeline.config.weights
@@ -67,7 +67,10 @@ class FirstStage:
         def terms(keys: Integers) -> Terms:
             best_captions, owners = captions.scores_and_owners(keys)
             confidence = caption_confidence(self._standardiser(snapshot.captions), owners, len(keys))
-            return fuse(weights, pixels.scores(keys), best_captions, words.scores[keys], confidence)
+            fused = fuse(weights, pixels.scores(keys), best_captions, words.scores[keys], confidence)
+            if snapshot.pictureless is not None:  # an item's caption stands in for the picture that it lacks
+                fused["captions"] = fused["captions"] + best_captions * snapshot.pictureless[keys]
+            return fused
 
         return _exact_first(Plan([pixels, captions, ArraySignal(words.scores)], terms, [allowed]), words)
 
@@ -96,20 +99,25 @@ class FirstStage:
         return Plan([captions, keywords], terms, [allowed])
 
     def _pixel_signal(self, by_index: PartsByIndex, *, fused: bool) -> Signal:
-        """Score items by their pictures. Each item has one, and it is stored under the item's key."""
-        return self._vector_signal(by_index, fused=fused)
+        """Score items by their best pictures."""
+        snapshot, signals = self._snapshot, []
+        for first in self._signal_per_index(by_index, fused=fused):
+            extra_images = snapshot.extra_images if first.index is snapshot.images else self._view.extra_images
+            signals.append(PictureSignal.over(first, extra_images, snapshot))
+        return SumSignal(signals)
 
     def _vector_signal(self, by_index: PartsByIndex, *, fused: bool) -> Signal:
+        return SumSignal(self._signal_per_index(by_index, fused=fused))
+
+    def _signal_per_index(self, by_index: PartsByIndex, *, fused: bool) -> list[VectorSignal]:
         """Add up the parts' z-scores. A single part that is not `fused` with other signals keeps its cosine."""
         if len(by_index) == 1 and not fused:
             index, part = by_index[0]
-            return VectorSignal(index, part.vector)
+            return [VectorSignal(index, part.vector)]
         grouped: dict[FlatIndex, list[Part]] = {}
         for index, part in by_index:
             grouped.setdefault(index, []).append(part)
-        return SumSignal(
-            [VectorSignal.standardised(index, self._standardiser(index), parts) for index, parts in grouped.items()]
-        )
+        return [VectorSignal.standardised(index, self._standardiser(index), parts) for index, parts in grouped.items()]
 
 
 def _by_keywords(words: WordMatch, allowed: Mask) -> Plan:

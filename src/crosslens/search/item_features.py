@@ -11,7 +11,7 @@ from crosslens.index.snapshot import Snapshot
 from crosslens.models.tagging import Voters, stored_keywords, voters_among
 from crosslens.records import Floats, Integers
 from crosslens.search.bm25 import KeywordIndex
-from crosslens.store import keywords
+from crosslens.store.stemming import stems_of
 from crosslens.terms import content_words
 
 KEYWORDS_PER_ITEM = 16
@@ -36,11 +36,22 @@ def repeat_as_regions(images: Floats) -> Floats:
 
 
 class ItemFeatures:
-    """`voter_keys` are the items whose keywords may be suggested for others."""
+    """`voter_keys` are the items whose keywords may be suggested for others.
+
+    Training sets `keep_vectors`, which stores the keywords that it encodes. A search stores nothing.
+    """
 
     def __init__(
-        self, snapshot: Snapshot, encoder: Callable[[], Encoder], words: KeywordIndex, voter_keys: Integers
+        self,
+        snapshot: Snapshot,
+        encoder: Callable[[], Encoder],
+        words: KeywordIndex,
+        voter_keys: Integers,
+        *,
+        keep_vectors: bool = False,
     ) -> None:
+        self._keep_vectors = keep_vectors
+        self._keyword_vectors: dict[str, Floats] = {}
         self._snapshot = snapshot
         self._encoder = encoder
         self._words = words
@@ -48,8 +59,12 @@ class ItemFeatures:
         self.query_words = functools.lru_cache(maxsize=64)(self._read_query_words)
 
     def images(self, keys: Integers) -> Floats:
-        """Return the image vector that a scorer gets for each item."""
-        return self._snapshot.images.rows(keys)
+        """Return the image vector that a scorer gets for each item: its first picture's, or else the mean."""
+        index = self._snapshot.images
+        vectors, lacking = index.rows(keys), ~index.live[keys]
+        if lacking.any() and len(index.sample):
+            vectors[lacking] = index.sample.mean(axis=0)
+        return vectors
 
     def regions(self, keys: Integers) -> Floats:
         """Return (items, 9, width). An item with no stored regions has its whole vector in every cell."""
@@ -78,8 +93,16 @@ class ItemFeatures:
         rows = np.zeros((len(lists), KEYWORDS_PER_ITEM), np.int64)
         for item_rows, words in zip(rows, lists, strict=True):
             item_rows[: len(words)] = [row_of[word] for word in words]
-        vectors = self._snapshot.vectors.of_words(list(distinct), lambda words: self._encoder().encode_texts(words))
-        return rows, np.pad(vectors, ((1, 0), (0, 0)))
+        return rows, np.pad(self._vectors_of(list(distinct)), ((1, 0), (0, 0)))
+
+    def _vectors_of(self, words: list[str]) -> Floats:
+        known = self._keyword_vectors
+        new = [word for word in words if word not in known]
+        vectors = self._snapshot.vectors.of_words(
+            new, lambda texts: self._encoder().encode_texts(texts), keep=self._keep_vectors
+        )
+        known.update(zip(new, vectors, strict=True))
+        return np.stack([known[word] for word in words]) if words else vectors
 
     def mean_captions(self, keys: Integers) -> Floats:
         """Return each item's mean caption vector at length one, or zero if it has no caption."""
@@ -93,7 +116,7 @@ class ItemFeatures:
 
     def term_buckets(self, keys: Integers) -> Floats:
         """Return (items, 32) hashes of the items' first distinct terms, with 0 as padding."""
-        texts = keywords.texts(self._snapshot.database, keys)
+        texts = self._snapshot.store.postings.texts(keys.tolist())
         buckets = np.zeros((len(keys), TERMS_PER_ITEM), np.float32)
         for row, key in zip(buckets, keys.tolist(), strict=True):
             terms = list(dict.fromkeys(texts.get(key, "").split()))[:TERMS_PER_ITEM]
@@ -105,7 +128,7 @@ class ItemFeatures:
         words = content_words(text)
         if len(words) > WORDS_PER_QUERY:
             return {}
-        return {stem: word for word in words for stem in keywords.stems(self._snapshot.database, [word])}
+        return {stem: word for word, stem in stems_of(words).items()}
 
     def stem_matches(self, stems: Sequence[str], keys: Integers) -> Floats:
         """Flag which of the stems each item has, shaped (items, stems)."""

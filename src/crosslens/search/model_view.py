@@ -9,6 +9,7 @@ from crosslens.encoders.base import Side
 from crosslens.index.codes import HammingIndex
 from crosslens.index.flat import FlatIndex
 from crosslens.index.mirror import Mirror
+from crosslens.index.rows import Rows
 from crosslens.index.snapshot import Snapshot
 from crosslens.index.tiles import pack
 from crosslens.index.two_stage import vector_index
@@ -33,6 +34,11 @@ class ModelView:
     def images(self) -> FlatIndex:
         """The projected image vectors, which text queries are scored against."""
         return self._projected("image", self._snapshot.images, self._snapshot.item_mirror)
+
+    @cached_property
+    def extra_images(self) -> FlatIndex:
+        """The projected vectors of items' further pictures."""
+        return self._projected("image", self._snapshot.extra_images, self._snapshot.extra_mirror)
 
     @cached_property
     def captions(self) -> FlatIndex:
@@ -69,7 +75,7 @@ class ModelView:
             columns, _ = cache.open(lambda keys: {"codes": pack(project(untrained.rows(keys)) > 0)})
             return HammingIndex(columns["codes"], untrained.live, bits)
         columns, _ = cache.open(lambda keys: {"vectors": project(untrained.rows(keys))})
-        return vector_index(cache, columns["vectors"][: len(untrained.live)], untrained.live)
+        return vector_index(cache, columns["vectors"].head(len(untrained.live)), untrained.live)
 
     @cached_property
     def _cached_states(self) -> Callable[[Integers], Floats]:
@@ -78,7 +84,8 @@ class ModelView:
 
         if cache := self._cache(self._snapshot.item_mirror, "item_state"):
             columns, _ = cache.open(lambda keys: {"states": compute(keys)})
-            return columns["states"].__getitem__
+            states: Rows = columns["states"]
+            return states.__getitem__
         known: dict[int, Floats] = {}
 
         def on_demand(keys: Integers) -> Floats:

@@ -16,9 +16,7 @@ from crosslens.search.model_view import ModelView
 from crosslens.search.query import Part, Query, QueryEncoder, checked_vector
 from crosslens.search.ranker import Ranker, Ranking
 from crosslens.search.weak import weak_hits
-from crosslens.store import filters, keywords
-from crosslens.store.items import find_key, read_captions, read_items
-from crosslens.store.sources import listed_keys
+from crosslens.store.postings import COLUMNS
 
 EXCLUDED_WEIGHT = 0.5
 """Chosen by `benchmarks/fusion.py`."""
@@ -35,7 +33,7 @@ class Searcher:
         snapshot: Snapshot,
         encoder: QueryEncoder,
         model: Model,
-        columns: Sequence[str] = keywords.COLUMNS,
+        columns: Sequence[str] = COLUMNS,
         untuned: Callable[[], "Searcher"] | None = None,
     ) -> None:
         self.snapshot = snapshot
@@ -68,17 +66,17 @@ class Searcher:
         return self.ranker.rank(query, self._encode(query), self._match_words(query), allowed)
 
     def _hits(self, query: Query, ranking: Ranking, weak: Mask) -> list[Hit]:
-        database = self.snapshot.database
+        store = self.snapshot.store
         keys = ranking.keys[query.offset :]
         scores = ranking.scores[query.offset :].tolist()
         if query.target == "texts":
             item_keys = self.snapshot.caption_items[keys].tolist()
-            texts = read_captions(database, keys.tolist())
+            texts = store.captions.read(keys.tolist())
         else:
             item_keys = keys.tolist()
             texts = {}
         explanations = ranking.explain(keys) if query.explain and len(keys) else None
-        items = read_items(database, item_keys)
+        items = store.items.read(item_keys)
         return [
             Hit(
                 **vars(items[item_key]),
@@ -88,7 +86,8 @@ class Searcher:
                 explanation=explanations[rank] if explanations else None,
             )
             for rank, (key, item_key) in enumerate(zip(keys.tolist(), item_keys, strict=True))
-            if item_key in items  # it may have been deleted since the snapshot
+            if item_key in items
+            and (query.target == "images" or key in texts)  # it may have been deleted since the snapshot
         ]
 
     def allowed(self, where: Sequence[str], source: int | None = None) -> Mask:
@@ -99,10 +98,12 @@ class Searcher:
         return functools.reduce(np.logical_and, masks, self.snapshot.present)
 
     def _read_listed(self, source: int) -> Mask:
-        return self.snapshot.mask(listed_keys(self.snapshot.database, source))
+        return self.snapshot.mask(self.snapshot.store.listings.items_of(source))
 
     def _read_filter(self, condition: str) -> Mask:
-        keys, wanted = filters.matching(self.snapshot.database, condition)
+        from crosslens.search import filters
+
+        keys, wanted = filters.matching(self.snapshot.store, condition)
         return self.snapshot.mask(keys) if wanted else ~self.snapshot.mask(keys)
 
     def _encode(self, query: Query) -> list[Part]:
@@ -112,17 +113,20 @@ class Searcher:
         if query.image is not None:
             parts.append(self.encoder.image(query.image))
         if query.like is not None:
-            parts.append(Part("image", self.snapshot.images.rows(np.array([self._key_of(query.like)]))[0]))
+            parts.append(Part("image", self.snapshot.images.rows(np.array([self.key_with_picture(query.like)]))[0]))
         if query.vector is not None:
             by_captions = query.target == "texts" and self.snapshot.vectors.width("text")
             index = self.snapshot.captions if by_captions else self.snapshot.images
-            parts.append(Part("vector", checked_vector(query.vector, index.vectors.shape[1])))
+            parts.append(Part("vector", checked_vector(query.vector, index.vectors.width)))
         return parts + [replace(self.encoder.text(text), weight=-EXCLUDED_WEIGHT) for text in query.exclude]
 
-    def _key_of(self, public_id: str) -> int:
-        key = find_key(self.snapshot.database, public_id)
+    def key_with_picture(self, public_id: str) -> int:
+        """Return the key of an item that can be used as an example."""
+        key = self.snapshot.store.items.find(public_id)
         if key >= len(self.snapshot.present):
             raise QueryError(f"{public_id!r} is still being indexed. Try again.")
+        if not self.snapshot.images.live[key]:
+            raise QueryError(f"{public_id!r} has no picture. Choose an item that has one.")
         return key
 
     def _match_words(self, query: Query) -> WordMatch | None:

@@ -1,12 +1,13 @@
 """The kinds of evidence for a match. Each can shortlist keys, and score any key."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
 from crosslens.index.flat import FlatIndex, best
+from crosslens.index.snapshot import Snapshot
 from crosslens.records import Floats, Integers, Mask
 from crosslens.search.fusion import Standardiser, best_per_item
 from crosslens.search.query import Part
@@ -89,6 +90,40 @@ class BestPerItem:
         """Also return, for each member, its item's position in `keys`."""
         members, owners = self.members_of(keys)
         return best_per_item(self.signal.scores(members), owners, len(keys)), owners
+
+
+@dataclass(frozen=True)
+class PictureSignal:
+    """Scores an item by its best picture. `first` scores first pictures, and `extra` any further ones.
+
+    An item with no picture scores 0.
+    """
+
+    first: VectorSignal
+    extra: BestPerItem | None
+
+    @classmethod
+    def over(cls, first: VectorSignal, extra_images: FlatIndex, snapshot: Snapshot) -> Signal:
+        """Extend a signal over first pictures, unless every item has exactly one."""
+        if not snapshot.has_extra_images:
+            return first if snapshot.pictureless is None else cls(first, None)
+        return cls(
+            first, BestPerItem(replace(first, index=extra_images), snapshot.extra_items, snapshot.extra_images_of)
+        )
+
+    def shortlist(self, count: int, allowed: Mask) -> Integers:
+        """Return the allowed items that have the best pictures."""
+        keys = self.first.shortlist(count, allowed & self.first.index.live)
+        return np.concatenate([keys, self.extra.shortlist(count, allowed)]) if self.extra else keys
+
+    def scores(self, keys: Integers) -> Floats:
+        """Score the given items."""
+        scores, pictured = np.zeros(len(keys), np.float32), self.first.index.live[keys]
+        scores[pictured] = self.first.scores(keys[pictured])
+        if self.extra:
+            best_extra, owners = self.extra.scores_and_owners(keys)
+            scores[owners] = np.maximum(scores[owners], best_extra[owners])
+        return scores
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from crosslens.index.snapshot import Snapshot
 from crosslens.records import Integers, Mask
 from crosslens.search.bm25 import WordMatch
 from crosslens.search.query import Part, Target
+from crosslens.search.signals import BestPerItem, PictureSignal, VectorSignal
 
 # Cosines within one modality, chosen by benchmarks/weak.py.
 SIMILAR_IMAGES = 0.65
@@ -20,13 +21,29 @@ def weak_hits(
     words: WordMatch | None,
 ) -> Mask:
     """Mark the hits that neither contain all the query's words nor come close to any part of it."""
-    index = snapshot.captions if target == "texts" else snapshot.images
     item_keys = snapshot.caption_items[keys] if target == "texts" else keys
     strong = (words.complete | words.exact)[item_keys] if words else np.zeros(len(keys), bool)
-    thresholds = {("image", "images"): SIMILAR_IMAGES, ("text", "texts"): SIMILAR_TEXTS}
     for part in parts:
         if part.crosses(target) and not snapshot.vectors.spec.aligned:  # the encoder's cosine means nothing
             strong |= part.weight > 0
         elif part.weight > 0 and len(keys):
-            strong |= index.scores(part.vector, keys) >= thresholds.get((part.kind, target), part.match_threshold)
+            strong |= _close_captions(snapshot, part, keys) if target == "texts" else _close_items(snapshot, part, keys)
     return ~strong
+
+
+def _close_captions(snapshot: Snapshot, part: Part, keys: Integers) -> Mask:
+    return snapshot.captions.scores(part.vector, keys) >= (
+        SIMILAR_TEXTS if part.kind == "text" else part.match_threshold
+    )
+
+
+def _close_items(snapshot: Snapshot, part: Part, keys: Integers) -> Mask:
+    """An item is close by any of its pictures or, if it has none, by any of its captions."""
+    pictures = PictureSignal.over(VectorSignal(snapshot.images, part.vector), snapshot.extra_images, snapshot)
+    close = pictures.scores(keys) >= (SIMILAR_IMAGES if part.kind == "image" else part.match_threshold)
+    if snapshot.pictureless is not None and part.kind == "text":
+        captions = BestPerItem(
+            VectorSignal(snapshot.captions, part.vector), snapshot.caption_items, snapshot.captions_of
+        )
+        close |= snapshot.pictureless[keys] & (captions.scores(keys) >= SIMILAR_TEXTS)
+    return close

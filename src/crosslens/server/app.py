@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import logging
-import sqlite3
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -43,7 +42,6 @@ _STATUSES = {
     BusyError: 409,
     StoreError: 503,
     EncoderError: 503,
-    sqlite3.Error: 503,
     OSError: 503,
     CrosslensError: 400,
 }
@@ -51,7 +49,7 @@ _STATUSES = {
 
 def create_app(collection: Collection, policy: Policy | None = None) -> FastAPI:
     """Serve a collection, which is created if need be. `app.state.site.jobs` starts jobs behind it."""
-    collection.database(create=True)
+    collection.create()
     policy = policy or Policy()
     public_source = PublicSource(collection, policy.source) if policy.public else None
     site = Site(collection, policy, Jobs(collection.path), public_source)
@@ -73,9 +71,10 @@ def create_app(collection: Collection, policy: Policy | None = None) -> FastAPI:
     )
     app.state.site = site
     routers = [searching.searches, items.previews, clip_retrieval.router]
-    routers += [searching.clicks] * site.policy.takes_clicks + [items.private, learning.router] * (
-        not site.policy.public
-    )
+    if policy.takes_clicks:
+        routers.append(searching.clicks)
+    if not policy.public:
+        routers += [items.private, learning.router]
     for router in routers:
         app.include_router(router)
     _add_page(app, site.policy)

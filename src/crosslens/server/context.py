@@ -3,6 +3,7 @@
 import json
 import threading
 from collections import OrderedDict
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Annotated, Any
 
@@ -16,8 +17,6 @@ from crosslens.records import Item, printable
 from crosslens.server.jobs import Jobs
 from crosslens.server.policy import MAX_TEXT, Policy
 from crosslens.server.scope import PublicSource
-from crosslens.store.items import key_of, read_items
-from crosslens.store.sources import is_listed
 
 _REMEMBERED_SEARCHES = 10_000
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
@@ -79,10 +78,7 @@ class Site:
 
     def items(self, keys: list[int]) -> dict[int, Item]:
         """Return those of the items that are present and served."""
-        database, source = self.collection.database(), self.source()
-        if source is not None:
-            keys = [key for key in keys if is_listed(database, key, source)]
-        return read_items(database, keys)
+        return self.collection.by_keys(keys, source=self.source())
 
     def item(self, key: int) -> Item:
         """Return a present item."""
@@ -92,10 +88,15 @@ class Site:
 
     def item_shown_as(self, shown_id: str) -> Item:
         """Return the served item that a response named by this id."""
-        if self.policy.public and "id" not in self.policy.visible:
+        if not self.policy.public:
+            return self.collection.item(shown_id)
+        key = 0
+        if "id" not in self.policy.visible:
             key = int(shown_id) if shown_id.isdecimal() and len(shown_id) < 16 else 0
         else:
-            key = key_of(self.collection.database(), printable(shown_id)) or 0
+            with suppress(UnknownItemError):
+                item = self.collection.item(shown_id)
+                key = item.key if item.id == shown_id else 0  # a visitor cannot ask by path
         # One message for both causes, so that it does not tell whether a private item has the id.
         if not (found := self.items([key])):
             raise UnknownItemError(f"There is no item {printable(shown_id)!r}. Use an id from a search.")

@@ -1,4 +1,4 @@
-"""Indexing and training run as low-priority commands, so that searches stay quick and memory is given back."""
+"""Long jobs run as low-priority commands, so that searches stay quick and memory is given back."""
 
 import itertools
 import json
@@ -42,15 +42,18 @@ class Jobs:
         self._processes: dict[int, subprocess.Popen[str]] = {}
         self.recent: list[Job] = []
 
-    def start(self, kind: str, arguments: Sequence[str]) -> Job:
-        """Run `crosslens KIND ARGUMENTS`."""
+    def start(self, kind: str, arguments: Sequence[str], *, offline: bool = False) -> Job:
+        """Run `crosslens KIND ARGUMENTS`. With `offline`, it downloads no model."""
+        environment = os.environ | {"CROSSLENS_PROGRESS": "json"}
+        if offline:
+            environment["HF_HUB_OFFLINE"] = "1"
         with self._lock:
             if any(job.kind == kind and job.state == "running" for job in self.recent):
                 raise BusyError(f"A {kind} job is running already. Wait for it to end.")
             job = Job(next(self._numbers), kind)
             process = self._processes[job.id] = subprocess.Popen(
                 [*COMMAND, kind, "--json", f"--collection={self._collection}", *arguments],
-                env=os.environ | {"CROSSLENS_PROGRESS": "json"},
+                env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -77,7 +80,8 @@ class Jobs:
                 else:
                     job.result = update
         del self._processes[job.id]
-        job.error = None if process.returncode == 0 else message if process.returncode > 0 else "It was stopped."
+        if process.returncode:
+            job.error = message if process.returncode > 0 else "It was stopped."
         job.state = "done" if process.returncode == 0 else "failed"
 
     def stop(self, job_id: int | None = None) -> None:

@@ -8,7 +8,7 @@ from pydantic import Field
 from crosslens.errors import missing_extra
 from crosslens.server.context import Body, Json, Key, Text, TheSite
 from crosslens.server.jobs import Job
-from crosslens.store.status import Status
+from crosslens.status import Status
 
 router = APIRouter(prefix="/api", tags=["learning"])
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$")]
@@ -23,6 +23,20 @@ class Training(Body):
     finetune: Annotated[int, Field(ge=0, le=999)] | Literal["all"] | None = None
     name: Name | None = None
     seed: int = Field(0, ge=0, lt=2**32)
+
+
+class Reencoding(Body):
+    """As in `crosslens reencode`. The server fetches nothing, so `encoder` must be on its machine already."""
+
+    encoder: Annotated[str, Field(min_length=1, max_length=2000, pattern=r"^[^\x00]*$")] | None = None
+    preset: Literal["default", "fast"] | None = None
+    force: bool = False
+
+
+class Backup(Body):
+    """The copy goes to the folder `backups/NAME` of the collection."""
+
+    name: Name
 
 
 class Choice(Body):
@@ -58,7 +72,7 @@ def remove_model(site: TheSite, name: Text) -> None:
 
 @router.get("/jobs", response_model=list[Job])
 def list_jobs(site: TheSite) -> Json:
-    """List the recent indexing and training jobs."""
+    """List the recent background jobs."""
     return Json(site.jobs.recent)
 
 
@@ -71,6 +85,22 @@ def start_training(site: TheSite, training: Training) -> Json:
     return Json(
         site.jobs.start("train", [f"--{name.removeprefix('learn_')}={value}" for name, value in options.items()]), 202
     )
+
+
+@router.post("/jobs/reencode", status_code=202, response_model=Job)
+def start_reencoding(site: TheSite, reencoding: Reencoding) -> Json:
+    """Move the collection to another encoder or preset in the background."""
+    options = reencoding.model_dump(exclude_none=True, exclude={"force"})
+    arguments = [f"--{name}={value}" for name, value in options.items()]
+    if reencoding.force:
+        arguments.append("--force")
+    return Json(site.jobs.start("reencode", arguments, offline=True), 202)
+
+
+@router.post("/jobs/copy", status_code=202, response_model=Job)
+def start_backup(site: TheSite, backup: Backup) -> Json:
+    """Copy the collection in the background."""
+    return Json(site.jobs.start("copy", [str(site.collection.path / "backups" / backup.name)]), 202)
 
 
 @router.delete("/jobs/{key}", status_code=204)

@@ -9,9 +9,9 @@ from typing import Any
 
 from crosslens.errors import QueryError
 from crosslens.records import Item
+from crosslens.search.filters import Condition
 from crosslens.sources.table import column_name
-from crosslens.store.filters import field_of
-from crosslens.store.keywords import COLUMNS
+from crosslens.store.postings import COLUMNS
 
 MAX_BODY_BYTES = 48_000_000
 MAX_K, MAX_OFFSET, MAX_TEXT = 500, 10_000, 2000
@@ -69,7 +69,9 @@ class Policy:
     @property
     def columns(self) -> Sequence[str]:
         """The words that may be searched. Matching a hidden word would give it away."""
-        return COLUMNS if not self.public else ("text",) if {"captions", "keywords"} <= self.visible else ()
+        if not self.public:
+            return COLUMNS
+        return ("text",) if {"captions", "keywords"} <= self.visible else ()
 
     @property
     def takes_clicks(self) -> bool:
@@ -78,10 +80,12 @@ class Policy:
 
     def check_filters(self, where: Sequence[str]) -> None:
         """Refuse filters on what is hidden."""
-        for name in map(field_of, where if self.public else ()):
-            if name not in self.visible - set(_LISTS) and not (
-                name in ("label", "keyword") and f"{name}s" in self.visible
-            ):
+        if not self.public:
+            return
+        for condition in where:
+            name = Condition.parse(condition).name
+            is_shown_field = name in self.visible and name not in _LISTS
+            if not is_shown_field and not (name in ("label", "keyword") and f"{name}s" in self.visible):
                 raise QueryError(f"There is no filter {name!r} here.")
 
     def show(self, item: Item) -> dict[str, Any]:
@@ -89,7 +93,12 @@ class Policy:
         whole = vars(item)
         if not self.public:
             return whole
-        hidden: dict[str, Any] = {name: [] for name in _LISTS if name not in self.visible}
-        hidden |= {"path": None, "suggested_keywords": [], "id": item.id if "id" in self.visible else str(item.key)}
-        hidden["fields"] = {name: value for name, value in item.fields.items() if name in self.visible}
-        return whole | hidden | ({"explanation": None} if "explanation" in whole else {})
+        shown: dict[str, Any] = whole | {name: [] for name in _LISTS if name not in self.visible}
+        shown |= {"path": None, "paths": [], "suggested_keywords": []}
+        shown["id"] = item.id if "id" in self.visible else str(item.key)
+        shown["group"] = item.group if "group" in self.visible else None
+        for part in ("fields", "display"):
+            shown[part] = {name: value for name, value in whole[part].items() if name in self.visible}
+        if "explanation" in shown:
+            shown["explanation"] = None
+        return shown

@@ -3,7 +3,6 @@
 from crosslens.collection import Collection
 from crosslens.errors import SourceError
 from crosslens.sources.places import may_exist, resolved
-from crosslens.store.sources import read_sources
 
 
 class PublicSource:
@@ -12,7 +11,7 @@ class PublicSource:
     def __init__(self, collection: Collection, wanted: str | None) -> None:
         """`wanted` is a source's path or name. It may be left out if the collection has exactly one."""
         self._collection = collection
-        sources = read_sources(collection.database())
+        sources = collection.sources()
         if wanted is None:
             if len(sources) != 1:
                 names = ", ".join(source.name for source in sources) or "none"
@@ -26,7 +25,7 @@ class PublicSource:
 
     def key(self) -> int:
         """Return the source's key, or 0, which no source has, until it has been indexed."""
-        sources = read_sources(self._collection.database())
+        sources = self._collection.sources()
         if all(source.key != self._key for source in sources):
             self._key = next((source.key for source in sources if source.location == self._location), 0)
         return self._key

@@ -13,9 +13,6 @@ from crosslens.records import Hit
 from crosslens.search.query import Mode, Target
 from crosslens.server.context import Body, Json, Site, Text, TheSite
 from crosslens.server.policy import MAX_K, MAX_OFFSET
-from crosslens.sources.clicks import ubi_records
-from crosslens.store.clicks import store_clicks
-from crosslens.store.items import read_items
 
 searches, clicks = APIRouter(prefix="/api", tags=["search"]), APIRouter(prefix="/api", tags=["clicks"])
 QueryId = Annotated[str, Field(min_length=1, max_length=100)]
@@ -50,6 +47,7 @@ class Answer(BaseModel):
 
     query_id: str
     hits: list[Hit]
+    hints: list[str]
 
 
 def image_bytes(text: str) -> bytes:
@@ -66,10 +64,12 @@ def find(site: Site, asked: Search, image: str | None = None, vector: list[float
     policy.check_filters(asked.where)
     if policy.public and (asked.model or (asked.target == "texts" and "captions" not in policy.visible)):
         raise QueryError("This server does not offer that search.")
-    options |= {"like": asked.like and site.item_shown_as(asked.like).id, "source": site.source()} | (
-        {} if policy.columns else {"mode": "visual"}
-    )
-    if not site.collection.has_images():
+    options["source"] = site.source()
+    if asked.like:
+        options["like"] = site.item_shown_as(asked.like).id
+    if not policy.columns:
+        options["mode"] = "visual"
+    if not site.collection.encoder:
         return []
     return site.collection.search(
         asked.q, image=None if image is None else image_bytes(image), vector=vector, columns=policy.columns, **options
@@ -80,7 +80,9 @@ def _answer(site: Site, asked: Search, image: str | None = None, vector: list[fl
     hits, query_id = find(site, asked, image, vector), asked.query_id or uuid.uuid4().hex
     by_words_alone = asked.target == "images" and not (image or vector or asked.like)
     site.recent.remember(query_id, (by_words_alone and asked.q) or "", asked.offset, [hit.key for hit in hits])
-    return Json({"query_id": query_id, "hits": list(map(site.policy.show, hits))})
+    # Hints draw on the whole collection, so visitors get none.
+    hints = [] if hits or site.policy.public else site.collection.filter_hints(asked.where)
+    return Json({"query_id": query_id, "hits": list(map(site.policy.show, hits)), "hints": hints})
 
 
 @searches.get("/search", response_model=Answer)
@@ -126,17 +128,14 @@ class Event(BaseModel):
 @clicks.post("/events", status_code=204)
 def record_event(site: TheSite, event: Event) -> Response:
     """Store a click with what its search showed. The answer comes once it is on disk."""
-    database, clicked = (
-        site.collection.database(),
-        site.item_shown_as(str(event.event_attributes.object.object_id)),
-    )
+    clicked = site.item_shown_as(str(event.event_attributes.object.object_id))
     remembered = site.recent.get(event.query_id)
     if site.policy.public and not (remembered and clicked.key in remembered[1]):
         raise UnknownItemError("That search did not show that item.")
     if not remembered and not event.user_query:
         raise UnknownItemError("That query_id is unknown or too old. Send the search's text as user_query.")
     text, keys = remembered or (event.user_query, [])
-    shown = read_items(database, keys)
+    shown = site.items(keys)
     query = {
         "query_id": event.query_id,
         "user_query": text,
@@ -146,5 +145,5 @@ def record_event(site: TheSite, event: Event) -> Response:
     click["event_attributes"]["object"]["object_id"] = clicked.id
     if clicked.key in keys:
         click["event_attributes"]["position"] = None
-    store_clicks(database, [*ubi_records(query), *ubi_records(click)])
+    site.collection.record_events([query, click])
     return Response(status_code=204)

@@ -1,155 +1,153 @@
-"""A table or annotation file whose rows describe images."""
+"""A table or annotation file whose rows describe items."""
 
-import functools
 import logging
 import os
-import stat
-import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Protocol
 
-from crosslens.errors import SourceError
+from crosslens.description import Description
+from crosslens.errors import NeedsForceError, SourceError
+from crosslens.locators import locate
 from crosslens.media import SUFFIXES
-from crosslens.records import Entry, Skipped, Unreachable, printable
+from crosslens.records import Entry, Skipped, TableVersion, Unreachable, printable
 from crosslens.sources.annotations import annotation_rows
-from crosslens.sources.columns import Columns, names_image
-from crosslens.sources.options import SourceOptions
-from crosslens.sources.stamps import stamp_of
+from crosslens.sources.columns import Columns, has_role
+from crosslens.sources.fields import FieldReader
+from crosslens.sources.finder import Finder, finder_for
+from crosslens.sources.request import Found, ListRequest
 from crosslens.sources.table import NoHeaderError, Row, Table
-from crosslens.sources.values import Conventions
+from crosslens.sources.trees import Tree
 
 log = logging.getLogger(__name__)
 
-
-class NoImageColumnError(SourceError):
-    """A table does not say which image each row is about."""
-
-
-class Finder(Protocol):
-    """Finds the image that a row means."""
-
-    def find(self, name: str, place: str) -> tuple[str, str] | Skipped:
-        """Return its path and stamp."""
+_UNKNOWN_STAMP = "unknown"
+"""For a file that cannot be reached. Reading it fails too, which keeps whatever it held before."""
 
 
-def list_catalogue(location: str, options: SourceOptions, finder: Finder | None = None) -> Iterator[Entry | Skipped]:
-    """Yield an entry for each row whose image exists. The table is streamed twice: to survey it, then to list it."""
-
-    def is_header(names: list[str]) -> bool:
-        return names_image(names, options.columns) and all(os.path.splitext(name)[1] not in SUFFIXES for name in names)
-
-    path = Path(location)
-    table = Table(path, is_header, encoding=options.encoding)
-    rows: Iterable[Row] = table
-    if path.suffix.lower() == ".json" and isinstance(table.document, dict):
-        rows = annotation_rows(table.document, path)
-    conventions = Conventions([options.dates, options.decimal])
-    columns = _survey(path, rows, options, conventions)
-    if table.separator != ";":  # semicolons suggest a country where the comma is the decimal mark
-        conventions.assumed.add("point")
-    log.info("%s has %s", path.name, columns)
-    finder = finder or _ImageFinder(path, options.images)
-    for number, cells in rows:
-        place = f"row {number} of {path.name}"
-        name = (columns.single("image", cells) or "").replace("\\", "/").removeprefix("./")
-        if not name or "://" in name:
-            yield Skipped(name or location, f"{place}: {'images are not downloaded' if name else 'no image is named'}")
-            continue
-        try:
-            description = columns.describe(cells, conventions)
-        except SourceError as error:
-            raise SourceError(f"{path}, row {number}: {error}") from error
-        found = finder.find(name, place)
-        if isinstance(found, Skipped):
-            yield found
-        else:
-            if options.folder_labels:
-                description.labels.append(printable(os.path.basename(os.path.dirname(found[0]))))
-            yield Entry(found[0], name, found[1], columns.single("id", cells), description)
+class MissingColumnError(SourceError):
+    """A table does not say which item each row is about."""
 
 
-def list_metadata(
-    table: str, prefix: str, options: SourceOptions, finder: Finder | None = None
-) -> Iterator[Entry | Skipped]:
+def list_catalogue(tree: Tree, location: str, request: ListRequest) -> Found:
+    """Yield an entry for each row. The table is streamed twice: to survey its columns, then to list it."""
+    yield TableVersion(tree.version(location))
+    with tree.on_disk(location) as path:
+        catalogue = _Catalogue(path, location, request)
+        yield from catalogue.entries(finder_for(tree, location, request.options.images))
+
+
+def list_metadata(tree: Tree, table: str, prefix: str, request: ListRequest) -> Found:
     """List a table that lies among the images, in the subfolder `prefix` of a source."""
     try:
-        for found in list_catalogue(table, replace(options, images=None), finder):
-            yield found._replace(name=prefix + found.name) if isinstance(found, Entry) else found
-    except NoImageColumnError as error:  # some other program's file of the same name
-        if options.columns:
+        for found in list_catalogue(tree, table, replace(request, options=replace(request.options, images=None))):
+            yield found._replace(name=prefix + found.name) if isinstance(found, Entry) and found.name else found
+    except MissingColumnError as error:  # some other program's file of the same name
+        if request.options.columns:
             raise
         yield Unreachable(table, str(error))
     except OSError as error:
         raise SourceError(f"Cannot read {table}: {error.strerror}. Fix its permissions or move it.") from error
 
 
-def _survey(path: Path, rows: Iterable[Row], options: SourceOptions, conventions: Conventions) -> Columns:
-    names: dict[str, None] = {}
-    try:
-        for _, cells in rows:
-            for name, cell in cells.items():
-                names[name] = None
-                if isinstance(cell, str):
-                    conventions.observe(name, cell)
-        if names and not names_image(names, options.columns):
-            raise NoHeaderError(f"it has {', '.join(names)}")
-    except NoHeaderError as error:
-        raise NoImageColumnError(
-            f"{path} has no column of image paths ({error}). Call it file_name, or pass --column image=NAME."
-        ) from error
-    return Columns(list(names), options.columns if names else {})
+class _Catalogue:
+    def __init__(self, path: Path, location: str, request: ListRequest) -> None:
+        self._location, self._request, self._options = location, request, request.options
+        has_no_images = not any(self._options.columns.get("image", ["usual"]))
+        self._key_role = "id" if request.partial or has_no_images else "image"
+        self._table = Table(path, self._is_header, encoding=self._options.encoding, may_be_cut=True)
+        self._rows: Iterable[Row] = self._table
+        # An annotation's id names a photo, which is nothing without its file. A row's id names a thing that has photos.
+        self._ids_outlive_files = True
+        if path.suffix.lower() == ".json" and isinstance(self._table.document, dict):
+            self._rows, self._ids_outlive_files = annotation_rows(self._table.document, path), False
+        self._fields = FieldReader(self._options, request.known_types)
+        self._columns = self._survey()
 
+    def _is_header(self, names: list[str]) -> bool:
+        names_a_file = any(os.path.splitext(name)[1] in SUFFIXES for name in names)
+        return has_role(self._key_role, names, self._options.columns) and not names_a_file
 
-class _ImageFinder:
-    """Finds the file that a row means, forgiving the letter case as Windows and macOS do."""
+    def _survey(self) -> Columns:
+        """Find the columns and their types, and refuse a table that is not whole."""
+        chosen, names = self._options.columns, dict[str, None]()
+        columns = Columns([], {})
+        try:
+            for _, cells in self._rows:
+                if not names.keys() >= cells.keys():
+                    names |= dict.fromkeys(cells)
+                    columns = Columns.among(list(names), chosen)
+                columns.observe(cells, self._fields)
+            if names and not has_role(self._key_role, [*names, *self._table.header], chosen):
+                raise NoHeaderError(f"it has {', '.join(names)}")
+        except NoHeaderError as error:
+            raise self._missing_column(error) from error
+        if self._table.cut_off and not self._request.force:
+            raise NeedsForceError(
+                f"{self._location} seems to be cut off ({self._table.cut_off}), so nothing was changed. "
+                "Export it again, or pass --force to read it as it is."
+            )
+        if self._table.separator == ";":  # semicolons suggest a country where the comma is the decimal mark
+            self._fields.assumed.clear()
+        if names and not self._request.partial:
+            Columns([*names, *self._table.header], chosen)  # refuses a chosen column that the table lacks
+        return columns
 
-    def __init__(self, table: Path, images: str | None) -> None:
-        if images and not os.path.isdir(images):
-            raise SourceError(f"There is no folder {images}. Check --images.")
-        coco_split = table.stem.rpartition("_")[2]  # annotations/captions_val2017.json goes with val2017/
-        usual = [
-            table.parent,
-            table.parent / "images",
-            table.parent / coco_split,
-            table.parent.parent / coco_split,
-        ]
-        self._bases = [images] if images else [str(base) for base in usual if base.is_dir()]
-        self._real_folder = functools.lru_cache(maxsize=4096)(os.path.realpath)
-        self._children = functools.lru_cache(maxsize=64)(_children_by_folded_name)
+    def _missing_column(self, cause: NoHeaderError) -> MissingColumnError:
+        if self._key_role == "id":
+            return MissingColumnError(
+                f"{self._location} has no column of ids ({cause}). Call it id, or pass --column id=NAME."
+            )
+        return MissingColumnError(
+            f"{self._location} has no column of image paths ({cause}). Call it file_name, or pass --column image=NAME. "
+            "To change items that are indexed already, pass --partial."
+        )
 
-    def find(self, name: str, place: str) -> tuple[str, str] | Skipped:
-        """Return the file's real path and stamp."""
-        for spell in (os.path.join, self._respell):
-            for base in self._bases:
-                folder, file_name = os.path.split(spell(base, name))
-                path = os.path.join(folder, file_name)
-                try:
-                    path = os.path.join(self._real_folder(folder), file_name)
-                    status = os.lstat(path)
-                    if stat.S_ISLNK(status.st_mode):
-                        status = os.stat(path := os.path.realpath(path))
-                except (FileNotFoundError, NotADirectoryError, ValueError):
-                    continue
-                except OSError as error:
-                    return Unreachable(path, f"{place}: cannot be read: {error.strerror}")
-                if stat.S_ISREG(status.st_mode):
-                    return path, stamp_of(status)
-        return Skipped(os.path.join(self._bases[0], name), f"{place}: no such image")
+    def entries(self, finder: Finder) -> Iterator[Entry | Skipped]:
+        table_name = os.path.basename(self._location)
+        log.info("%s has %s", table_name, self._columns)
+        for number, cells in self._rows:
+            try:
+                description = self._columns.describe(cells, self._fields)
+            except SourceError as error:
+                raise SourceError(f"{self._location}, row {number}: {error}") from error
+            name = self._columns.single("image", cells).replace("\\", "/").removeprefix("./")
+            given_id = self._columns.single("id", cells)
+            place = f"row {number} of {table_name}"
+            if self._request.partial and not given_id:
+                yield Skipped(self._location, f"{place}: it has no id")
+            elif name and "://" not in name:
+                yield from self._with_picture(finder, name, given_id, description, place)
+            else:
+                yield from self._without_picture(name, given_id, description, place)
+        cut_off = [f"it is cut off ({self._table.cut_off})"] if self._table.cut_off else []
+        for problem in cut_off + self._fields.problems():
+            yield Skipped(self._location, problem)
 
-    def _respell(self, path: str, name: str) -> str:
-        for part in name.split("/"):
-            path = os.path.join(path, self._children(path).get(_fold(part), part))
-        return path
+    def _with_picture(
+        self, finder: Finder, name: str, given_id: str, description: Description, place: str
+    ) -> Iterator[Entry | Skipped]:
+        try:
+            path, stamp = finder.find(name)
+        except OSError as error:
+            path, stamp = os.fspath(error.filename), _UNKNOWN_STAMP
+        if self._options.folder_labels:
+            description.labels.append(printable(os.path.basename(os.path.dirname(path))))
+        if stamp:
+            yield Entry(locate(path), name, stamp, given_id, description)
+        elif given_id and self._ids_outlive_files:
+            yield Skipped(path, f"{place}: no such image, so only the row's words are used")
+            yield Entry(locate(path), name, "", given_id, description)
+        else:
+            yield Skipped(path, f"{place}: no such image")
 
-
-def _fold(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
-
-
-def _children_by_folded_name(folder: str) -> dict[str, str]:
-    try:
-        return {_fold(name): name for name in sorted(os.listdir(folder))}
-    except (OSError, ValueError):
-        return {}
+    def _without_picture(
+        self, url: str, given_id: str, description: Description, place: str
+    ) -> Iterator[Entry | Skipped]:
+        cause = f"{place}: {'images are not downloaded' if url else 'no image is named'}"
+        if not given_id:
+            yield Skipped(url or self._location, cause)
+            return
+        if url or self._key_role == "image":
+            yield Skipped(url or self._location, f"{cause}, so only the row's words are used")
+        yield Entry(None, "", "", given_id, description)

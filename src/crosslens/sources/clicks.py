@@ -33,15 +33,18 @@ def tidy_query(text: object) -> str:
     return tidy_text(text).lower()
 
 
-def read_clicks(path: Path) -> Iterator[Asked | Shown]:
-    """Read triads or impressions with a header, Clickture's triads without one, or UBI queries and events."""
+def read_clicks(path: Path, salt: int = 0) -> Iterator[Asked | Shown]:
+    """Read triads or impressions with a header, Clickture's triads without one, or UBI queries and events.
+
+    A search that has no id is keyed by all the rows before it, starting from `salt`.
+    """
     if not path.is_file():
         raise SourceError(f"There is no file {path}. Check the path.")
     table = Table(path, lambda names: _column("query", names) is not None and _column("id", names) is not None)
     try:
-        yield from _records(path, table)
+        yield from _records(path, table, salt)
     except NoHeaderError:
-        yield from _records(path, _headerless(path))
+        yield from _records(path, _headerless(path), salt)
 
 
 def _column(role: str, names: Iterable[str]) -> str | None:
@@ -62,8 +65,8 @@ def _headerless(path: Path) -> Iterator[Row]:
                 yield number, dict(zip(("id", "query", "clicks"), cells, strict=True))
 
 
-def _records(path: Path, rows: Iterable[Row]) -> Iterator[Asked | Shown]:
-    reader = _RowReader(rows)
+def _records(path: Path, rows: Iterable[Row], salt: int) -> Iterator[Asked | Shown]:
+    reader = _RowReader(rows, salt)
     for number, cells in rows:
         is_query = "query_response_hit_ids" in cells or ("user_query" in cells and not _column("id", cells))
         try:
@@ -75,11 +78,12 @@ def _records(path: Path, rows: Iterable[Row]) -> Iterator[Asked | Shown]:
 class _RowReader:
     """Reads a table's rows in order, working out where each search starts."""
 
-    def __init__(self, rows: Iterable[Row]) -> None:
+    def __init__(self, rows: Iterable[Row], salt: int) -> None:
         self._rows = rows
         self._layouts: dict[tuple[str, ...], list[str | None]] = {}
         self._asked: tuple[Any, Any] = (None, None)
-        self._key = self._history = self._count = self._position = 0
+        self._key = self._count = self._position = 0
+        self._history = salt
         self._has_counts = False
 
     def read(self, cells: dict[str, Any]) -> Iterator[Asked | Shown]:
@@ -101,7 +105,7 @@ class _RowReader:
         if not same_list:
             text = tidy_query(query)
             self._key = self._count << 32 | self._history if search is None else search_key(identifier(search), text)
-            yield Asked(self._key, text)
+            yield Asked(self._key, text, is_chained=search is None)
         self._asked, self._position = (search, query), position or 0
         yield Shown(
             self._key, identifier(item), position, int(not self._has_counts) if clicks is None else _whole(clicks)

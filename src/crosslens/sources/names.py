@@ -4,9 +4,9 @@ import re
 from typing import Literal
 
 from crosslens.media import SUFFIXES
-from crosslens.sources.options import TABLE_SUFFIXES
 
-Role = Literal["clutter", "metadata", "sidecar", "image", "shard"]
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".jsonl", ".ndjson", ".json", ".parquet")
+FileKind = Literal["clutter", "metadata", "sidecar", "image", "shard"]
 _SIDECAR_SUFFIXES = {".xmp", ".txt", ".caption"}
 _METADATA_NAMES = {f"metadata{suffix}" for suffix in TABLE_SUFFIXES} - {"metadata.txt", "metadata.json"}
 # Thumbnails, bins and snapshots that NAS boxes and operating systems keep among the photos.
@@ -18,7 +18,7 @@ _CLUTTER = {
 _SHARD_NAME = re.compile(r"(^|[_-])(?!(19|20)\d\d\.)\d{4,6}(-of-\d+)?\.tar$")
 
 
-def role_of(lower_name: str) -> Role | None:
+def kind_of(lower_name: str) -> FileKind | None:
     """Classify the lower-case name of a file or folder."""
     suffix = lower_name[lower_name.rfind(".") :]
     if lower_name.startswith(".") or lower_name in _CLUTTER or suffix == ".lrdata":

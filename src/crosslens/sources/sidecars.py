@@ -2,9 +2,9 @@
 
 import os
 
+from crosslens.description import Description, distinct
 from crosslens.errors import SourceError
 from crosslens.media.xmp import read_xmp
-from crosslens.records import Description
 from crosslens.sources.places import open_file
 
 MAX_SIDECAR_BYTES = 4_000_000
@@ -26,7 +26,7 @@ def sidecar_words(content: bytes, suffix: str, encoding: str) -> Description:
     try:
         if suffix == ".xmp":
             return read_xmp(content)
-        return Description([" ".join(line.split()) for line in content.decode(encoding).splitlines()])
+        return Description(distinct([" ".join(line.split()) for line in content.decode(encoding).splitlines()]))
     except UnicodeError as error:
         raise SourceError("not UTF-8 text: save it as UTF-8, or pass --encoding") from error
     except (SyntaxError, ValueError, LookupError) as error:

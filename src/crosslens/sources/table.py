@@ -1,22 +1,23 @@
 """Streams the rows of a table, whatever its format, as dictionaries with tidy column names."""
 
-import csv
 import functools
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from crosslens.errors import SourceError
+from crosslens.sources.separated import MAX_CELL, SEPARATORS, SeparatedRows, cell_too_long, cells_of
 
 Row = tuple[int, dict[str, Any]]
 """The number under which the user's editor shows a row, and its cells that are not empty."""
 
 MAX_JSON_BYTES = 1 << 30
 _HEADER_WITHIN = 50
-_MAX_CELL = 1 << 24
+_LONGEST_HEADER = 1 << 20
 
 
 class NoHeaderError(SourceError):
@@ -31,10 +32,21 @@ def column_name(heading: object) -> str:
 
 
 class Table:
-    """A table that can be read more than once. `is_header` recognises its header among any title rows."""
+    """A table that can be read more than once. `is_header` recognises its header among any title rows.
 
-    def __init__(self, path: Path, is_header: Callable[[list[str]], bool], *, encoding: str = "utf-8-sig") -> None:
-        self.path, self._is_header, self._encoding = path, is_header, encoding
+    With `may_be_cut`, a file that ends in mid-row is read as far as it goes, and `cut_off` then says so.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        is_header: Callable[[list[str]], bool],
+        *,
+        encoding: str = "utf-8-sig",
+        may_be_cut: bool = False,
+    ) -> None:
+        self.path, self._is_header, self._encoding, self._may_be_cut = path, is_header, encoding, may_be_cut
+        self.cut_off: str | None = None
         self.separator: str | None = None
         self.header: list[str] = []
 
@@ -47,45 +59,41 @@ class Table:
         }
         try:
             for number, pairs in readers.get(self.path.suffix.lower(), self._separated)():
-                stripped = ((name, cell.strip() if isinstance(cell, str) else cell) for name, cell in pairs)
-                # NaN, which is how data frames spell an empty cell, differs from itself.
-                if cells := {name: cell for name, cell in stripped if cell not in (None, "") and cell == cell}:
+                if cells := self._filled(pairs):
                     yield number, cells
         except UnicodeError as error:
-            raise SourceError(
-                f"{self.path} is not {self._encoding.removesuffix('-sig').upper()} text. Save it as UTF-8, or "
-                "name its encoding, such as --encoding cp1252 or --encoding utf-16."
-            ) from error
+            raise not_text(self.path, self._encoding) from error
+
+    def _filled(self, pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+        cells = {}
+        for name, cell in pairs:
+            if isinstance(cell, str):
+                if len(cell) > MAX_CELL:
+                    raise cell_too_long(self.path)
+                if text := cell.strip():
+                    cells[name] = text
+            elif cell is not None and cell == cell:  # NaN, a data frame's empty cell, differs from itself
+                cells[name] = cell
+        return cells
 
     def _separated(self) -> Iterator[tuple[int, Iterable[tuple[str, Any]]]]:
-        csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL))
         with self.path.open(encoding=self._encoding, newline="") as file:
             top = list(islice(file, _HEADER_WITHIN))
-            headers = {mark: self._find_header(_cells(line, mark) for line in top) for mark in ",\t;|"}
+            headers = {
+                mark: self._find_header(_short_cells(line, mark, self.path) for line in top) for mark in SEPARATORS
+            }
             self.separator = max(headers, key=lambda mark: len(headers[mark][1]))
             skipped, names = headers[self.separator]
             if not names:
                 raise self._no_header(top)
             file.seek(0)
-            yield from self._under(names, skipped, self._split(islice(file, skipped, None), skipped))
-
-    def _split(self, lines: Iterable[str], skipped: int) -> Iterator[list[str]]:
-        """Split lines into cells, refusing a stray quote that would swallow the rows after it."""
-        assert self.separator
-        held: list[str] = []
-        remembered = (held.append(line) or line for line in lines)  # type: ignore[func-returns-value]
-        reader = csv.reader(remembered, delimiter=self.separator, skipinitialspace=True, strict=True)
-        while True:
-            held.clear()
-            try:
-                yield next(reader)
-            except StopIteration:
-                return
-            except csv.Error as error:
-                if len(held) > 1:
-                    line = skipped + reader.line_num - len(held) + 1
-                    raise SourceError(f"{self.path}, line {line}: a quote is never closed. Close it.") from error
-                yield _cells(held[0], self.separator)
+            rows = SeparatedRows(
+                self.path, islice(file, skipped, None), self.separator, header_line=skipped, width=len(names)
+            )
+            yield from self._under(names, skipped, rows)
+        if rows.has_open_quote and not self._may_be_cut:
+            raise SourceError(f"{self.path}, {rows.cut_off}. Close it.")
+        self.cut_off = rows.cut_off
 
     def _spreadsheet(self) -> Iterator[tuple[int, Iterable[tuple[str, Any]]]]:
         from python_calamine import CalamineError, CalamineWorkbook
@@ -103,8 +111,16 @@ class Table:
     def _json_lines(self) -> Iterator[tuple[int, Iterable[tuple[str, Any]]]]:
         with self.path.open(encoding=self._encoding) as file:
             for number, line in enumerate(file, 1):
-                if line.strip():
-                    yield number, self._pairs(number, self._parse_json(line, f"{self.path}, line {number}"))
+                if not line.strip():
+                    continue
+                try:
+                    record = self._parse_json(line, f"{self.path}, line {number}")
+                except SourceError:
+                    if line.endswith("\n") or not self._may_be_cut:
+                        raise
+                    self.cut_off = f"line {number}: the last row is not valid JSON"
+                    return
+                yield number, self._pairs(number, record)
 
     def _json(self) -> Iterator[tuple[int, Iterable[tuple[str, Any]]]]:
         for number, record in enumerate(self.document if isinstance(self.document, list) else [None], 1):
@@ -120,12 +136,16 @@ class Table:
     def _parquet(self) -> Iterator[tuple[int, Iterable[tuple[str, Any]]]]:
         import pyarrow.parquet
 
-        try:
-            batches = pyarrow.parquet.ParquetFile(self.path).iter_batches(4096)
-            for number, record in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
-                yield number, self._pairs(number, record)
-        except (pyarrow.ArrowException, OSError, OverflowError) as error:
-            raise SourceError(f"{self.path} is not readable Parquet ({error}). Export it again.") from error
+        with parquet_errors(self.path):
+            file = pyarrow.parquet.ParquetFile(self.path)
+            self.header = [column_name(name) for name in file.schema_arrow.names]
+            rows = (
+                row
+                for batch in file.iter_batches(4096)
+                for row in zip(*(column.to_pylist() for column in batch.columns), strict=True)
+            )
+            for number, row in enumerate(rows, 1):
+                yield number, zip(self.header, row, strict=True)
 
     @staticmethod
     def _parse_json(text: str | bytes, place: str) -> Any:
@@ -169,5 +189,25 @@ class Table:
         return NoHeaderError(f"it begins with {top[0].strip()[:80]!r}" if top else "it has no such heading")
 
 
-def _cells(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+@contextmanager
+def parquet_errors(path: Path) -> Iterator[None]:
+    """Turn a damaged Parquet file into a message for the user."""
+    import pyarrow
+
+    try:
+        yield
+    except (pyarrow.ArrowException, OSError, OverflowError) as error:
+        raise SourceError(f"{path} is not readable Parquet ({error}). Export it again.") from error
+
+
+def not_text(path: Path, encoding: str = "utf-8") -> SourceError:
+    """Return the error for a file in another encoding."""
+    return SourceError(
+        f'{path} is not {encoding.removesuffix("-sig").upper()} text; Excel\'s "Unicode text", for one, is UTF-16. '
+        "Save it as CSV UTF-8 or, for `index`, name its encoding, such as --encoding utf-16 or --encoding cp1252."
+    )
+
+
+def _short_cells(line: str, separator: str, path: Path) -> list[str]:
+    """Split the start of a line, which is enough to tell whether it is the header."""
+    return cells_of(line[:_LONGEST_HEADER], separator, path)

@@ -5,16 +5,22 @@ import json
 import math
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
-from crosslens.errors import SourceError
-from crosslens.records import Value, printable
+from crosslens.description import Value
+from crosslens.records import printable
 
-_CURRENCY = re.compile(r"^(-?)(?:[$€£¥₹]|USD|EUR|GBP|CHF)\s*|\s*(?:[$€£¥₹%]|USD|EUR|GBP|CHF)$")
+_SIGNS = "$€£¥₹₩₽₺₪₫฿₴₦₱₡₲₸¢"
+_CURRENCY_NAMES = (
+    "aed|ars|aud|bdt|bgn|brl|cad|chf|clp|cny|cop|czk|dkk|egp|eur|gbp|hkd|huf|idr|ils|inr|isk|jpy|kes|krw|kwd|lkr|mxn|"
+    "myr|ngn|nok|nzd|php|pkr|pln|qar|rmb|ron|rsd|rub|sar|sek|sgd|thb|try|twd|uah|usd|vnd|zar|"
+    "euros?|kr|zł|kč|lei|лв|руб|грн|rs|rp|fr|tl|円|元|원"
+)
+_UNIT = rf"(?:[a-z]{{0,3}}[{_SIGNS}](?: ?(?:{_CURRENCY_NAMES}))?|(?:{_CURRENCY_NAMES})\.?)"
+_CURRENCY = re.compile(rf"^(-?){_UNIT}\s*|(?:[.,]-)?\s*{_UNIT}$|[.,]-$", re.IGNORECASE)
 _GROUPING = " \xa0\u202f'’"
+_PLAIN_NUMBER = re.compile(r"(0|[1-9]\d{0,14})(\.\d\d?)?", re.ASCII)
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -35,6 +41,8 @@ _PLAIN_DATE = re.compile(
 
 def readings(text: str) -> dict[str, Value]:
     """Return what the text means under each convention that can read it. Plain words give nothing."""
+    if plain_number := _PLAIN_NUMBER.fullmatch(text):  # most cells, so they skip the other patterns
+        return {"point": _tidy_number(float(text))} if plain_number[2] else dict.fromkeys(_NUMBERS, int(text))
     if len(text) > 48 or not any(map(str.isdigit, text)):
         return {}
     text = unicodedata.normalize("NFKC", text)
@@ -46,13 +54,20 @@ def readings(text: str) -> dict[str, Value]:
             return _dates(text, {"any": True}) if is_date and int(match[3]) <= 12 else {}
         orders = {"day-first": int(match[3]) <= 12, "month-first": int(match[1]) <= 12}
         return _dates(text, {order: order == "day-first" for order, possible in orders.items() if possible})
-    bare = _CURRENCY.sub(lambda sign: sign[1] or "", text.replace("−", "-"))
+    return _numbers(text)
+
+
+def _numbers(text: str) -> dict[str, Value]:
+    bare = _CURRENCY.sub(lambda unit: unit[1] or "", text.replace("−", "-")).removesuffix("%").rstrip()
     found: dict[str, Value] = {}
     for convention, pattern in _NUMBERS.items():
-        if (match := pattern.fullmatch(bare)) and (match[1].strip("+-") or match[2]):
-            digits = re.sub(r"[^-\d]", "", match[1])
-            if len(digits) <= 15:  # a longer run of digits is a code
-                found[convention] = _tidy_number(float(f"{digits}.{match[2] or 0}{match[3] or ''}"))
+        match = pattern.fullmatch(bare)
+        if not match or not (match[1].strip("+-") or match[2]):
+            continue
+        whole, fraction, exponent = re.sub(r"[^-\d]", "", match[1]), match[2] or "0", match[3] or ""
+        # Longer runs of digits are codes, such as a barcode or 1234E+10.
+        if len(whole.lstrip("-")) <= (1 if exponent else 15):
+            found[convention] = _tidy_number(float(f"{whole}.{fraction}{exponent}"))
     return found
 
 
@@ -104,40 +119,3 @@ def identifier(cell: Any) -> str:
 def tidy_text(cell: Any) -> str:
     """Return words with single spaces, and with accents composed as on every system but macOS."""
     return unicodedata.normalize("NFC", " ".join(str(plain(cell)).split()))
-
-
-class Conventions:
-    """Settles whether `01/02/2024` is in January and `1.234` is over a thousand, from the table's other cells."""
-
-    _KINDS = (
-        ({"day-first", "month-first"}, "--dates day-first or --dates month-first"),
-        ({"point", "comma"}, "--decimal point or --decimal comma"),
-    )
-
-    def __init__(self, chosen: Iterable[str | None]) -> None:
-        self._chosen = {convention for convention in chosen if convention}
-        self._proven: dict[str, set[str]] = defaultdict(set)
-        self.assumed: set[str] = set()
-
-    def observe(self, column: str, text: str) -> None:
-        """Learn from a cell that only one convention can read."""
-        if not text.isdigit() and len(found := readings(text)) == 1:
-            self._proven[column].update(found)
-
-    def read(self, column: str, text: str) -> Value:
-        """Return a cell's number, ISO date or text."""
-        found = readings(text)
-        if len(set(found.values())) <= 1:
-            return next(iter(found.values()), printable(text))
-        kind, remedy = next(kind for kind in self._KINDS if kind[0] == set(found))
-        for evidence in (
-            self._chosen,
-            self._proven[column],
-            set().union(*self._proven.values()),
-            self.assumed,
-        ):
-            if len(settled := evidence & kind) == 1:
-                return found[settled.pop()]
-            if settled:
-                break
-        raise SourceError(f"{column} {text!r} could be {' or '.join(map(str, found.values()))}. Pass {remedy}.")

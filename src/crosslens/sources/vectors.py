@@ -1,16 +1,14 @@
 """Ready vectors in clip-retrieval's layout: `img_emb/*.npy`, `metadata/*.parquet` and perhaps `text_emb/*.npy`."""
 
-import os
-from collections.abc import Iterator
+import re
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from crosslens.errors import SourceError
-from crosslens.records import Entry, Floats
-from crosslens.sources.options import SourceOptions
-from crosslens.sources.stamps import stamp_of
+from crosslens.records import Floats
 
 
 def holds_vectors(location: str) -> bool:
@@ -18,25 +16,49 @@ def holds_vectors(location: str) -> bool:
     return any(Path(location, "img_emb").glob("*.npy"))
 
 
-class Shards:
-    """The numbered files of a set of vectors, matched in order of name."""
+class Part(NamedTuple):
+    """The files that share a number."""
+
+    images: "_Array"
+    texts: "_Array | None"
+    table: Path
+
+
+class VectorSet:
+    """A folder of ready vectors. `parts` are keyed by the path of their image array."""
 
     def __init__(self, location: str) -> None:
-        self.paths, texts, self.tables = (
-            sorted(path for path in Path(location).glob(pattern) if path.name[0] != ".")
-            for pattern in ("img_emb/*.npy", "text_emb/*.npy", "metadata/*.parquet")
+        images, texts, tables = (
+            _by_number(Path(location), pattern) for pattern in ("img_emb/*.npy", "text_emb/*.npy", "metadata/*.parquet")
         )
-        if len(self.tables) != len(self.paths) or len(texts) not in (0, len(self.paths)):
-            raise SourceError(f"{location} needs one file in metadata/ (and text_emb/, if used) for each in img_emb/.")
-        self._images, self._texts = list(map(_Array, self.paths)), list(map(_Array, texts))
-        shapes = [array.shape for array in self._images]
-        self.sizes, self.width = [rows for rows, _ in shapes], shapes[0][1]
-        if {width for _, width in shapes} != {self.width} or [array.shape for array in self._texts] not in ([], shapes):
+        if len(images) == len(tables) == 1 and len(texts) <= 1:  # nothing can be mismatched
+            tables, texts = (dict(zip(images, files.values(), strict=False)) for files in (tables, texts))
+        if not images or tables.keys() != images.keys() or (texts and texts.keys() != images.keys()):
+            raise SourceError(
+                f"{location} needs one file in metadata/ (and text_emb/, if used) for each in img_emb/, "
+                "with the same number in its name."
+            )
+        self.parts = {
+            str(path): Part(_Array(path), _Array(texts[number]) if texts else None, tables[number])
+            for number, path in images.items()
+        }
+        widths = {part.images.shape[1] for part in self.parts.values()}
+        if len(widths) > 1 or any(part.texts and part.texts.shape != part.images.shape for part in self.parts.values()):
             raise SourceError(f"The arrays in {location} differ in shape. They must all come from one run.")
+        self.width = widths.pop()
 
-    def rows(self, shard: int, rows: list[int]) -> tuple[Floats, Floats | None]:
-        """Return some image vectors and, if the set has them, their captions' vectors."""
-        return self._images[shard][rows], self._texts[shard][rows] if self._texts else None
+
+def _by_number(folder: Path, pattern: str) -> dict[object, Path]:
+    """Key files by the numbers in their names, so that `img_emb_10` goes with `metadata_0010`."""
+    found: dict[object, Path] = {}
+    for path in sorted(folder.glob(pattern)):
+        if not path.name.startswith("."):
+            numbers = tuple(int(digits) for digits in re.findall(r"\d+", path.stem))
+            key = numbers or path.stem.removeprefix(path.parent.name)
+            if key in found:
+                raise SourceError(f"{found[key]} and {path.name} have the same number. Rename one.")
+            found[key] = path
+    return found
 
 
 class _Array:
@@ -51,6 +73,7 @@ class _Array:
             raise SourceError(
                 f"{path} holds {array.dtype} shaped {array.shape}. Give one row of floats for each image."
             )
+        self.path = path
         self.shape: tuple[int, int] = array.shape
         self._map = partial(
             np.memmap, path, array.dtype, "r", array.offset, array.shape, "F" if np.isfortran(array) else "C"
@@ -58,33 +81,3 @@ class _Array:
 
     def __getitem__(self, rows: list[int]) -> Floats:
         return np.asarray(self._map()[rows], np.float32)
-
-
-def list_vectors(location: str, options: SourceOptions) -> Iterator[Entry]:
-    """Yield an entry for each row. Its stamp starts with its shard and row, and its path names no file."""
-    import pyarrow.parquet
-
-    from crosslens.sources.columns import Columns
-    from crosslens.sources.table import Table, column_name
-    from crosslens.sources.values import Conventions
-
-    shards, conventions = Shards(location), Conventions([options.dates, options.decimal or "point"])
-    for shard, (array, table, size) in enumerate(zip(shards.paths, shards.tables, shards.sizes, strict=True)):
-        rows = dict(Table(table, bool))
-        about = pyarrow.parquet.read_metadata(table)
-        if about.num_rows != size:
-            raise SourceError(f"{array} has {size} rows and {table} has {about.num_rows}. They must match.")
-        columns = Columns([column_name(name) for name in about.schema.to_arrow_schema().names], options.columns)
-        stamp = stamp_of(os.stat(array))
-        for row in range(size):
-            cells = rows.get(row + 1, {})
-            given_id = columns.single("id", cells)
-            name = columns.single("image", cells) or given_id or f"{array.stem}-{row}"
-            description = columns.describe(cells, conventions)
-            yield Entry(
-                os.path.join(location, "img_emb", name.lstrip("/")),
-                name,
-                f"{shard} {row} {stamp}",
-                given_id,
-                description,
-            )

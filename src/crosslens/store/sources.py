@@ -3,79 +3,86 @@
 import itertools
 import json
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
-from crosslens.records import Integers, printable
-from crosslens.sources.options import SourceOptions
-from crosslens.store.database import Database
-from crosslens.store.items import publish
-from crosslens.store.vectors import Vectors, drop_unused_vectors
+from crosslens.records import Skipped, SourceOptions, printable
+from crosslens.store.backend import Backend
+
+UPLOADS = "uploads:"
+"""The location of the source that holds what was added through the API, wherever the collection is."""
+_COLUMNS = ("name", "location", "options", "mounts", "version")
 
 
 @dataclass
 class Source:
-    """A folder or table. `key` is 0 until it is saved."""
+    """A folder, table, bucket or set of vectors. `key` is 0 until it is saved."""
 
     key: int
     name: str
     location: str
-    options: SourceOptions
-    mounts: set[str]
+    options: SourceOptions = field(default_factory=SourceOptions)
+    mounts: set[str] = field(default_factory=set)
+    version: str = ""
+    """Identifies its tables as they were when it was last indexed."""
 
 
-def read_sources(database: Database) -> list[Source]:
-    """Return the sources in the order in which they were added."""
-    return [
-        Source(key, name, os.fsdecode(location), SourceOptions(**json.loads(options)), set(json.loads(mounts)))
-        for key, name, location, options, mounts in database.execute("SELECT * FROM sources ORDER BY key")
-    ]
+class Sources:
+    """Reads and writes sources, and what each one's last run skipped."""
 
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
 
-def source_at(database: Database, location: str) -> Source:
-    """Return the source at a location, or an unsaved one with a name of its own."""
-    sources = read_sources(database)
-    for source in sources:
-        if source.location == location:
-            return source
-    base = printable(os.path.basename(location)) or "root"
-    names = itertools.chain([base], (f"{base}-{number}" for number in itertools.count(2)))
-    name = next(name for name in names if all(name != source.name for source in sources))
-    return Source(0, name, location, SourceOptions(), set())
+    def all(self) -> list[Source]:
+        """Return the sources in the order in which they were added."""
+        rows = self._backend.rows(f"SELECT key, {', '.join(_COLUMNS)} FROM sources ORDER BY key")
+        return [
+            Source(
+                key, name, os.fsdecode(location), SourceOptions(**json.loads(options)), set(json.loads(mounts)), version
+            )
+            for key, name, location, options, mounts, version in rows
+        ]
 
+    def at(self, location: str) -> Source | None:
+        """Return the source at a location."""
+        return next((source for source in self.all() if source.location == location), None)
 
-def save_source(database: Database, source: Source) -> None:
-    """Store a source, giving it a key if it has none."""
-    sql = """
-        INSERT INTO sources (name, location, options, mounts) VALUES (?, ?, ?, ?)
-        ON CONFLICT (location) DO UPDATE SET options = excluded.options, mounts = excluded.mounts"""
-    location = os.fsencode(source.location)
-    database.execute(sql, source.name, location, json.dumps(asdict(source.options)), json.dumps(sorted(source.mounts)))
-    source.key = database.value("SELECT key FROM sources WHERE location = ?", location)
+    def named(self, name: str) -> Source | None:
+        """Return the source with a name."""
+        return next((source for source in self.all() if source.name == name), None)
 
+    def new(self, location: str) -> Source:
+        """Return an unsaved source with a name of its own."""
+        base = "uploads" if location == UPLOADS else printable(os.path.basename(location)) or "root"
+        taken = {source.name for source in self.all()}
+        names = itertools.chain([base], (f"{base}-{number}" for number in itertools.count(2)))
+        return Source(0, next(name for name in names if name not in taken), location)
 
-def forget_source(database: Database, vectors: Vectors | None, source: Source) -> int:
-    """Delete a source and the items that no other source knows. Return how many of those were present."""
-    only_here = "SELECT item FROM listings GROUP BY item HAVING count(*) = 1 AND min(source) = ?"
-    count: int = database.value(f"SELECT count(*) FROM items WHERE present AND key IN ({only_here})", source.key)
-    database.execute(f"DELETE FROM items WHERE key IN ({only_here})", source.key)
-    sql = "SELECT item AS n FROM listings JOIN items ON key = item WHERE source = ? AND present"
-    shared = database.integers(sql, source.key).tolist()
-    database.execute("DELETE FROM sources WHERE key = ?", source.key)
-    if vectors:
-        for key in shared:
-            publish(database, vectors, key)
-    database.execute("DELETE FROM clicks WHERE item NOT IN (SELECT key FROM items)")
-    drop_unused_vectors(database)
-    if not database.value("SELECT 1 FROM items"):
-        database.execute("DELETE FROM settings WHERE name = 'encoder' OR name LIKE 'width %'")
-    return count
+    def save(self, source: Source) -> None:
+        """Store a source, giving it a key if it has none."""
+        options, mounts = json.dumps(asdict(source.options)), json.dumps(sorted(source.mounts))
+        row = (source.name, os.fsencode(source.location), options, mounts, source.version)
+        if source.key:
+            self._backend.execute(
+                f"UPDATE sources SET ({', '.join(_COLUMNS)}) = (?, ?, ?, ?, ?) WHERE key = ?", *row, source.key
+            )
+        else:
+            (source.key,) = self._backend.insert("sources", _COLUMNS, [row])
 
+    def delete(self, source: Source) -> None:
+        """Delete a source whose listings are gone."""
+        self.clear_skipped(source.key)
+        self._backend.execute("DELETE FROM sources WHERE key = ?", source.key)
 
-def listed_keys(database: Database, source: int) -> Integers:
-    """Return the keys of the items that a source lists."""
-    return database.integers("SELECT item AS n FROM listings WHERE source = ? AND listed", source)
+    def skipped(self, source: int | None = None) -> list[Skipped]:
+        """Return what the last run of one source, or of each, could not use."""
+        sql = "SELECT path, reason FROM skipped WHERE source = coalesce(?, source) ORDER BY key"
+        return [Skipped(*row) for row in self._backend.rows(sql, source)]
 
+    def add_skipped(self, source: int, problems: list[Skipped]) -> None:
+        """List files or rows as skipped."""
+        rows = [(source, printable(problem.path), printable(problem.reason)) for problem in problems]
+        self._backend.insert("skipped", ("source", "path", "reason"), rows)
 
-def is_listed(database: Database, item: int, source: int) -> bool:
-    """Say whether a source lists an item."""
-    return bool(database.value("SELECT listed FROM listings WHERE item = ? AND source = ?", item, source))
+    def clear_skipped(self, source: int) -> None:
+        """Forget what a source's last run skipped."""
+        self._backend.execute("DELETE FROM skipped WHERE source = ?", source)

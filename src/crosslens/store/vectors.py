@@ -1,127 +1,210 @@
-"""Vectors, kept by what was encoded so that nothing is encoded twice."""
+"""One space's vectors: of segments, of their regions, and of texts."""
 
-import hashlib
-import json
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from crosslens.records import UNTUNED, EncoderSpec, Floats, Integers, Tuning
-from crosslens.store.database import Database
+from crosslens.records import Floats, Integers
+from crosslens.store.backend import Backend, Row
+from crosslens.store.captions import text_hash
+from crosslens.store.changes import Changes, Mirrored
+from crosslens.store.spaces import Space
 
-Kind = Literal["image", "text", "regions"]
-_STORED = np.dtype("<f2")
+VectorKind = Literal["image", "text", "regions"]
+STORED = np.dtype("<f2")
+_WORDS_AT_ONCE = 32
+_FEW_CHANGES = 50_000  # for more, scanning the table is quicker than looking each one up
 
 
-def content_hash(content: bytes) -> bytes:
-    """Name some pixels or a text."""
-    return hashlib.sha256(content).digest()[:16]
+class EncodedImage(NamedTuple):
+    """What the encoder made of a segment."""
 
-
-def stored_encoder(database: Database) -> EncoderSpec | None:
-    """Return the collection's encoder, which its first image fixes."""
-    setting = database.setting("encoder")
-    return EncoderSpec(**setting) if setting else None
+    views: Floats
+    """The whole picture's vector, followed by those of its regions if there are any."""
+    input_hash: bytes | None = None
+    """Of the pixels that went in, so that a file with the same pixels needs no encoding."""
 
 
 class Vectors:
-    """One encoder's vectors. A tuned encoder shares those of any side that is not tuned."""
+    """Vectors of two spaces never meet: each instance reads and writes one."""
 
-    def __init__(self, database: Database, spec: EncoderSpec, tuning: Tuning = UNTUNED) -> None:
-        self._database, self.spec, self.tuning = database, spec, tuning
-        self.tag, self._image_tag, self._text_tag = (
-            content_hash(f"{spec}{weights}".encode(errors="replace")).hex()[:12]
-            for weights in ("".join(tuning), *tuning)
+    def __init__(self, backend: Backend, changes: Changes, space: Space) -> None:
+        self._backend, self._changes, self.space = backend, changes, space
+        self.spec, self.tuning = space.spec, space.tuning
+
+    def _owner(self, kind: VectorKind) -> int:
+        return self.space.text_space if kind == "text" else self.space.image_space
+
+    def width(self, kind: VectorKind) -> int:
+        """Return the length of the vectors, or 0 while there are none."""
+        return int(self._backend.value(f"SELECT {kind}_width FROM spaces WHERE key = ?", self._owner(kind)) or 0)
+
+    def _note_width(self, kind: VectorKind, rows: Sequence[Row]) -> None:
+        if rows and not self.width(kind):
+            width = len(rows[0][-1]) // STORED.itemsize
+            self._backend.execute(f"UPDATE spaces SET {kind}_width = ? WHERE key = ?", width, self._owner(kind))
+
+    def add_images(self, encoded: dict[int, EncodedImage], *, published: bool = True) -> None:
+        """Store segments' vectors. Caches are told, unless the segments' items are yet to be published."""
+        space = self.space.image_space
+        sql = """
+            INSERT INTO vectors (space, segment, kind, input_hash, vector) VALUES (?, ?, ?, ?, ?)
+            ON CONFLICT DO NOTHING"""
+        stored = {segment: one.views.astype(STORED) for segment, one in encoded.items()}
+        whole = [
+            (space, segment, "image", encoded[segment].input_hash, views[0].tobytes())
+            for segment, views in stored.items()
+        ]
+        regions = [
+            (space, segment, "regions", None, views[1:].tobytes())
+            for segment, views in stored.items()
+            if len(views) > 1
+        ]
+        self._backend.execute_many(sql, whole + regions)
+        self._note_width("image", whole)
+        self._note_width("regions", regions)
+        if published:
+            sql = """
+                SELECT DISTINCT item FROM segments CROSS JOIN listings
+                WHERE listings.asset = segments.asset AND segments.key IN ?"""
+            items = self._backend.column(sql, list(encoded))
+            self._changes.note("items", items)
+            self._changes.note(
+                "extra_segments", self._backend.column("SELECT key FROM extra_segments WHERE item IN ?", items)
+            )
+
+    def add_texts(self, encoded: Iterable[tuple[bytes, Floats]]) -> None:
+        """Store vectors under the hashes of their texts."""
+        rows = [(self.space.text_space, digest, vector.astype(STORED).tobytes()) for digest, vector in encoded]
+        self._backend.execute_many(
+            "INSERT INTO text_vectors (space, hash, vector) VALUES (?, ?, ?) ON CONFLICT DO NOTHING", rows
+        )
+        self._note_width("text", rows)
+        self._changes.note(
+            "captions", self._backend.column("SELECT key FROM captions WHERE hash IN ?", [row[1] for row in rows])
         )
 
-    def tag_of(self, kind: Kind) -> str:
-        """Name what made one kind of vector. `tag` names the whole encoder."""
-        return self._text_tag if kind == "text" else self._image_tag
+    def of_texts(self, hashes: list[bytes]) -> dict[bytes, Floats]:
+        """Return those of the texts' vectors that are stored."""
+        rows = self._backend.rows(
+            "SELECT hash, vector FROM text_vectors WHERE space = ? AND hash IN ?", self.space.text_space, hashes
+        )
+        return {digest: np.frombuffer(vector, STORED).astype(np.float32) for digest, vector in rows}
 
-    @property
-    def caught_up(self) -> int:
-        """The revision of the store up to which a tuned encoder has encoded everything."""
-        return int(self._database.setting(f"caught up {self.tag}") or 0)
+    def of_words(self, words: Sequence[str], encode: Callable[[Sequence[str]], Floats], *, keep: bool = True) -> Floats:
+        """Return the vectors of keywords, labels or queries, encoding the new ones and, with `keep`, storing them."""
+        hashes = {word: text_hash(word) for word in words}
+        known = self.of_texts(list(hashes.values()))
+        new = [word for word, digest in hashes.items() if digest not in known]
+        for start in range(0, len(new), _WORDS_AT_ONCE):
+            batch = new[start : start + _WORDS_AT_ONCE]
+            # Rounded as if stored, so that results do not depend on whether they were.
+            encoded = dict(
+                zip(map(hashes.__getitem__, batch), encode(batch).astype(STORED).astype(np.float32), strict=True)
+            )
+            known |= encoded
+            if keep and not self._backend.read_only:
+                with self._backend.transaction():
+                    self.add_texts(encoded.items())
+        if not words:
+            return np.zeros((0, self.width("text")), np.float32)
+        return np.stack([known[hashes[word]] for word in words])
 
-    @caught_up.setter
-    def caught_up(self, revision: int) -> None:
-        self._database.set_setting(f"caught up {self.tag}", revision)
+    def of_input(self, input_hash: bytes) -> EncodedImage | None:
+        """Return what was stored for a segment that had the same pixels, if any had."""
+        sql = """
+            SELECT vector FROM vectors WHERE space = ? AND segment = (
+                SELECT segment FROM vectors WHERE input_hash = ? AND space = ? LIMIT 1
+            ) ORDER BY kind"""
+        blobs = self._backend.column(sql, self.space.image_space, input_hash, self.space.image_space)
+        if not blobs:
+            return None
+        views = np.frombuffer(b"".join(blobs), STORED).reshape(-1, len(blobs[0]) // STORED.itemsize)
+        return EncodedImage(views.astype(np.float32), input_hash)
 
-    def has(self, kind: Kind, digest: bytes) -> bool:
-        """Say whether this content is encoded already."""
-        sql = "SELECT 1 FROM vectors WHERE hash = ? AND kind = ? AND encoder = ?"
-        return bool(self._database.value(sql, digest, kind, self.tag_of(kind)))
-
-    def add(self, kind: Kind, vectors: Iterable[tuple[bytes, Floats]]) -> None:
-        """Store vectors under the hashes of their content."""
-        rows = [(self.tag_of(kind), kind, digest, vector.astype(_STORED).tobytes()) for digest, vector in vectors]
-        self._database.execute_many("INSERT OR IGNORE INTO vectors VALUES (?, ?, ?, ?)", rows)
-        if rows and not self.width(kind):
-            self._database.set_setting(f"width {self.tag_of(kind)} {kind}", len(rows[0][3]) // _STORED.itemsize)
-            self._database.set_setting("encoder", asdict(stored_encoder(self._database) or self.spec))
-
-    def add_views(self, images: Sequence[tuple[bytes, Floats]]) -> None:
-        """Store what `Encoder.encode_views` gives."""
-        self.add("image", ((digest, views[0]) for digest, views in images))
-        self.add("regions", ((digest, views[1:].ravel()) for digest, views in images if len(views) > 1))
-
-    def drop_tuned(self) -> None:
-        """Delete the vectors of the tuned sides, and the settings that name them."""
-        for tag in {tag for tag, name in zip((self._image_tag, self._text_tag), self.tuning, strict=True) if name}:
-            self._database.execute("DELETE FROM vectors WHERE encoder = ?", tag)
-            self._database.execute("DELETE FROM settings WHERE instr(name, ?) OR instr(name, ?)", tag, self.tag)
-
-    def width(self, kind: Kind) -> int:
-        """Return the length of the vectors, or 0 while there are none."""
-        return int(self._database.setting(f"width {self.tag_of(kind)} {kind}") or 0)
-
-    def by_hash(self, kind: Kind, digests: Iterable[bytes]) -> dict[bytes, Floats]:
-        """Return those of the vectors that exist."""
-        sql = "SELECT vector FROM vectors WHERE hash = ? AND kind = ? AND encoder = ?"
-        blobs = ((digest, self._database.value(sql, digest, kind, self.tag_of(kind))) for digest in digests)
-        return {digest: np.frombuffer(blob, _STORED).astype(np.float32) for digest, blob in blobs if blob}
-
-    def of_words(self, words: Sequence[str], encode: Callable[[Sequence[str]], Floats]) -> Floats:
-        """Return the vectors of keywords or label names, encoding and storing the new ones."""
-        digests = {word: content_hash(word.encode()) for word in words}
-        known = self.by_hash("text", digests.values())
-        new = [word for word, digest in digests.items() if digest not in known]
-        for batch in (new[start : start + 32] for start in range(0, len(new), 32)):
-            encoded = encode(batch)
-            with self._database.transaction():
-                self.add("text", zip(map(digests.__getitem__, batch), encoded, strict=True))
-        known |= self.by_hash("text", map(digests.__getitem__, new))
-        return np.array([known[digests[word]] for word in words], np.float32).reshape(len(words), self.width("text"))
+    def pictures_of_inputs(self, input_hashes: list[bytes]) -> dict[bytes, bytes]:
+        """Return the pictures of the assets that had these pixels."""
+        sql = """
+            SELECT input_hash, picture FROM vectors CROSS JOIN segments CROSS JOIN assets
+            WHERE segments.key = segment AND assets.key = asset AND space = ? AND input_hash IN ?"""
+        return dict(self._backend.rows(sql, self.space.image_space, input_hashes))
 
     def regions_of(self, keys: Integers) -> tuple[Floats, Integers]:
-        """Return the items' region vectors, joined end to end, and which items have them."""
-        return self._rows("regions", keys, "1", "items ON items.key = value", "pixel_hash")
+        """Return the regions of the items' first pictures, joined end to end, and which items have them."""
+        sql = """
+            SELECT items.key, 1, vector FROM items JOIN vectors USING (segment)
+            WHERE space = ? AND kind = 'regions' AND items.key IN ?"""
+        return self._aligned("regions", keys, sql)
 
     def of_items(self, keys: Integers) -> tuple[Floats, Integers]:
-        """Return image vectors and, as 1 + the word count, which items are present. The others are zero."""
-        return self._rows("image", keys, "word_count + 1", "items ON items.key = value AND present", "pixel_hash")
+        """Return the vectors of the items' first pictures and, for present items, 1 + their word counts."""
+        sql = """
+            SELECT items.key, word_count + 1, vector FROM items
+            LEFT JOIN vectors ON vectors.segment = items.segment AND space = ? AND kind = 'image'
+            WHERE present AND items.key IN ?"""
+        return self._aligned("image", keys, sql)
+
+    def of_extra_segments(self, keys: Integers) -> tuple[Floats, Integers]:
+        """Return the vectors of items' further pictures, and those items' keys."""
+        sql = """
+            SELECT extra_segments.key, item, vector FROM extra_segments JOIN vectors USING (segment)
+            WHERE space = ? AND kind = 'image' AND extra_segments.key IN ?"""
+        return self._aligned("image", keys, sql)
 
     def of_captions(self, keys: Integers) -> tuple[Floats, Integers]:
-        """Return caption vectors and their items' keys. Those deleted or not yet encoded are zero."""
-        return self._rows("text", keys, "item", "captions ON captions.key = value", "captions.hash")
+        """Return captions' vectors, and their items' keys."""
+        sql = """
+            SELECT captions.key, item, vector FROM captions JOIN text_vectors USING (hash)
+            WHERE space = ? AND captions.key IN ?"""
+        return self._aligned("text", keys, sql)
 
-    def _rows(self, kind: Kind, keys: Integers, extra: str, join: str, digest: str) -> tuple[Floats, Integers]:
-        sql = f"""
-            SELECT wanted.key, {extra}, vector FROM json_each(?) AS wanted CROSS JOIN {join}
-            CROSS JOIN vectors ON vectors.hash = {digest} AND kind = ? AND encoder = ?"""
-        found = self._database.execute(sql, json.dumps(keys.tolist()), kind, self.tag_of(kind)).fetchall()
-        vectors, extras = np.zeros((len(keys), self.width(kind)), np.float32), np.zeros(len(keys), np.int64)
-        if found:
-            places, values, blobs = zip(*found, strict=True)
-            vectors[list(places)] = np.frombuffer(b"".join(blobs), _STORED).reshape(len(found), -1)
-            extras[list(places)] = values
-        return vectors, extras
+    def _aligned(self, kind: VectorKind, keys: Integers, sql: str) -> tuple[Floats, Integers]:
+        """Run a query for rows of key, number and vector. What it does not find is zero."""
+        distinct, places = np.unique(keys, return_inverse=True)
+        with self._backend.transaction(write=False):
+            found = self._backend.rows(sql, self._owner(kind), distinct.tolist())
+            vectors = np.zeros((len(distinct), self.width(kind)), np.float32)
+        numbers = np.zeros(len(distinct), np.int64)
+        numbers[np.searchsorted(distinct, [row[0] for row in found])] = [row[1] for row in found]
+        if encoded := [row for row in found if row[2]]:
+            rows = np.searchsorted(distinct, [row[0] for row in encoded])
+            vectors[rows] = np.frombuffer(b"".join([row[2] for row in encoded]), STORED).reshape(len(encoded), -1)
+        return (vectors, numbers) if np.array_equal(distinct, keys) else (vectors[places], numbers[places])
 
+    def progress(self) -> tuple[int, bool]:
+        """Return the revision up to which everything was looked at, and whether anything could not be encoded."""
+        rows = self._backend.rows("SELECT caught_up, incomplete FROM spaces WHERE key = ?", self.space.key)
+        return rows[0] if rows else (0, False)
 
-def drop_unused_vectors(database: Database) -> None:
-    """Delete the vectors that no item or caption refers to."""
-    database.execute(
-        "DELETE FROM vectors WHERE hash NOT IN (SELECT pixel_hash FROM items UNION SELECT hash FROM captions)"
-    )
+    def set_progress(self, revision: int, *, incomplete: bool) -> None:
+        """Store what `progress` returns."""
+        self._backend.execute(
+            "UPDATE spaces SET caught_up = ?, incomplete = ? WHERE key = ?", revision, incomplete, self.space.key
+        )
+
+    def lacking_images(self, kind: Literal["image", "regions"], since: int, until: int) -> list[tuple[int, int]]:
+        """Return the segments that have no vectors, each with a listing, among the present items changed in between."""
+        lacks = "NOT EXISTS (SELECT 1 FROM vectors WHERE vectors.segment = own.segment AND space = ? AND kind = ?)"
+        has_pixels = "AND width IS NOT NULL" if kind == "regions" else ""  # ready vectors do without regions
+        covers = (
+            f"SELECT segment, listing FROM items AS own WHERE present AND segment IS NOT NULL {has_pixels} AND {lacks}"
+        )
+        found = self._among_changed("items", since, until, covers, self.space.image_space, kind)
+        if kind == "image":
+            extras = f"SELECT segment, listing FROM extra_segments AS own WHERE {lacks}"
+            found += self._among_changed("extra_segments", since, until, extras, self.space.image_space, kind)
+        return sorted(dict(found).items())
+
+    def lacking_captions(self, since: int, until: int) -> list[int]:
+        """Return one caption's key for each text that has no vector, among the captions changed in between."""
+        sql = """
+            SELECT hash, key FROM captions AS own WHERE NOT EXISTS (SELECT 1
+            FROM text_vectors WHERE hash = own.hash AND space = ?)"""
+        return sorted(dict(self._among_changed("captions", since, until, sql, self.space.text_space)).values())
+
+    def _among_changed(self, table: Mirrored, since: int, until: int, sql: str, *parameters: object) -> list[Row]:
+        keys = self._changes.between(table, since, until) if since else None
+        if keys is None or len(keys) > _FEW_CHANGES:
+            return self._backend.rows(sql, *parameters)
+        return self._backend.rows(f"{sql} AND own.key IN ?", *parameters, keys.tolist())

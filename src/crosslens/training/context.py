@@ -1,11 +1,12 @@
 """Builds training tasks from a collection, on the vectors of its encoder or of a tuned one."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from crosslens.engine import Engine
 from crosslens.errors import ModelError
 from crosslens.evaluation.clicks import ClickLog, read_log
 from crosslens.evaluation.dataset import Dataset
@@ -13,11 +14,9 @@ from crosslens.evaluation.free_text import FreeTextCheck
 from crosslens.evaluation.from_collection import clicked_pairs, dataset_of
 from crosslens.models.pipeline import PROJECTOR, ZERO_SHOT, Pipeline
 from crosslens.models.saved import Manifest, Model
-from crosslens.progress import Progress
 from crosslens.records import UNTUNED, Tuning
 from crosslens.search.searcher import Searcher
 from crosslens.search.searchers import Searchers
-from crosslens.store.clicks import has_clicks
 from crosslens.training import tasks
 from crosslens.training.export import exported
 from crosslens.training.methods import method_spec
@@ -40,15 +39,19 @@ class _Encoded(NamedTuple):
 class TrainingContext:
     """What one call of `train` shares between its steps. `requested_source` is the one that the user named, if any."""
 
-    searchers: Searchers
+    engine: Engine
     method: str
     requested_source: str | None
     hashing: bool
     seed: int
-    progress: Progress
     notes: dict[str, Any] = field(default_factory=dict)
     """Saved with the model's settings."""
     _by_tuning: dict[Tuning, _Encoded] = field(default_factory=dict)
+
+    @property
+    def searchers(self) -> Searchers:
+        """The collection's searchers."""
+        return self.engine.searchers
 
     @cached_property
     def source(self) -> str:
@@ -68,7 +71,7 @@ class TrainingContext:
         return self._encoded(UNTUNED).data
 
     def _default_source(self) -> str:
-        searcher, data, _ = self._encoded(UNTUNED)
+        data = self.data
         possible = [
             source for source in SOURCES if self.method == "auto" or source in method_spec(self.method).learns_from
         ]
@@ -77,7 +80,7 @@ class TrainingContext:
             "labels": data.labelled.any(),
             "captions": data.captioned.any(),
         }
-        if self.method == "auto" and not any(found.values()) and not has_clicks(searcher.snapshot.database):
+        if self.method == "auto" and not any(found.values()) and not self.engine.store.clicks.any():
             raise ModelError(
                 "There are no labels, clicks or captions to learn from. "
                 "Add a label column, index with --folder-labels, or pass --clicks."
@@ -87,7 +90,7 @@ class TrainingContext:
     def enough_clicks(self) -> bool:
         """Say whether the stored clicks can be divided into training and validation."""
         try:
-            return has_clicks(self.searchers.snapshot().database) and bool(self.log.queries)
+            return self.engine.store.clicks.any() and bool(self.log.queries)
         except ModelError:
             return False
 
@@ -126,8 +129,8 @@ class TrainingContext:
     def selector(self, tuning: Tuning) -> ModelSelector:
         """Return what chooses among methods, on one encoder's vectors."""
         base = self._base_for_clicks(tuning) if self.source == "clicks" else None
-        store_regions = self.searchers.reencoder(tuning).fill_in_regions
-        return ModelSelector(self.task(tuning, base=base), self.seed, self.progress, store_regions)
+        store_regions = partial(self.engine.fill_in_regions, tuning)
+        return ModelSelector(self.task(tuning, base=base), self.seed, self.engine.progress, store_regions)
 
     def _base_for_clicks(self, tuning: Tuning) -> Model:
         """A click model keeps a projector learned from labels or captions, and replaces any earlier click model."""
@@ -141,5 +144,7 @@ class TrainingContext:
         # Two encoders first need a shared space, which is learned with clicked queries as captions.
         self.notes[_SPACE_FROM_CLICKS] = True
         pairs = clicked_pairs(self.log.part("train"), searcher.snapshot, searcher.encoder.load)
-        shared = ModelSelector(tasks.from_pairs(pairs, "captions"), self.seed, self.progress).candidate("residual", {})
+        shared = ModelSelector(tasks.from_pairs(pairs, "captions"), self.seed, self.engine.progress).candidate(
+            "residual", {}
+        )
         return replace(searcher.model, pipeline=exported(shared.fit.method))

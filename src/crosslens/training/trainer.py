@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from crosslens.engine import Engine
 from crosslens.evaluation.significance import Comparison, compare
 from crosslens.models.pipeline import Pipeline
 from crosslens.models.saved import Manifest, Model
-from crosslens.progress import Progress
 from crosslens.records import UNTUNED, Tuning
-from crosslens.search.searchers import Searchers
 from crosslens.training.context import TrainingContext
 from crosslens.training.export import exported
 from crosslens.training.finetune.space import encoder_for, workspace
@@ -38,28 +37,28 @@ class TrainingReport:
 
 
 def train(
-    searchers: Searchers,
+    engine: Engine,
     method: str,
     source: str | None,
     settings: dict[str, Any],
     *,
     name: str | None,
     seed: int,
-    progress: Progress,
 ) -> TrainingReport:
     """Nothing that a search uses changes until the last step."""
-    models = searchers.models
+    models = engine.models
+    spec = engine.searchers.spec()
     finetuning, settings = Finetuning.split_from(settings, method)
     models.free_name(name, method)
     check_settings(method, settings)
-    context = TrainingContext(searchers, method, source, wants_codes(method, settings), seed, progress)
-    active = searchers.get().model
+    context = TrainingContext(engine, method, source, wants_codes(method, settings), seed)
+    active = engine.searchers.get().model
     tuned = encoder_for(context, active, finetuning, settings)
     selector = context.selector(tuned.tuning)
     task = selector.task
     winner, tried = selector.select(method, settings)
     trained = winner.fit.method
-    with progress("Exporting and checking", None):
+    with engine.progress("Exporting and checking", None):
         pipeline = exported(trained)
         active_task = context.task(active.manifest.tuning, base=active)
         validation = compare(active_task.validator.per_query(active.pipeline), task.validator.per_query(pipeline))
@@ -89,17 +88,20 @@ def train(
         uid=uuid.uuid4().hex,
         method=winner.name,
         learned_from=task.source,
-        encoder=str(searchers.spec()),
+        encoder=str(spec),
         tuning=tuned.tuning,
         created=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         settings=asdict(trained.settings) | notes,
         results=asdict(report),
     )
-    models.save(Model(manifest, pipeline, np.union1d(task.seen, tuned.seen)))
+    with engine.store.transaction():
+        models.save(Model(manifest, pipeline, np.union1d(task.seen, tuned.seen)))
+        if any(tuned.tuning):  # from now on, indexing keeps it up to date
+            engine.store.spaces.activate(engine.searchers.space(tuned.tuning))
     if tuned.notes:
-        shutil.rmtree(workspace(searchers), ignore_errors=True)
+        shutil.rmtree(workspace(engine), ignore_errors=True)
     if report.activated:
-        models.use(report.name)
+        engine.use_model(report.name)
     return report
 
 

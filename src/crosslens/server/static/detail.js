@@ -13,7 +13,7 @@ export function openDetail(tile) {
   const missing = (event) => event.target.parentElement.replaceWith("This item's file is not available.");
   const picture = element("img", { src: thumbnail(item, "large"), alt: item.captions[0] ?? item.id, onerror: missing });
   $(".stage", dialog).replaceChildren(element("div", { class: "photo", "--shape": item.width / item.height || 1 }, picture, regions));
-  const facts = { ...item.fields, size: item.width && `${item.width} × ${item.height}`, file: item.path };
+  const facts = { ...item.display, size: item.width && `${item.width} × ${item.height}`, file: item.path };
   $(".about", dialog).replaceChildren(element(
     "div",
     {},

@@ -65,12 +65,20 @@ function start({ request, searching }, items) {
   } else if (items.length) {
     notice();
   } else if (request.where.length) {
-    notice("Nothing passes these filters", null, "Remove the filters", () => changeAddress({ where: null }));
+    noticeFilters(current);
   } else if (searching && request.target === "texts") {
     notice("There are no captions", null, "Search the images", () => changeAddress({ target: null }));
   } else {
     notice("No photos yet", "They appear here as they are indexed. To add a folder, run: crosslens index FOLDER");
   }
+}
+
+async function noticeFilters(search) {
+  const show = (text) => notice("Nothing passes these filters", text, "Remove the filters", () => changeAddress({ where: null }));
+  show();
+  if (about.public) return;
+  const hints = await api(`filter-hints?${new URLSearchParams(search.request.where.map((one) => ["where", one]))}`).catch(() => []);
+  if (search === current) show(hints.join(" "));
 }
 
 function notice(title, text, action, onclick) {

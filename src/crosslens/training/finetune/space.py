@@ -9,12 +9,12 @@ import numpy as np
 from safetensors.torch import save
 
 from crosslens.encoders.choice import weights_file
+from crosslens.engine import Engine
 from crosslens.errors import ModelError
 from crosslens.evaluation.from_collection import clicked_pairs
 from crosslens.files import write_durably
 from crosslens.models.saved import Model
 from crosslens.records import UNTUNED, Integers, Tuning
-from crosslens.search.searchers import Searchers
 from crosslens.training.context import TrainingContext
 from crosslens.training.finetune.tuner import Tuner, has_text_cnn, tuning_method
 from crosslens.training.settings import Finetuning
@@ -36,17 +36,17 @@ def encoder_for(context: TrainingContext, active: Model, finetuning: Finetuning,
     return Tuned(active.manifest.tuning, active.seen) if any(active.manifest.tuning) else Tuned()
 
 
-def workspace(searchers: Searchers) -> Path:
+def workspace(engine: Engine) -> Path:
     """Return the folder of the activations and checkpoints that let a stopped run resume."""
-    return searchers.snapshot().database.folder / "cache" / "tuning"
+    return engine.store.cache / "tuning"
 
 
 def _tuned(context: TrainingContext, finetuning: Finetuning, settings: dict[str, Any]) -> Tuned:
     searchers = context.searchers
     source = context.source
     snapshot = searchers.snapshot()
-    database = snapshot.database
-    if finetuning.finetune and database.value("SELECT 1 FROM items WHERE present AND file_hash IS NULL"):
+    engine = context.engine
+    if finetuning.finetune and engine.store.items.has_ready_vectors():
         raise ModelError("Ready vectors cannot be encoded again by a tuned encoder. Leave out --finetune.")
     if source == "clicks":
         data = clicked_pairs(context.log.part("train"), snapshot, searchers.encoder)
@@ -54,10 +54,10 @@ def _tuned(context: TrainingContext, finetuning: Finetuning, settings: dict[str,
     else:
         data = context.data.part("train", "val")
         data = data.with_labels() if source == "labels" else data.with_captions()
-    tuner = Tuner(searchers.encoder(), data, finetuning, workspace(searchers), context.progress)
+    tuner = Tuner(searchers.encoder(), data, finetuning, workspace(engine), engine.progress)
     tuner.tune(context.method, settings, source, context.seed)
-    tuning = Tuning(**{side: _saved(database.folder, save(weights)) for side, weights in tuner.weights().items()})
-    if unread := searchers.reencoder(tuning).catch_up(retry=True):
+    tuning = Tuning(**{side: _saved(engine.store.folder, save(weights)) for side, weights in tuner.weights().items()})
+    if unread := engine.encode_for(tuning):
         raise ModelError(
             f"{unread:,} images cannot be read, and a tuned model would lose them. "
             "Mount them or run `crosslens index`, then train again; it resumes."

@@ -1,6 +1,5 @@
 """`Collection.tag`: suggested keywords, which are stored apart from the owner's and are never searched."""
 
-import json
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -12,7 +11,6 @@ from crosslens.models.tagging import NEIGHBOURS, Suggestions, voters_among
 from crosslens.progress import Progress
 from crosslens.records import Floats, Integers
 from crosslens.search.searcher import Searcher
-from crosslens.store.items import find_key
 
 Suggester = Callable[[Integers, Floats], list[Suggestions]]
 _PAGE = 4096
@@ -40,16 +38,14 @@ def suggest_for_items(
     searcher: Searcher, ids: Sequence[str], suggest: Suggester, progress: Progress
 ) -> dict[str, Suggestions]:
     """Replace the stored suggestions of some items, or with no ids of all, a page at a time."""
-    snapshot, database, by_id = searcher.snapshot, searcher.snapshot.database, dict[str, Suggestions]()
-    keys = np.array([find_key(database, id_) for id_ in ids]) if ids else np.flatnonzero(snapshot.present)
+    snapshot, items = searcher.snapshot, searcher.snapshot.store.items
+    keys = np.array([searcher.key_with_picture(id_) for id_ in ids]) if ids else np.flatnonzero(snapshot.images.live)
+    by_id: dict[str, Suggestions] = {}
     with progress("Suggesting keywords", len(keys)) as advance:
         for page in np.split(keys, range(_PAGE, len(keys), _PAGE)):
             found = dict(zip(page.tolist(), suggest(page, snapshot.images.rows(page)), strict=True))
-            rows = [(json.dumps([word for word, _ in own]), key) for key, own in found.items()]
-            with database.transaction():
-                database.execute_many("INSERT OR REPLACE INTO suggestions SELECT key, ? FROM items WHERE key = ?", rows)
-            sql = "SELECT key, id FROM items WHERE present AND key IN (SELECT value FROM json_each(?))"
-            names = dict(database.execute(sql, json.dumps(list(found))))
+            items.suggest({key: [word for word, _ in own] for key, own in found.items()})
+            names = items.ids_of(list(found))
             by_id |= {names[key]: own for key, own in found.items() if key in names}
             advance(len(page))
     return by_id

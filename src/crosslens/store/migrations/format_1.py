@@ -1,6 +1,8 @@
-"""The stored format, as numbered steps. A released step is never edited: add another."""
+"""Format 1, in which an item was a file."""
 
-_FIRST = """
+from crosslens.store.backend import Backend
+
+_SCHEMA = """
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 
 CREATE TABLE sources (
@@ -126,5 +128,7 @@ CREATE TRIGGER caption_deleted AFTER DELETE ON captions
 BEGIN INSERT INTO changes (kind, key) VALUES ('captions', old.key); END;
 """
 
-MIGRATIONS = [_FIRST]
-"""Step n takes format version n to n + 1."""
+
+def migrate(backend: Backend) -> None:
+    """Create the tables."""
+    backend.execute_script(_SCHEMA)

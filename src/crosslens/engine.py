@@ -1,0 +1,114 @@
+"""The working parts of an open collection, which `Collection` and the benchmark drive."""
+
+import shutil
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from crosslens.encoders.choice import EncoderSlot, weights_file
+from crosslens.models.onnx_graph import OnnxGraph
+from crosslens.models.pipeline import ZERO_SHOT
+from crosslens.models.saved import ModelRegistry
+from crosslens.progress import Progress
+from crosslens.records import EncoderSpec, Tuning
+from crosslens.store import open_store
+
+if TYPE_CHECKING:
+    from crosslens.ingest.backlog import Backlog
+    from crosslens.ingest.editing import Editor
+    from crosslens.search.searchers import Searchers
+
+
+class Engine:
+    """Opening one creates or migrates the collection. The larger parts are imported when first used."""
+
+    def __init__(self, folder: Path, progress: Progress) -> None:
+        self.progress = progress
+        self.store = open_store(folder)
+        self.slot = EncoderSlot(folder, progress)
+        self.models = ModelRegistry(self.store)
+
+    @cached_property
+    def searchers(self) -> "Searchers":
+        """Reads: snapshots, models and their caches."""
+        from crosslens.search.searchers import Searchers
+
+        return Searchers(self.store, self.slot, self.models)
+
+    @cached_property
+    def backlog(self) -> "Backlog":
+        """Encodes what a space lacks."""
+        from crosslens.ingest.backlog import Backlog
+
+        return Backlog(self.store, self.slot, self.progress)
+
+    @cached_property
+    def editor(self) -> "Editor":
+        """Makes the owner's changes."""
+        from crosslens.ingest.editing import Editor
+
+        return Editor(self.store, self.backlog)
+
+    def refresh_caches(self, model: str | None = None) -> None:
+        """Bring the caches of a model, by default the active one, up to date, so that no search has to."""
+        from crosslens.index.snapshot import Snapshot
+
+        if not (space := self.store.spaces.active()):
+            return
+        if (model or self.models.active) == ZERO_SHOT:
+            Snapshot(self.store, space)
+        else:
+            self.searchers.prepare(model)
+
+    def fixed_encoder(self) -> EncoderSpec | None:
+        """Return the collection's encoder, which it has once it has items."""
+        space = self.store.spaces.active()
+        return space.spec if space and self.store.items.last_key() else None
+
+    def tidy_up(self) -> None:
+        """After a long change, update the caches so that the next search need not, and delete what is dead."""
+        from crosslens.ingest.upkeep import prune
+
+        self.refresh_caches()
+        prune(self.store)
+
+    def encode_for(self, tuning: Tuning) -> int:
+        """Have a tuned encoder encode all that it lacks. Return the number of images that could not be read."""
+        return self.backlog.clear(self.backlog.tuned_space(self.searchers.space(), tuning))
+
+    def fill_in_regions(self, tuning: Tuning) -> None:
+        """Store every item's regions."""
+        self.backlog.fill_in_regions(self.searchers.space(tuning))
+
+    def use_model(self, name: str) -> None:
+        """Make a model active, having first readied it so that searches need not wait."""
+        manifest = self.models.manifest(self.models.resolve(name))
+        if spec := self.fixed_encoder():
+            manifest.check_fits(spec)
+            if any(manifest.tuning):
+                self.encode_for(manifest.tuning)
+                self.store.spaces.activate(self.searchers.space(manifest.tuning))
+        with self.progress("Projecting the collection", None):
+            self.refresh_caches(manifest.name)
+        self.models.activate(name)
+
+    def remove_model(self, name: str) -> None:
+        """Delete a model with its caches, and with its tuned encoder unless another model has that too."""
+        from crosslens.ingest.upkeep import prune_spaces
+
+        model = self.models.load(name)
+        tuning = model.manifest.tuning
+        with self.store.transaction():
+            self.models.delete(name)
+            in_use = [other.tuning for other in self.models.manifests()]
+            for space in self.store.spaces.all():
+                if any(tuning) and space.tuning == tuning and tuning not in in_use:
+                    self.store.spaces.retire(space)
+        for graph in model.pipeline.graphs.values():
+            assert isinstance(graph, OnnxGraph)
+            for folder in self.store.cache.glob(f"*/*/{graph.cache_name}"):
+                shutil.rmtree(folder, ignore_errors=True)
+        if any(tuning):
+            prune_spaces(self.store)
+        for weights in set(filter(None, tuning)).difference(*in_use):
+            shutil.rmtree(weights_file(self.store.folder, weights).parent, ignore_errors=True)

@@ -1,0 +1,208 @@
+"""Encodes what a space lacks: captions, regions, or everything for a new encoder. It resumes where it stopped."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from crosslens.encoders.base import Encoder, Pixels
+from crosslens.encoders.choice import EncoderSlot
+from crosslens.errors import EncoderError, ImageError
+from crosslens.ingest.reading import input_hash
+from crosslens.ingest.streaming import batched
+from crosslens.ingest.workers import TEXTS_PER_IMAGE, Workers, encode_texts
+from crosslens.locators import Locator
+from crosslens.media.content import file_hash
+from crosslens.progress import Progress, ignore_steps
+from crosslens.records import Tuning
+from crosslens.sources.places import image_at
+from crosslens.store import Store
+from crosslens.store.captions import text_hash
+from crosslens.store.listings import Listing
+from crosslens.store.spaces import Space
+from crosslens.store.vectors import EncodedImage, Vectors
+
+log = logging.getLogger(__name__)
+
+_TRIAL = 16
+Lacking = list[tuple[int, int]]
+"""Segments' keys, each with that of a listing which says where its asset is."""
+
+
+class StoredImage(NamedTuple):
+    """Where an asset can be read again, and the hash that it must still have."""
+
+    locator: Locator
+    hash: bytes
+    uploads: Path
+
+    @classmethod
+    def of(cls, listing: Listing | None, uploads: Path) -> "StoredImage | None":
+        """Return the image of a listing, if it has one."""
+        return (
+            cls(listing.locator, listing.asset.hash, uploads) if listing and listing.locator and listing.asset else None
+        )
+
+    def pixels(self, encoder: Encoder) -> Pixels:
+        """Read the image, unless its file now holds another. Raises `OSError` or `ImageError`."""
+        from crosslens.media.decode import decode
+
+        image = image_at(self.locator, self.uploads)
+        if file_hash(image) != self.hash:
+            raise ImageError("it has changed since it was indexed")
+        return encoder.preprocess(decode(image, at_least=encoder.resolution, name=self.locator.path).image)
+
+
+def _encode_images(
+    regions: bool, encoder: Encoder, images: list[tuple[int, StoredImage | None]]
+) -> list[tuple[int, EncodedImage | None]]:
+    pixels = {}
+    for segment, image in images:
+        with suppress(OSError, ImageError):
+            if image:
+                pixels[segment] = image.pixels(encoder)
+    encoded = {}
+    if pixels:
+        all_views = encoder.encode_views(list(pixels.values()), regions=regions)
+        for (segment, own), views in zip(pixels.items(), all_views, strict=True):
+            encoded[segment] = EncodedImage(views, input_hash(own))
+    return [(segment, encoded.get(segment)) for segment, _ in images]
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """Works through the items and captions that have changed since a space last looked."""
+
+    store: Store
+    slot: EncoderSlot
+    progress: Progress
+
+    def tuned_space(self, base: Space, tuning: Tuning) -> Space:
+        """Return the space of a tuned form of an encoder, which starts empty."""
+        spaces = self.store.spaces
+        with self.store.transaction():
+            found = next((space for space in spaces.tuned(base) if space.tuning == tuning), None)
+            return found or spaces.create(base.spec, "building", tuning, base)
+
+    def clear_all(
+        self, base: Space, workers: Workers | None = None, after_commit: Callable[[], object] | None = None
+    ) -> None:
+        """Bring a space and the tuned forms of it that models use up to date."""
+        for space in [base, *self._tuned_in_use(base)]:
+            try:
+                unread = self.clear(space, workers, after_commit)
+            except EncoderError as error:
+                if space is base:
+                    raise
+                log.warning("A fine-tuned model lacks the new items: %s", error)
+                continue
+            if unread:
+                log.warning("%d images cannot be read, so they are found by their words until `index` can.", unread)
+
+    def clear(
+        self, space: Space, workers: Workers | None = None, after_commit: Callable[[], object] | None = None
+    ) -> int:
+        """Encode all that a space lacks, and return the number of images that could not be read."""
+        vectors = self.store.vectors(space)
+        before = caught_up, incomplete = vectors.progress()
+        since, unread = 0 if incomplete else caught_up, set[int]()
+        while True:  # until nothing was added while the last pass ran
+            until = self.store.changes.latest().number
+            images, captions = self.lacking(space, since, until)
+            images = [pair for pair in images if pair[0] not in unread]
+            if not images and not captions:
+                break
+            unread |= self._encode(vectors, images, captions, self._workers(space, workers), after_commit)
+            since = until
+        if before != (until, bool(unread)):
+            with self.store.transaction():
+                vectors.set_progress(until, incomplete=bool(unread))
+        return len(unread)
+
+    def clear_edit(self, since: int, until: int) -> None:
+        """Encode what one edit brought, in each space that searches use, leaving the rest to the indexer."""
+        base = self.store.spaces.active()
+        for space in [base, *self._tuned_in_use(base)] if base else []:
+            images, captions = self.lacking(space, since, until)
+            try:
+                self._encode(self.store.vectors(space), images, captions, self._workers(space, None), None)
+            except EncoderError as error:
+                log.warning("The change is saved, and the next `index` encodes it: %s", error)
+
+    def lacking(self, space: Space, since: int, until: int) -> tuple[Lacking, list[int]]:
+        """Return the segments and captions, changed between two revisions, that have no vector of a space's own."""
+        vectors = self.store.vectors(space)
+        images = vectors.lacking_images("image", since, until) if space.image_space == space.key else []
+        captions = vectors.lacking_captions(since, until) if space.text_space == space.key else []
+        return images, captions
+
+    def fill_in_regions(self, space: Space) -> None:
+        """Encode every item that lacks regions again, having said how long that takes."""
+        vectors, workers = self.store.vectors(space), self._workers(space, None)
+        if not (lacking := vectors.lacking_images("regions", 0, 0)):
+            return
+        trial = list(self._images(lacking[:_TRIAL]))
+        _encode_images(True, workers.encoder(), trial[:1])
+        start = time.monotonic()
+        list(workers.run(partial(_encode_images, True), trial, len(trial), ignore_steps))
+        minutes = max((time.monotonic() - start) / len(trial) * len(lacking) / 60, 1)
+        log.info(
+            "Encoding the regions of %s images takes about %.0f min. If it is stopped, it resumes.",
+            f"{len(lacking):,}",
+            minutes,
+        )
+        self._encode_segments(vectors, lacking, workers, regions=True)
+
+    def _tuned_in_use(self, base: Space) -> list[Space]:
+        return [space for space in self.store.spaces.tuned(base) if space.state == "active"]
+
+    def _workers(self, space: Space, like: Workers | None) -> Workers:
+        load = partial(self.slot.load, space.spec, space.tuning)
+        return replace(like or Workers(load), encoder=load, weights=self.slot.files(space.tuning))
+
+    def _encode(
+        self,
+        vectors: Vectors,
+        images: Lacking,
+        captions: list[int],
+        workers: Workers,
+        after_commit: Callable[[], object] | None,
+    ) -> set[int]:
+        """Return the segments that could not be read."""
+        unread = (
+            self._encode_segments(vectors, images, workers, regions=bool(vectors.width("regions"))) if images else set()
+        )
+        if captions:
+            with self.progress("Encoding captions", len(captions)) as advance:
+                for encoded in workers.run(
+                    encode_texts, self._texts(captions), len(captions), advance, per_image=TEXTS_PER_IMAGE
+                ):
+                    with self.store.transaction():
+                        vectors.add_texts(encoded)
+                    if after_commit:
+                        after_commit()
+        return unread
+
+    def _encode_segments(self, vectors: Vectors, lacking: Lacking, workers: Workers, *, regions: bool) -> set[int]:
+        unread = set()
+        with self.progress("Encoding regions" if regions else "Encoding images", len(lacking)) as advance:
+            for results in workers.run(partial(_encode_images, regions), self._images(lacking), len(lacking), advance):
+                unread |= {segment for segment, encoded in results if not encoded}
+                with self.store.transaction():
+                    vectors.add_images({segment: encoded for segment, encoded in results if encoded})
+        return unread
+
+    def _images(self, lacking: Lacking) -> Iterator[tuple[int, StoredImage | None]]:
+        for page in batched(lacking, 1024):
+            listings = self.store.listings.get([listing for _, listing in page])
+            yield from (
+                (segment, StoredImage.of(listings.get(listing), self.store.uploads)) for segment, listing in page
+            )
+
+    def _texts(self, captions: list[int]) -> Iterator[tuple[bytes, str]]:
+        for page in batched(captions, 1024):
+            yield from ((text_hash(text), text) for text in self.store.captions.read(page).values())

@@ -1,0 +1,71 @@
+"""Lists a file or folder into the store's staging tables, as one source or another would read it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from crosslens.progress import Advance, Progress
+from crosslens.records import Entry, Skipped, SourceOptions, TableVersion, content_hash
+from crosslens.sources.listing import list_source
+from crosslens.sources.request import Found, ListRequest
+from crosslens.store import Store
+from crosslens.store.sources import Source
+from crosslens.store.staging import Staging
+
+_REPORT_EVERY = 1024
+
+
+@dataclass
+class Look:
+    """What one reading of a location found. `version` identifies the tables that it read."""
+
+    options: SourceOptions
+    staging: Staging
+    skipped: list[Skipped] = field(default_factory=list)
+    version: str = ""
+
+
+@dataclass
+class Looker:
+    """`given` are the user's options for this run, which override those that a source remembers."""
+
+    store: Store
+    location: str
+    given: dict[str, Any]
+    progress: Progress
+    force: bool = False
+    partial: bool = False
+    _last: Look | None = None
+
+    def look(self, source: Source) -> Look:
+        """Read the location with a source's options. This replaces the previous look, unless it is the same."""
+        options = replace(source.options, **self.given)
+        if self._last and self._last.options == options:
+            return self._last
+        request = ListRequest(
+            options=options,
+            collection=self.store.folder,
+            cache=self.store.cache,
+            mounts=source.mounts,
+            force=self.force,
+            partial=self.partial,
+            # A delta has too few rows to show its columns' types.
+            known_types=self.store.fields.type_of if self.partial else None,
+        )
+        self._last, look = None, Look(options, self.store.staging(), version=ascii(self.location))
+        with self.progress("Listing", None) as advance:
+            look.staging.load(_entries(list_source(self.location, request), look, advance))
+        self._last = look
+        return look
+
+
+def _entries(found: Found, look: Look, advance: Advance) -> Iterator[Entry]:
+    for number, record in enumerate(found, 1):
+        if number % _REPORT_EVERY == 0:
+            advance(_REPORT_EVERY)
+        if isinstance(record, Entry):
+            yield record
+        elif isinstance(record, TableVersion):
+            look.version = content_hash(ascii((look.version, record.stamp)).encode()).hex()
+        else:
+            look.skipped.append(record)

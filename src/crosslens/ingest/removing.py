@@ -1,0 +1,61 @@
+"""Forgets a source."""
+
+import shutil
+
+from crosslens.errors import NeedsForceError
+from crosslens.ingest.retiring import Retirer
+from crosslens.ingest.streaming import batched
+from crosslens.ingest.tally import Tally
+from crosslens.store import Store
+from crosslens.store.sources import UPLOADS, Source
+
+
+def remove_source(store: Store, source: Source, *, force: bool) -> int:
+    """Delete a source and the items that no other source knows, and return how many items that takes out of searches.
+
+    The owner's work on a photo passes to a copy of it in another source, if there is one.
+    """
+    with store.transaction():
+        tally = Tally(store)
+        _hand_work_over(store, source, tally)
+        own = store.listings.only_in(source.key)
+        if not force:
+            _refuse_loss(store, source, own)
+        items = set(store.listings.items_of(source.key, gone_too=True).tolist())
+        present = len(store.items.ids_of(list(items)))
+        for keys in batched(own, 2048):
+            store.erase(keys)
+        store.listings.delete_source(source.key)
+        store.sources.delete(source)
+        shared = items.difference(own)
+        store.publish(shared)
+        store.clicks.drop_unknown_items()
+        if not store.items.last_key():  # any encoder may come next
+            for space in store.spaces.all():
+                store.spaces.retire(space)
+        count = present - len(store.items.ids_of(list(shared)))
+    cached = [store.cache / "thumbnails", store.cache / "shards"]
+    for folder in [*cached, store.uploads, store.trash] if source.location == UPLOADS else cached:
+        shutil.rmtree(folder, ignore_errors=True)
+    return count
+
+
+def _hand_work_over(store: Store, source: Source, tally: Tally) -> None:
+    retirer = Retirer(store, tally)
+    others = [other.key for other in store.sources.all() if other.key != source.key]
+    for item in sorted(store.edits.with_work(store.listings.only_in(source.key))):
+        for listing in store.listings.of_item(item)[:1]:
+            retirer.hand_over(listing, others)
+
+
+def _refuse_loss(store: Store, source: Source, own: list[int]) -> None:
+    if source.location == UPLOADS and own:
+        lost = f"its {len(own):,} images, of which the collection may have the only copies"
+    elif count := len(store.edits.with_work(own)):
+        lost = f"the labels, edits or clicks of {count:,} {'item' if count == 1 else 'items'}"
+    else:
+        return
+    raise NeedsForceError(
+        f"Removing {source.name} would erase {lost}. If the source has moved, index its new place first. "
+        "To erase them, pass --force."
+    )

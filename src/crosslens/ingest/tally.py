@@ -1,0 +1,81 @@
+"""Counts what one run did, item by item."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from crosslens.records import Skipped
+from crosslens.store import Store
+
+Outcome = Literal["updated", "renamed"]
+
+
+@dataclass(frozen=True)
+class IndexReport:
+    """What one run did. `encoded` counts the images that went through the encoder."""
+
+    source: str
+    added: int
+    updated: int
+    renamed: int
+    removed: int
+    unchanged: int
+    encoded: int
+    skipped: list[Skipped]
+    name: str
+    """The source's name in the collection."""
+    replaces: str | None = None
+    """Where the source was before, if this is its next version under another path."""
+
+
+class Tally:
+    """Gathers the items that a transaction changes, publishes them, and remembers what they were before the run."""
+
+    def __init__(self, store: Store) -> None:
+        self._store, self._last_key = store, store.items.last_key()
+        self._touched: set[int] = set()
+        self._was_present: dict[int, bool] = {}
+        self._outcomes: dict[int, Outcome] = {}
+        self.encoded = 0
+
+    def watch(self, items: Iterable[int]) -> None:
+        """Note whether items are present, before anything happens to them."""
+        new = [key for key in items if key <= self._last_key and key not in self._was_present]
+        present = self._store.items.ids_of(new)
+        self._was_present.update((key, key in present) for key in new)
+
+    def touch(self, items: Iterable[int], outcome: Outcome | None = None) -> None:
+        """Have items published at the end of the transaction."""
+        for key in items:
+            self._touched.add(key)
+            if outcome and key <= self._last_key and self._outcomes.get(key) != "renamed":
+                self._outcomes[key] = outcome
+
+    def merge(self, key: int, other: int) -> None:
+        """Make two items one. The second does not count as removed."""
+        self._store.merge(key, other)
+        self._touched.discard(other)
+        self._was_present[other] = False
+        self._outcomes.pop(other, None)
+        self._touched.add(key)
+
+    def publish(self) -> None:
+        """Publish the touched items."""
+        self.watch(self._touched)
+        self._store.publish(self._touched)
+        self._touched = set()
+
+    def counts(self, total: int) -> dict[str, int]:
+        """Return the counts of an `IndexReport`, given the number of items that the run was about."""
+        counts = {"added": self._store.items.count_after(self._last_key), "updated": 0, "renamed": 0, "removed": 0}
+        present = self._store.items.ids_of(list(self._was_present))
+        for key, was_present in self._was_present.items():
+            outcome = self._outcomes.get(key)
+            if key not in present:
+                counts["removed"] += was_present
+            elif outcome == "renamed" or (outcome and was_present):
+                counts[outcome] += 1
+            elif not was_present:
+                counts["added"] += 1
+        unchanged = max(total - counts["added"] - counts["updated"] - counts["renamed"], 0)
+        return counts | {"unchanged": unchanged, "encoded": self.encoded}

@@ -1,0 +1,23 @@
+"""Deletes what nothing refers to any more, so that a collection which keeps changing does not keep growing."""
+
+import shutil
+
+from crosslens.index.snapshot import cache_of
+from crosslens.ingest.uploads import empty_trash
+from crosslens.store import Store
+
+
+def prune(store: Store) -> None:
+    """Call this once the caches in use have caught up, since it shortens the log that they replay."""
+    empty_trash(store)
+    store.assets.prune()
+    store.changes.prune()
+    prune_spaces(store)
+
+
+def prune_spaces(store: Store) -> None:
+    """Delete the vectors and caches of retired spaces."""
+    store.spaces.prune()
+    in_use = {cache_of(store, space) for space in store.spaces.all()}
+    for folder in set(store.cache.glob("space-*")) - in_use:
+        shutil.rmtree(folder, ignore_errors=True)

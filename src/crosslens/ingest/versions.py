@@ -1,0 +1,90 @@
+"""Decides which source a location is: a known one, the next version of a known table, or a new one."""
+
+from crosslens.description import Description
+from crosslens.errors import NeedsForceError, SourceError
+from crosslens.ingest.looking import Look, Looker
+from crosslens.ingest.removal_guard import allowed_removals
+from crosslens.sources.listing import is_table
+from crosslens.store import Store
+from crosslens.store.sources import UPLOADS, Source
+from crosslens.store.staging import Change
+
+_SAMPLE = 500
+
+
+def source_for(store: Store, looker: Looker, name: str | None) -> Source:
+    """Return the source as it is stored, or an unsaved one."""
+    here = store.sources.at(looker.location)
+    if name is not None:
+        return _named(store, looker.location, name, here)
+    return here or _earlier_version(store, looker) or store.sources.new(looker.location)
+
+
+def _named(store: Store, location: str, name: str, here: Source | None) -> Source:
+    named = store.sources.named(name)
+    if named and named.location == UPLOADS:
+        raise SourceError(f"{name} is the source of uploaded images. Choose another --name.")
+    if named and here and named.key != here.key:
+        raise SourceError(
+            f"{location} is the source {here.name} already. To make it part of {name}, first `remove` {here.name}."
+        )
+    source = named or here or store.sources.new(location)
+    source.name = name
+    return source
+
+
+def _earlier_version(store: Store, looker: Looker) -> Source | None:
+    if not is_table(looker.location):
+        return None
+    best, most_repeated = None, 0.0
+    for source in reversed(store.sources.all()):
+        if not is_table(source.location):
+            continue
+        try:
+            look = looker.look(source)
+        except NeedsForceError:
+            raise
+        except SourceError:  # its options do not fit this table
+            continue
+        if (repeated := _repeated_items(store, look, source)) > most_repeated:
+            best, most_repeated = source, repeated
+    return best
+
+
+def _repeated_items(store: Store, look: Look, source: Source) -> float:
+    """Estimate how many of a source's items a table repeats, or return 0 if it is not its next version."""
+    shared, sample = look.staging.overlap(source.key, _SAMPLE)
+    if not sample or not _has_most_columns(sample):
+        return 0
+    repeated = shared * sum(map(_repeats, sample)) / len(sample)
+    old_count, new_count = store.listings.count_items(source.key), look.staging.count_items()
+    if 2 * repeated <= min(old_count, new_count):
+        return 0
+    # A small part of a table is taken for a cut-off version only where the guard against removals then speaks up.
+    is_small_part = 2 * shared < old_count and old_count - shared <= allowed_removals(old_count)
+    return 0 if is_small_part else repeated
+
+
+def _has_most_columns(sample: list[Change]) -> bool:
+    """A table that says other things about the same items, such as their labels, adds to the first."""
+    new = {part for change in sample for part in _parts(change.listing.words)}
+    old = {part for change in sample if change.stored for part in _parts(change.stored.words)}
+    return 2 * len(old & new) > len(old) or old == new
+
+
+def _parts(words: str) -> list[str]:
+    description = Description.loads(words)
+    return [f" {name}" for name in ("captions", "keywords", "labels") if getattr(description, name)] + list(
+        description.fields
+    )
+
+
+def _repeats(change: Change) -> bool:
+    """Say whether a row has its stored title or, lacking titles, its stored picture."""
+    new, old = change.listing, change.stored
+    assert old
+    titles, old_titles = (set(Description.loads(listing.words).captions) for listing in (new, old))
+    if titles and old_titles:
+        return bool(titles & old_titles)
+    size, old_size = (listing.stamp.partition(" ")[0] for listing in (new, old))
+    return new.path == old.path or (new.name, size) == (old.name, old_size)

@@ -1,0 +1,58 @@
+"""Where an asset's bytes are. Each locator has a `path`, which is unique to the place and is shown to the user."""
+
+from dataclasses import dataclass
+
+S3_SCHEME = "s3://"
+
+
+@dataclass(slots=True)
+class File:
+    """A file on a disk. Its path is absolute, with links resolved."""
+
+    path: str
+
+
+@dataclass(slots=True)
+class S3Object:
+    """An object in S3-compatible storage."""
+
+    path: str
+
+
+@dataclass(slots=True)
+class TarMember:
+    """A run of bytes in the tar file `shard`, which is on a disk or in S3."""
+
+    path: str
+    shard: str
+    offset: int
+    size: int
+
+
+@dataclass(slots=True)
+class Upload:
+    """A file that the collection keeps. Its path is a bare name, so that the collection can move."""
+
+    path: str
+
+
+@dataclass(slots=True)
+class VectorRow:
+    """A row of the `.npy` file `array`. It has no pixels, and its path names no file."""
+
+    path: str
+    array: str
+    row: int
+
+
+Locator = File | S3Object | TarMember | Upload | VectorRow
+
+
+def in_s3(location: str) -> bool:
+    """Say whether a source or a file is in S3-compatible storage."""
+    return location.startswith(S3_SCHEME)
+
+
+def locate(path: str) -> File | S3Object:
+    """Return the locator of a whole file or object."""
+    return S3Object(path) if path.startswith(S3_SCHEME) else File(path)

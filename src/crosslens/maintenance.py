@@ -1,0 +1,153 @@
+"""The changes to a collection that take the indexer's lock, and its backup."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from crosslens.encoders.choice import choose_spec
+from crosslens.engine import Engine
+from crosslens.errors import EncoderError, SourceError, StoreError
+from crosslens.files import flush_to_disk, replacing
+from crosslens.ingest.tally import IndexReport
+from crosslens.records import EncoderSpec, SourceOptions, printable
+from crosslens.sources.places import may_exist, resolved
+from crosslens.status import location_of
+from crosslens.store.folder import KEPT_FOLDERS
+from crosslens.store.sources import UPLOADS
+
+if TYPE_CHECKING:
+    from crosslens.ingest.reencoding import ReencodeReport
+    from crosslens.ingest.workers import Workers
+
+
+@dataclass(frozen=True, kw_only=True)
+class Encoding:
+    """What the user asked to encode with, and where. `Collection.index` describes the parts."""
+
+    encoder: str = ""
+    preset: str | None = None
+    device: str = "auto"
+    ray: str | None = None
+
+
+def checked_location(folder: Path, source: str, encoding: Encoding, options: dict[str, Any]) -> str:
+    """Return a source's one spelling, having refused what can be refused before a collection is created."""
+    from crosslens.sources.vectors import holds_vectors
+
+    location = resolved(source)
+    if not source or not may_exist(location):
+        raise SourceError(f"There is no file or folder {source}. Check the path, and that it is mounted.")
+    if location == str(folder):
+        raise SourceError("A collection cannot be its own source. Give -c a folder of its own, which may be inside.")
+    if not encoding.encoder and holds_vectors(location):
+        raise SourceError(
+            "Ready vectors do not say what made them, and equal width proves nothing. Pass --encoder NAME."
+        )
+    known = [option.name for option in fields(SourceOptions)]
+    if unknown := options.keys() - known:
+        raise SourceError(f"There is no option {min(unknown)!r}. Those of a source are {', '.join(known)}.")
+    return location
+
+
+@contextmanager
+def _workers(engine: Engine, spec: EncoderSpec, encoding: Encoding) -> Iterator[Workers]:
+    from crosslens.ingest.workers import Workers
+
+    load = functools.partial(engine.slot.load, spec)
+    if encoding.ray:
+        from crosslens.ingest.cluster import Cluster
+        from crosslens.ingest.ray_session import connected
+
+        with connected(encoding.ray):
+            yield Cluster(load, encoding.device, address=encoding.ray)
+    else:
+        yield Workers(load, encoding.device)
+
+
+def index(
+    engine: Engine,
+    location: str,
+    encoding: Encoding,
+    options: dict[str, Any],
+    *,
+    name: str | None,
+    partial: bool,
+    force: bool,
+) -> IndexReport:
+    """Add or refresh a source, or apply a delta to one."""
+    from crosslens.ingest.indexer import Indexer
+    from crosslens.ingest.looking import Looker
+
+    store = engine.store
+    if name is not None and not (name := " ".join(printable(name).split())):
+        raise SourceError("A source's name cannot be empty.")
+    if Path(location).is_relative_to(store.uploads):  # each was indexed as it was added, under its own id
+        source = store.sources.at(UPLOADS) or store.sources.new(UPLOADS)
+        return IndexReport(str(store.uploads), 0, 0, 0, 0, store.listings.count_items(source.key), 0, [], source.name)
+    if options.get("images"):
+        options = options | {"images": resolved(options["images"])}
+    looker = Looker(store, location, options, engine.progress, force=force, partial=partial)
+    with store.indexing():
+        spec = choose_spec(engine.fixed_encoder(), encoding.encoder, encoding.preset)
+        with _workers(engine, spec, encoding) as workers:
+            indexer = Indexer(store, spec, workers, engine.backlog, engine.progress, engine.refresh_caches)
+            report = indexer.update(looker, name) if partial else indexer.index(looker, name)
+        engine.tidy_up()
+    return report
+
+
+def reencode(engine: Engine, encoding: Encoding, *, force: bool) -> ReencodeReport:
+    """Move the collection to another encoder or preset or, given neither, finish a move that was stopped."""
+    from crosslens.ingest import reencoding
+
+    store = engine.store
+    with store.indexing():
+        now, unfinished = engine.searchers.spec(), store.spaces.unfinished()
+        if encoding.encoder:
+            spec = choose_spec(None, encoding.encoder, encoding.preset)
+        elif encoding.preset:
+            spec = EncoderSpec(now.name, now.revision, encoding.preset)
+        elif unfinished:
+            spec = unfinished.spec
+        else:
+            raise EncoderError(
+                f"Say what to move to, with --encoder or --preset. It has {now.name}, preset {now.preset}."
+            )
+        with _workers(engine, spec, encoding) as workers:
+            report = reencoding.reencode(store, engine.backlog, engine.models, workers, force=force)
+        engine.tidy_up()
+    return report
+
+
+def remove(engine: Engine, source: str, *, force: bool) -> int:
+    """Forget a source, given by path or name."""
+    from crosslens.ingest.removing import remove_source
+
+    store = engine.store
+    with store.indexing():
+        sources = store.sources.all()
+        found = [known for known in sources if location_of(store, known) == resolved(source)]
+        found += [known for known in sources if known.name == source]
+        if not found:
+            names = ", ".join(known.name for known in sources) or "none"
+            raise SourceError(f"{source} is not a source of this collection. Its sources: {names}.")
+        count = remove_source(store, found[0], force=force)
+        engine.tidy_up()
+    return count
+
+
+def copy(engine: Engine, target: Path) -> None:
+    """Copy the collection to a folder, which appears whole or not at all."""
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise StoreError(f"{target} exists already, and a copy replaces nothing. Give a new or empty folder.")
+    if any(target.is_relative_to(engine.store.folder / name) for name in (*KEPT_FOLDERS, "cache")):
+        raise StoreError(f"{target} is part of the collection. Give a folder outside it.")
+    with engine.progress("Copying", None), replacing(target) as draft:
+        draft.mkdir(0o700)
+        engine.store.copy_to(draft)
+        flush_to_disk(draft)

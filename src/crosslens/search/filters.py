@@ -1,0 +1,216 @@
+"""`FIELD=VALUE` conditions. A value is read as its field's type, or refused by name."""
+
+import difflib
+import operator
+import os
+import re
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from crosslens.errors import QueryError, UnknownFieldError
+from crosslens.records import Integers, printable
+from crosslens.search.periods import period
+from crosslens.sources.table import column_name
+from crosslens.sources.values import readings
+from crosslens.store import Store
+from crosslens.store.fields import Bound
+from crosslens.terms import fold
+
+_CONDITION = re.compile(r"([^<>!=]+)(<=|>=|!=|==?|<|>)(.+)", re.DOTALL)
+_STANDS_FOR = {
+    **dict.fromkeys(("labels", "category", "categories", "class"), "label"),
+    **dict.fromkeys(("keywords", "tag", "tags"), "keyword"),
+    "year": "date",
+}
+"""What answers for a name on the items that have no field of that name."""
+_NAMES_ONLY = {"label", "keyword", "folder", "source", "id"}
+_BUILT_IN = {*_NAMES_ONLY, "date"}
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_SAME_TRUTH = {"true": "yes", "yes": "true", "false": "no", "no": "false"}
+_TRUTH_AS_NUMBER = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+_AFTER_ALL_TEXT = "\U0010ffff"
+_OFFERED = 5
+End = TypeVar("End", str, float)
+
+
+class Condition(NamedTuple):
+    """A filter as it was written."""
+
+    name: str
+    operator: str
+    text: str
+
+    @classmethod
+    def parse(cls, condition: str) -> "Condition":
+        """Split a filter into its parts."""
+        if not (match := _CONDITION.fullmatch(printable(condition))):
+            raise QueryError(
+                f"Cannot read the filter {condition!r}. Write FIELD=VALUE, FIELD>=VALUE or FIELD=LOW..HIGH."
+            )
+        return cls(column_name(match[1]), "=" if match[2] == "==" else match[2], match[3].strip())
+
+    @property
+    def choices(self) -> list[str]:
+        """The values of `a|b`."""
+        return [choice.strip() for choice in self.text.split("|")]
+
+
+def matching(store: Store, condition: str) -> tuple[Integers, bool]:
+    """Return the keys that a condition names, and whether they are the wanted ones or the unwanted."""
+    asked, known = Condition.parse(condition), store.fields.names()
+    other = _STANDS_FOR.get(asked.name)
+    if asked.name not in known and asked.name not in _BUILT_IN and not other:
+        raise UnknownFieldError(
+            f"There is no field {asked.name!r}. Choose from {', '.join(sorted({*known, 'source'}))}."
+        )
+    if other and asked.name not in known:
+        keys = _select(store, asked._replace(name=other))
+    elif other in known:
+        others = np.setdiff1d(_select(store, asked._replace(name=other)), store.fields.having(asked.name))
+        keys = np.concatenate([_select(store, asked), others])
+    else:
+        keys = _select(store, asked)
+    return keys, asked.operator != "!="
+
+
+def hint(store: Store, condition: str) -> str | None:
+    """Offer the nearest values, for a condition on text that no item meets."""
+    asked = Condition.parse(condition)
+    name = asked.name if store.fields.type_of(asked.name) else _STANDS_FOR.get(asked.name, asked.name)
+    if asked.operator != "=" or len(matching(store, condition)[0]):
+        return None
+    if name == "source":
+        values = [source.name for source in store.sources.all()]
+    elif store.fields.type_of(name) == "text":
+        values = list(store.fields.counts(name))
+    else:
+        return None
+    by_folded, wanted = {fold(value): value for value in values}, fold(asked.choices[0])
+    containing = sorted((folded for folded in by_folded if wanted in folded), key=len)
+    last_parts = {folded.rpartition("/")[2]: folded for folded in by_folded}
+    similar = [last_parts[part] for part in difflib.get_close_matches(wanted.rpartition("/")[2], last_parts, _OFFERED)]
+    nearest = [by_folded[folded] for folded in dict.fromkeys(containing + similar)][:_OFFERED]
+    offer = f" The nearest values: {', '.join(nearest)}." if nearest else ""
+    return f"No item has {asked.name}={asked.text}.{offer}"
+
+
+def _select(store: Store, asked: Condition) -> Integers:
+    if asked.operator in _COMPARISONS:
+        return _compare(store, asked)
+    found = [_equal(store, asked.name, choice) for choice in asked.choices if choice]
+    if "|" in asked.text:  # a label or an id may have a bar of its own
+        found.append(_named(store, asked.name, asked.text))
+    return np.concatenate([np.empty(0, np.int64), *found])
+
+
+def _named(store: Store, name: str, text: str) -> Integers:
+    """Return the items that have exactly this text."""
+    if name == "id":
+        key = store.items.key_of(text)
+        return np.array([key] if key else [], np.int64)
+    if name == "source":
+        sources = [source for source in store.sources.all() if fold(source.name) == fold(text)]
+        return np.concatenate([np.empty(0, np.int64), *(store.listings.items_of(source.key) for source in sources)])
+    if name == "folder":
+        if os.path.isabs(folder := os.path.expanduser(text)) and "\0" not in folder:
+            return store.listings.items_under(os.path.realpath(folder))
+        text = text.replace("\\", "/").removeprefix("./").rstrip("/")
+    synonym = None if name in _NAMES_ONLY else _SAME_TRUTH.get(text.lower())
+    return store.fields.with_text(name, [text, synonym] if synonym else [text])
+
+
+def _equal(store: Store, name: str, text: str) -> Integers:
+    named = _named(store, name, text)
+    if name in _NAMES_ONLY:
+        return named
+    kind = _type_of(store, name)
+    if kind == "text":
+        # Only an explicit range makes numbers of text: in a column of codes, 12.1 is not 12.10.
+        bounds = _range(text, _number) if ".." in text else []
+        if bounds:
+            return np.concatenate([named, _with_numbers(store, name, bounds)])
+        bounds = _range(text, _number) if store.fields.has_numbers(name) else []
+        return np.concatenate([named, store.fields.with_numbers(name, bounds)]) if bounds else named
+    if kind == "date" and (bounds := _range(text, period)):
+        return store.fields.with_dates(name, _date_bounds(bounds))
+    if kind == "number" and (bounds := _range(_TRUTH_AS_NUMBER.get(text.lower(), text), _number)):
+        return np.concatenate([named, _with_numbers(store, name, bounds)])
+    if not len(named):
+        raise _unreadable(name, kind, text)
+    return named
+
+
+def _compare(store: Store, asked: Condition) -> Integers:
+    name, text = asked.name, asked.text
+    kind, found = _type_of(store, name), []
+    if kind != "date" and (number := _number(text)) is not None:
+        found.append(_with_numbers(store, name, [Bound(asked.operator, number)]))
+    if kind != "number" and (start := period(text)):
+        found.append(store.fields.with_dates(name, _date_bounds([Bound(asked.operator, start)])))
+    if found:
+        return np.concatenate(found)
+    if kind != "text":
+        raise _unreadable(name, kind, text)
+    if name in ("id", "source"):
+        raise QueryError(f"The filter {name} takes = or !=.")
+    return store.fields.with_texts_between(name, [Bound(asked.operator, text)])
+
+
+def _type_of(store: Store, name: str) -> str:
+    return "date" if name == "date" else store.fields.type_of(name) or "text"
+
+
+def _with_numbers(store: Store, name: str, bounds: list[Bound]) -> Integers:
+    """Compare numbers, including those that a column of text has, as sizes do."""
+    within = []
+    for text in store.fields.counts(name):
+        numbers = [value for value in readings(text).values() if not isinstance(value, str)]
+        if numbers and all(_COMPARISONS[bound.operator](numbers[0], bound.value) for bound in bounds):
+            within.append(text)
+    return np.concatenate([store.fields.with_numbers(name, bounds), store.fields.with_text(name, within)])
+
+
+def _range(text: str, read: Callable[[str], End | None]) -> list[Bound]:
+    """Read one value, `LOW..HIGH` with either end left out, or `LOW-HIGH`. Anything else gives no bounds."""
+    if ".." in text:
+        splits = [text.partition("..")[::2]]
+    elif (only := read(text)) is not None:
+        return [Bound(">=", only), Bound("<=", only)]
+    else:
+        marks = re.finditer(r"(?<=.)(?:[-–—]| to )(?=.)", text)
+        splits = [(text[: mark.start()], text[mark.end() :]) for mark in marks]
+    for low, high in splits:
+        ends = [(sign, read(end)) for sign, end in ((">=", low), ("<=", high)) if end.strip()]
+        bounds = [Bound(sign, value) for sign, value in ends if value is not None]
+        if len(bounds) == len(ends):
+            if len(bounds) == 2 and _is_backwards(bounds[0].value, bounds[1].value):
+                raise QueryError(f"The range {text!r} runs backwards. Put its lower end first.")
+            return bounds
+    return []
+
+
+def _is_backwards(low: str | float, high: str | float) -> bool:
+    if isinstance(low, str):
+        return low > f"{high}{_AFTER_ALL_TEXT}"
+    return low > float(high)
+
+
+def _number(text: str) -> float | None:
+    found = {name: value for name, value in readings(text.strip()).items() if not isinstance(value, str)}
+    if "," not in text:
+        found.pop("comma", None)
+    if len(set(found.values())) > 1:
+        raise QueryError(f"{text!r} could be {' or '.join(map(str, found.values()))}. Write the one that you mean.")
+    return next(iter(found.values()), None)
+
+
+def _date_bounds(bounds: list[Bound]) -> list[Bound]:
+    """A date is after a period, or not after it, by the period's end."""
+    return [Bound(sign, f"{start}{_AFTER_ALL_TEXT if sign in ('>', '<=') else ''}") for sign, start in bounds]
+
+
+def _unreadable(name: str, kind: str, text: str) -> QueryError:
+    examples = "2021, 2021-06, 2021-06-14 or 2019..2021" if kind == "date" else "20, 19.99 or 20..60"
+    return QueryError(f"{name} holds {kind}s, and {text!r} is not one. Write one like {examples}.")

@@ -1,0 +1,27 @@
+"""What a source's reader is told, and what it yields."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from crosslens.records import Entry, Skipped, SourceOptions, TableVersion
+from crosslens.sources.fields import KnownTypes
+
+Found = Iterator[Entry | Skipped | TableVersion]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListRequest:
+    """How to list one source."""
+
+    options: SourceOptions = field(default_factory=SourceOptions)
+    collection: Path
+    """The collection's own folder, which is never listed."""
+    cache: Path
+    mounts: set[str] = field(default_factory=set)
+    """The subfolders that were other drives on the last walk. The walk brings it up to date."""
+    force: bool = False
+    """Read a table that ends in mid-row."""
+    partial: bool = False
+    """The table is a delta, which needs only an id column."""
+    known_types: KnownTypes | None = None

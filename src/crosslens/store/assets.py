@@ -1,0 +1,52 @@
+"""Assets, and the segments that they are cut into."""
+
+from collections.abc import Iterable
+
+from crosslens.records import Asset
+from crosslens.store.backend import Backend
+
+_COLUMNS = ", ".join(Asset._fields)
+
+
+class Assets:
+    """An asset is stored once, however many files hold it. A still picture is one segment."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+
+    def by_hash(self, hashes: list[bytes]) -> dict[bytes, Asset]:
+        """Return those of the assets that are stored."""
+        return {
+            row[0]: Asset(*row) for row in self._backend.rows(f"SELECT {_COLUMNS} FROM assets WHERE hash IN ?", hashes)
+        }
+
+    def known_pictures(self, pictures: list[bytes]) -> set[bytes]:
+        """Return those of the pictures that some asset shows."""
+        return set(self._backend.column("SELECT picture FROM assets WHERE picture IN ?", pictures))
+
+    def add(self, assets: Iterable[Asset]) -> dict[bytes, Asset]:
+        """Store new, distinct assets, each as one segment. Return them with their keys."""
+        rows = [asset[:-1] for asset in assets]
+        keys = self._backend.insert("assets", Asset._fields[:-1], rows)
+        self._backend.insert("segments", ("asset",), [(key,) for key in keys])
+        return {row[0]: Asset(*row, key) for row, key in zip(rows, keys, strict=True)}
+
+    def segments(self, assets: list[int]) -> dict[int, list[int]]:
+        """Return the keys of each asset's segments, in order."""
+        found: dict[int, list[int]] = {}
+        for asset, key in self._backend.rows(
+            "SELECT asset, key FROM segments WHERE asset IN ? ORDER BY asset, key", assets
+        ):
+            found.setdefault(asset, []).append(key)
+        return found
+
+    def prune(self) -> None:
+        """Delete the assets that have lost their last listing, with their segments and vectors."""
+        backend = self._backend
+        with backend.transaction():
+            sql = "SELECT asset FROM discarded WHERE NOT EXISTS (SELECT 1 FROM listings WHERE asset = discarded.asset)"
+            unused = backend.column(sql)
+            backend.execute("DELETE FROM vectors WHERE segment IN (SELECT key FROM segments WHERE asset IN ?)", unused)
+            backend.execute("DELETE FROM segments WHERE asset IN ?", unused)
+            backend.execute("DELETE FROM assets WHERE key IN ?", unused)
+            backend.execute("DELETE FROM discarded")

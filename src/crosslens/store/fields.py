@@ -1,0 +1,151 @@
+"""Field values by type, for filters and exact matches. Text is stored in folded case."""
+
+import posixpath
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from crosslens.description import ISO_DATE, FieldType, holds_codes
+from crosslens.records import Integers
+from crosslens.store.backend import Backend
+from crosslens.store.composing import Composed
+from crosslens.store.postings import COLUMNS, MAX_FIELD_WORDS
+from crosslens.terms import codes, fold, phrase
+
+_EXACT = {column: f" {column}" for column in COLUMNS}
+"""The names under which whole keywords, ids and codes are kept. No field's name starts with a space."""
+_SAMPLE = 200
+
+
+class Bound(NamedTuple):
+    """One end of a range, such as `>= 10`."""
+
+    operator: str
+    value: str | float
+
+
+class FieldIndex:
+    """Labels, keywords and folders are indexed here too, as the fields `label`, `keyword` and `folder`."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+
+    def names(self) -> list[str]:
+        """Return the names that have values, hopping along the indexes instead of scanning them."""
+        found = set()
+        for table in ("text_values", "number_values"):
+            name = max(_EXACT.values())
+            while name := self._backend.value(f"SELECT min(name) FROM {table} WHERE name > ?", name):
+                found.add(name)
+        return sorted(found)
+
+    def type_of(self, name: str) -> FieldType | None:
+        """Return the type that most of a field's values have, or None if it has none."""
+        numbers = self._backend.column("SELECT value FROM number_values WHERE name = ? LIMIT ?", name, _SAMPLE)
+        texts = self._backend.column("SELECT value FROM text_values WHERE name = ? LIMIT ?", name, _SAMPLE)
+        if numbers and len(numbers) >= len(texts):
+            return "number"
+        if not texts:
+            return None
+        return "date" if 2 * sum(bool(ISO_DATE.fullmatch(text)) for text in texts) >= len(texts) else "text"
+
+    def has_numbers(self, name: str) -> bool:
+        """Say whether any of a field's values is a number."""
+        return bool(self._backend.value("SELECT 1 FROM number_values WHERE name = ? LIMIT 1", name))
+
+    def counts(self, name: str) -> dict[str, int]:
+        """Count the items that have each text value, under a spelling that one of them uses."""
+        sql = """
+            SELECT min(coalesce(spelling, value)), count(*)
+            FROM text_values WHERE name = ? GROUP BY value ORDER BY value"""
+        return dict(self._backend.rows(sql, name))
+
+    def having(self, name: str) -> Integers:
+        """Return the items that have a field, in ascending order."""
+        sql = "SELECT item AS n FROM text_values WHERE name = ? UNION ALL SELECT item FROM number_values WHERE name = ?"
+        return np.unique(self._backend.integers(sql, name, name))
+
+    def with_text(self, name: str, texts: Sequence[str]) -> Integers:
+        """Return the items that have one of the texts, in any case and with or without accents."""
+        sql = "SELECT item AS n FROM text_values WHERE name = ? AND value IN ?"
+        return self._backend.integers(sql, name, [fold(text) for text in texts])
+
+    def with_numbers(self, name: str, bounds: Sequence[Bound]) -> Integers:
+        """Return the items that have a number within the bounds."""
+        return self._within("number_values", name, bounds, "")
+
+    def with_dates(self, name: str, bounds: Sequence[Bound]) -> Integers:
+        """Return the items that have a date within the bounds, which are starts of ISO dates."""
+        return self._within("text_values", name, bounds, "AND value LIKE '____-__-__%'")
+
+    def with_texts_between(self, name: str, bounds: Sequence[Bound]) -> Integers:
+        """Return the items that have a text within the bounds, in alphabetical order."""
+        return self._within("text_values", name, bounds, "")
+
+    def _within(self, table: str, name: str, bounds: Sequence[Bound], more: str) -> Integers:
+        conditions = "".join(f" AND value {bound.operator} ?" for bound in bounds)
+        values = [fold(bound.value) if isinstance(bound.value, str) else bound.value for bound in bounds]
+        return self._backend.integers(f"SELECT item AS n FROM {table} WHERE name = ?{conditions} {more}", name, *values)
+
+    def exact_matches(self, phrases: list[str], columns: Sequence[str]) -> Integers:
+        """Return the items that have one of the phrases as a whole keyword, id or code."""
+        names = ", ".join(f"'{_EXACT[column]}'" for column in columns) or "NULL"
+        return self._backend.integers(
+            f"SELECT item AS n FROM text_values WHERE name IN ({names}) AND value IN ?", phrases
+        )
+
+    def add(self, items: dict[int, Composed]) -> None:
+        """Index items that have no values now."""
+        numbers, texts = [], []
+        for key, item in items.items():
+            for name, values in item.description.fields.items():
+                numbers += [(name, value, key) for value in values if not isinstance(value, str)]
+            for name, text in _texts(item):
+                folded = fold(text)
+                texts.append((name, folded, key, None if folded == text else text))
+            texts += [(_EXACT[column], code, key, None) for column, code in _exact_phrases(item)]
+        self._backend.execute_many("INSERT INTO number_values VALUES (?, ?, ?) ON CONFLICT DO NOTHING", numbers)
+        self._backend.execute_many("INSERT INTO text_values VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", texts)
+
+    def delete(self, items: list[int]) -> None:
+        """Forget items' values."""
+        self._backend.execute("DELETE FROM number_values WHERE item IN ?", items)
+        self._backend.execute("DELETE FROM text_values WHERE item IN ?", items)
+
+
+def _texts(item: Composed) -> Iterator[tuple[str, str]]:
+    description = item.description
+    for name, values in description.fields.items():
+        for value in values:
+            if isinstance(value, str):
+                yield name, value
+    for label in description.labels:
+        yield "label", label
+    for keyword in description.keywords:
+        yield "keyword", keyword
+    if description.group:
+        yield "group", description.group
+    for listing in item.listings:
+        folders = listing.name.split("/")[:-1]
+        for depth in range(len(folders)):
+            yield "folder", "/".join(folders[: depth + 1])
+
+
+def _exact_phrases(item: Composed) -> Iterator[tuple[str, str]]:
+    description = item.description
+    for name, values in description.fields.items():
+        for text in {*map(str, values), *description.spellings.get(name, ())}:
+            if holds_codes(name):
+                yield "fields", phrase(text)
+            elif name != "date":
+                yield from (("fields", code) for code in codes(text[:MAX_FIELD_WORDS]))
+    for keyword in description.keywords:
+        yield "text", phrase(keyword)
+    for caption in description.captions:
+        yield from (("text", code) for code in codes(caption))
+    for listing in item.listings:
+        if listing.id:
+            yield "names", phrase(listing.id)
+        file_stem = posixpath.splitext(listing.name.rpartition("/")[2])[0]
+        yield from (("names", code) for code in codes(file_stem))

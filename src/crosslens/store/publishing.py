@@ -1,0 +1,193 @@
+"""Makes items searchable: derives their rows, postings and field values from their listings and edits."""
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from crosslens.store.assets import Assets
+from crosslens.store.backend import Backend, Row
+from crosslens.store.captions import Captions
+from crosslens.store.changes import Changes
+from crosslens.store.composing import Composed, compose
+from crosslens.store.edits import EditLog
+from crosslens.store.fields import FieldIndex
+from crosslens.store.listings import Listings, State
+from crosslens.store.postings import Postings, terms_of
+
+_PAGE = 2048
+_PUBLISHED = "id, present, description, group_name, terms, word_count, listing, segment, paths, width, height"
+
+
+class _Stored(NamedTuple):
+    id: str
+    present: bool
+    deleted: int
+    terms: str
+    is_new: bool
+
+
+class Publisher:
+    """The only writer of what searches read. The caller holds the transaction."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend, self._changes = backend, Changes(backend)
+        self._listings, self._assets, self._edits = Listings(backend), Assets(backend), EditLog(backend)
+        self._captions, self._fields, self._postings = (
+            Captions(backend, self._changes),
+            FieldIndex(backend),
+            Postings(backend),
+        )
+
+    def publish(self, keys: Iterable[int]) -> None:
+        """Bring items up to date. One that nothing lists, or that its owner deleted, is hidden and kept."""
+        ascending = sorted(set(keys))
+        for start in range(0, len(ascending), _PAGE):
+            page = ascending[start : start + _PAGE]
+            listings, edits = self._listings.of_items(page), self._edits.of_items(page)
+            self._write({key: compose(listings[key], edits.get(key)) for key in page})
+
+    def show(self, items: dict[int, Composed], ids: dict[int, str]) -> None:
+        """Publish items exactly as given, under ids that are free."""
+        self._show(items, ids, self._stored(list(items)))
+        self._changes.note("items", items)
+
+    def _write(self, composed: dict[int, Composed | None]) -> None:
+        stored = self._stored(list(composed))
+        listed = {key: item for key, item in composed.items() if item and key in stored}
+        shown = {key: item for key, item in listed.items() if not stored[key].deleted}
+        self._hide({key: row for key, row in stored.items() if row.present and key not in shown})
+        ids = self._assign_ids(shown, stored)
+        # Ids may change places, and no two present items may ever share one.
+        renamed = [key for key in shown if stored[key].present and ids[key] != stored[key].id]
+        self._backend.execute("UPDATE items SET present = FALSE WHERE key IN ?", renamed)
+        for key, item in listed.items():
+            if stored[key].deleted and not stored[key].id.endswith(f":{item.wanted_id}"):
+                self._backend.execute("UPDATE items SET id = ? WHERE key = ?", item.wanted_id, key)
+        self._show(shown, ids, stored)
+        self._changes.note("items", stored)
+
+    def merge(self, key: int, other: int) -> None:
+        """Make two items one, under the first key and with the owner's work on both. The caller publishes it."""
+        edits = self._edits.of_item(key)
+        edits.take_over(self._edits.of_item(other))
+        self._edits.save(key, edits)
+        backend = self._backend
+        backend.execute("UPDATE listings SET item = ? WHERE item = ?", key, other)
+        sql = """
+            INSERT INTO clicks SELECT search, ?, position, clicks FROM clicks WHERE clicks > 0 AND item = ?
+            ON CONFLICT (search, item) DO UPDATE SET clicks = clicks.clicks + excluded.clicks"""
+        backend.execute(sql, key, other)
+        backend.execute("DELETE FROM clicks WHERE clicks > 0 AND item = ?", other)
+        backend.execute(
+            "INSERT INTO item_splits SELECT ?, split FROM item_splits WHERE item = ? ON CONFLICT DO NOTHING", key, other
+        )
+        self.erase([other])
+
+    def erase(self, keys: list[int]) -> None:
+        """Delete items for good, with everything that belongs to them."""
+        backend = self._backend
+        self._hide({key: row for key, row in self._stored(keys).items() if row.present})
+        self._captions.replace({key: [] for key in keys}, known=keys)
+        self._listings.delete(backend.column("SELECT key FROM listings WHERE item IN ?", keys))
+        for table in ("edits", "suggestions", "item_splits"):
+            backend.execute(f"DELETE FROM {table} WHERE item IN ?", keys)
+        backend.execute("DELETE FROM clicks WHERE clicks > 0 AND item IN ?", keys)
+        backend.execute("DELETE FROM items WHERE key IN ?", keys)
+        self._changes.note("items", keys)
+
+    def _stored(self, keys: list[int]) -> dict[int, _Stored]:
+        sql = "SELECT key, id, present, deleted, terms, description = '' FROM items WHERE key IN ?"
+        return {row[0]: _Stored(*row[1:]) for row in self._backend.rows(sql, keys)}
+
+    def _hide(self, items: dict[int, _Stored]) -> None:
+        """Take present items out of all results. Their captions stay, so that a return needs no encoding."""
+        keys = list(items)
+        self._postings.replace({key: (row.terms, "") for key, row in items.items()})
+        self._fields.delete(keys)
+        self._replace_extra_segments(keys, [])
+        self._backend.execute("UPDATE items SET present = FALSE, terms = '' WHERE key IN ?", keys)
+
+    def _show(self, items: dict[int, Composed], ids: dict[int, str], stored: dict[int, _Stored]) -> None:
+        segments = self._assets.segments(
+            [listing.asset.key for item in items.values() for listing in item.pictures if listing.asset]
+        )
+        rows: list[Row] = []
+        extras: list[Row] = []
+        postings = {}
+        for key, item in items.items():
+            terms, word_count = terms_of(item.description, item.listings)
+            postings[key] = (stored[key].terms, terms)
+            own = [
+                (listing.key, segment)
+                for listing in item.pictures
+                if listing.asset
+                for segment in segments[listing.asset.key]
+            ]
+            extras += [(key, *pair) for pair in own[1:]]
+            cover = item.pictures[0].asset if item.pictures else None
+            paths = b"\0".join(
+                [os.fsencode(listing.path) for listing in item.pictures if listing.asset and listing.asset.width]
+            )
+            picture = (*own[0], paths, cover.width, cover.height) if cover else (None, None, b"", None, None)
+            rows.append(
+                (ids[key], True, item.description.dumps(), item.description.group, terms, word_count, *picture, key)
+            )
+        self._backend.execute_many(
+            f"UPDATE items SET ({_PUBLISHED}) = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE key = ?", rows
+        )
+        was_present = [key for key in items if stored[key].present]
+        self._postings.replace(postings)
+        self._fields.delete(was_present)
+        self._fields.add(items)
+        self._replace_extra_segments(was_present, extras)
+        known = [key for key in items if not stored[key].is_new]
+        self._captions.replace({key: item.description.captions for key, item in items.items()}, known=known)
+
+    def _replace_extra_segments(self, items: list[int], wanted: list[Row]) -> None:
+        """Keep the rows that stay the same, so that their cached vectors do."""
+        rows = self._backend.rows("SELECT item, listing, segment, key FROM extra_segments WHERE item IN ?", items)
+        stored = {row[:3]: row[3] for row in rows}
+        new = [row for row in wanted if stored.pop(row, None) is None]
+        self._backend.execute("DELETE FROM extra_segments WHERE key IN ?", list(stored.values()))
+        added = self._backend.insert("extra_segments", ("item", "listing", "segment"), new)
+        self._changes.note("extra_segments", [*stored.values(), *added])
+
+    def _assign_ids(self, items: dict[int, Composed], stored: dict[int, _Stored]) -> dict[int, str]:
+        """Give each item a free id. One keeps a prefixed id, so that this does not depend on its neighbours' fate."""
+        names = dict(self._backend.rows("SELECT key, name FROM sources"))
+
+        def choices(key: int) -> Iterator[str]:
+            wanted = items[key].wanted_id
+            prefixed = f"{names[items[key].listings[0].source]}:{wanted}"
+            if stored[key].id in (prefixed, f"{prefixed}:{key}"):
+                yield stored[key].id
+            yield from (wanted, prefixed, f"{prefixed}:{key}")
+            yield from (f"{prefixed}:{key}:{number}" for number in itertools.count(2))
+
+        first = {key: next(choices(key)) for key in items}
+        ids = {key: first[key] for key in items if stored[key].present and stored[key].id == first[key]}
+        taken = set(ids.values())
+        waiting = [key for key in items if key not in ids]
+        contested = set(
+            self._backend.column("SELECT id FROM items WHERE present AND id IN ?", [first[key] for key in waiting])
+        )
+        for key in waiting:
+            for choice in choices(key):
+                is_known_free = choice == first[key] and choice not in contested
+                if choice not in taken and (is_known_free or self._can_take(choice, items)):
+                    ids[key] = choice
+                    taken.add(choice)
+                    break
+        return ids
+
+    def _can_take(self, wanted: str, changing: dict[int, Composed]) -> bool:
+        """An id is free, or its holder is getting another, or its holder's source no longer lists it."""
+        holder = self._backend.value("SELECT key FROM items WHERE present AND id = ?", wanted)
+        if holder is None or holder in changing:
+            return True
+        if any(listing.state == State.LISTED and not listing.refers for listing in self._listings.of_item(holder)):
+            return False
+        self._hide(self._stored([holder]))
+        self._changes.note("items", [holder])
+        return True

@@ -1,0 +1,90 @@
+"""The one interface to a collection's record."""
+
+import shutil
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+
+from crosslens.store.assets import Assets
+from crosslens.store.backend import Backend
+from crosslens.store.captions import Captions
+from crosslens.store.changes import Changes
+from crosslens.store.clicks import Clicks
+from crosslens.store.edits import EditLog
+from crosslens.store.fields import FieldIndex
+from crosslens.store.folder import KEPT_FOLDERS
+from crosslens.store.items import Items
+from crosslens.store.listings import Listings
+from crosslens.store.models import StoredModels
+from crosslens.store.postings import Postings
+from crosslens.store.publishing import Publisher
+from crosslens.store.sources import Sources
+from crosslens.store.spaces import Space, Spaces
+from crosslens.store.splits import Splits
+from crosslens.store.staging import Staging
+from crosslens.store.vectors import Vectors
+
+
+class Store:
+    """Each attribute holds the queries for one part of the record.
+
+        source ─lists─▶ item ─has─▶ asset ─is cut into─▶ segment ─has, in each space─▶ vector
+
+    Whatever changes listings or edits must `publish` their items in the same transaction.
+    """
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self.folder = backend.folder
+        self.uploads, self.trash = backend.folder / "uploads", backend.folder / "trash"
+        self.changes = Changes(backend)
+        self.sources = Sources(backend)
+        self.listings = Listings(backend)
+        self.assets = Assets(backend)
+        self.items = Items(backend, self.uploads)
+        self.edits = EditLog(backend)
+        self.captions = Captions(backend, self.changes)
+        self.fields = FieldIndex(backend)
+        self.postings = Postings(backend)
+        self.spaces = Spaces(backend)
+        self.clicks = Clicks(backend)
+        self.splits = Splits(backend)
+        self.models = StoredModels(backend)
+        publisher = Publisher(backend)
+        self.publish, self.merge, self.erase = publisher.publish, publisher.merge, publisher.erase
+
+    @property
+    def cache(self) -> Path:
+        """A writable folder for what can be rebuilt from the tables."""
+        return self._backend.cache
+
+    def transaction(self, *, write: bool = True) -> AbstractContextManager[None]:
+        """Commit the block's changes together or not at all. With `write=False`, read as of one moment."""
+        return self._backend.transaction(write=write)
+
+    def indexing(self) -> AbstractContextManager[None]:
+        """Be the only one to index, remove or re-encode."""
+        return self._backend.lock("indexer", "indexed")
+
+    def vectors(self, space: Space) -> Vectors:
+        """Return one space's vectors."""
+        return Vectors(self._backend, self.changes, space)
+
+    def staging(self) -> Staging:
+        """Return an empty place for what a source lists now. Each thread has one at a time."""
+        return Staging(self._backend, self.listings)
+
+    def copy_to(self, folder: Path) -> None:
+        """Fill an empty folder with the tables and the files that they refer to."""
+        # Files are written before the tables name them, and deleted after, so copying them twice misses none.
+        self._copy_files(folder)
+        self._backend.copy_to(folder)
+        self._copy_files(folder)
+
+    def _copy_files(self, folder: Path) -> None:
+        for name in KEPT_FOLDERS:
+            for path in (self.folder / name).rglob("*"):
+                copy = folder / path.relative_to(self.folder)
+                if path.is_file() and not path.name.startswith(".") and not copy.exists():
+                    copy.parent.mkdir(parents=True, exist_ok=True)
+                    with suppress(FileNotFoundError):  # deleted meanwhile
+                        shutil.copyfile(path, copy)
