@@ -55,6 +55,7 @@ def test_the_guides_examples_run(page, cli, tmp_path, monkeypatch):
     )
     rows = "".join(f"{number}.png,{number}.png,item {number},{number}\n" for number in range(36))
     (tmp_path / "products.csv").write_text(f"id,image,title,price\n{rows}")
+    (tmp_path / "prices.csv").write_text("id,price\n1.png,5\n")
     (tmp_path / "images").symlink_to(labelled_folder(tmp_path / "photos", 36))
     click_log(tmp_path / "clicks.tsv", 36)
     write_shard(tmp_path / "embeddings", 0, [{"image_path": "ready.jpg"}], np.ones((1, WIDTH)))

@@ -207,6 +207,11 @@ def test_fine_tuning_resumes_serves_without_torch_and_rolls_back(pair, indexed_p
     pair.export(tmp_path / "out.parquet")
     exported = pyarrow.parquet.read_table(tmp_path / "out.parquet")["vector"].to_pylist()
     assert np.array_equal(exported[:-1], before[1:])
+    emptied = pair.copy(tmp_path / "emptied")
+    for source in emptied.sources():
+        emptied.remove(source.name)
+    emptied.index(tmp_path / "new", encoder=pair.encoder.name)
+    assert emptied.search("blue thing", mode="visual")[0].score == pytest.approx(scores["new.png"], abs=1e-3)
     pair.models.use("previous")
     assert np.array_equal(pair._engine.searchers.get().snapshot.images.vectors[:-1], before)
     pair.models.remove("dscmr-1")

@@ -348,3 +348,9 @@ def test_a_split_stays_with_its_item_when_the_picture_changes(collection, feed, 
     collection.evaluate()
     assert (len(before), sql(collection, "SELECT * FROM item_splits")) == (30, before)
     assert len(by_id(collection)) == 30
+
+
+def test_a_row_whose_image_is_missing_does_not_join_another_tables_item_by_its_number(collection, feed):
+    feed("id,image,price", "1,r.png,10", "2,g.png,20")
+    feed("id,image,price", "7,b.png,5", "2,missing.png,6", file="spring.csv")
+    assert (collection.item("2").fields, collection.item("spring.csv:2").path) == ({"price": 20}, None)

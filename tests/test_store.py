@@ -16,7 +16,7 @@ from crosslens.store import Store, changes, open_store
 from crosslens.store.captions import text_hash
 from crosslens.store.edits import Edits
 from crosslens.store.fields import Bound
-from crosslens.store.listings import Listing, State
+from crosslens.store.listing import Listing, State
 from crosslens.store.models import StoredModel
 from crosslens.store.splits import Assignment
 from crosslens.store.sqlite import SqliteBackend

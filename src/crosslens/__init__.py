@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
-from crosslens.errors import CrosslensError
+from crosslens.errors import CrosslensError, NeedsForceError
 
 if TYPE_CHECKING:
     from crosslens.collection import Collection
 
-__all__ = ["Collection", "CrosslensError"]
+__all__ = ["Collection", "CrosslensError", "NeedsForceError"]
 
 
 def __getattr__(name: str) -> Any:

@@ -210,7 +210,14 @@ class Collection:
             explain=explain,
             rescore=rescore,
         )
-        return self._engine.searchers.run(lambda searcher: searcher.search(query), model, columns)
+        hits = self._engine.searchers.run(lambda searcher: searcher.search(query), model, columns)
+        if not hits and source is None:
+            self._log_hints(where)
+        return hits
+
+    def _log_hints(self, where: str | Sequence[str]) -> None:
+        for hint in self.filter_hints(where):
+            log.warning("%s", hint)
 
     @_touches_disk
     def filter_hints(self, where: str | Sequence[str]) -> list[str]:
@@ -260,6 +267,8 @@ class Collection:
             return []
         allowed = self._engine.searchers.run(lambda searcher: searcher.allowed(_texts(where), source), ZERO_SHOT)
         keys = np.flatnonzero(allowed)[::-1][offset : offset + k].tolist()
+        if not keys and source is None:
+            self._log_hints(where)
         items = self._engine.store.items.read(keys)
         return [items[key] for key in keys if key in items]
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from crosslens.encoders.choice import EncoderSlot, weights_file
 from crosslens.models.onnx_graph import OnnxGraph
 from crosslens.models.pipeline import ZERO_SHOT
-from crosslens.models.saved import ModelRegistry
+from crosslens.models.saved import Manifest, ModelRegistry
 from crosslens.progress import Progress
 from crosslens.records import EncoderSpec, Tuning
 from crosslens.store import open_store
@@ -69,6 +69,9 @@ class Engine:
         """After a long change, update the caches so that the next search need not, and delete what is dead."""
         from crosslens.ingest.upkeep import prune
 
+        active, space = self.models.manifest(self.models.active), self.store.spaces.active()
+        if space and active.fits(space.spec) and not self.store.spaces.tuned(space):  # it was emptied and filled again
+            self._build_space_of(active)
         self.refresh_caches()
         prune(self.store)
 
@@ -85,12 +88,15 @@ class Engine:
         manifest = self.models.manifest(self.models.resolve(name))
         if spec := self.fixed_encoder():
             manifest.check_fits(spec)
-            if any(manifest.tuning):
-                self.encode_for(manifest.tuning)
-                self.store.spaces.activate(self.searchers.space(manifest.tuning))
+            self._build_space_of(manifest)
         with self.progress("Projecting the collection", None):
             self.refresh_caches(manifest.name)
         self.models.activate(name)
+
+    def _build_space_of(self, manifest: Manifest) -> None:
+        if any(manifest.tuning):
+            self.encode_for(manifest.tuning)
+            self.store.spaces.activate(self.searchers.space(manifest.tuning))
 
     def remove_model(self, name: str) -> None:
         """Delete a model with its caches, and with its tuned encoder unless another model has that too."""

@@ -50,10 +50,8 @@ def search(
         raise click.UsageError("Give --trec or --json, not both.")
     for query_id, text in (read_queries(queries) if queries else {"1": " ".join(words)}).items():
         hits = collection.search(text, **options)
-        hints = [] if hits else collection.filter_hints(options["where"])
-        for hint in hints:
-            say(hint)
         if as_json:
+            hints = [] if hits else collection.filter_hints(options["where"])
             show_json({"query_id": query_id, "hits": hits, "hints": hints})
         elif trec:
             _show_run(query_id, hits, options["offset"])

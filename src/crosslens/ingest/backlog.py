@@ -22,7 +22,7 @@ from crosslens.records import Tuning
 from crosslens.sources.places import image_at
 from crosslens.store import Store
 from crosslens.store.captions import text_hash
-from crosslens.store.listings import Listing
+from crosslens.store.listing import Listing
 from crosslens.store.spaces import Space
 from crosslens.store.vectors import EncodedImage, Vectors
 

@@ -11,7 +11,7 @@ from crosslens.ingest.streaming import batched
 from crosslens.records import Skipped
 from crosslens.sources.listing import is_table
 from crosslens.store import Store
-from crosslens.store.listings import Listing, State
+from crosslens.store.listing import Listing, State
 from crosslens.store.sources import Source
 from crosslens.store.staging import Change
 

@@ -19,7 +19,7 @@ from crosslens.sources.table import column_name
 from crosslens.store import Store
 from crosslens.store.captions import text_hash
 from crosslens.store.edits import with_changes
-from crosslens.store.listings import Listing
+from crosslens.store.listing import Listing
 from crosslens.store.sources import UPLOADS
 from crosslens.store.spaces import Space
 from crosslens.store.staging import Change

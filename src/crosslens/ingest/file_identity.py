@@ -5,7 +5,7 @@ from crosslens.ingest.tally import Tally
 from crosslens.records import Asset
 from crosslens.sources.places import is_gone
 from crosslens.store import Store
-from crosslens.store.listings import Listing, State
+from crosslens.store.listing import Listing, State
 
 
 class FileIdentity:

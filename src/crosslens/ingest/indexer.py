@@ -3,13 +3,13 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 from crosslens.description import Description
 from crosslens.errors import EncoderError, MissingExtraError, SourceError
 from crosslens.ingest.backlog import Backlog
+from crosslens.ingest.fingerprints import Fingerprints
 from crosslens.ingest.looking import Look, Looker
 from crosslens.ingest.reading import FileReader, Reading
 from crosslens.ingest.ready import VectorReader
@@ -20,13 +20,11 @@ from crosslens.ingest.tally import IndexReport, Tally
 from crosslens.ingest.versions import source_for
 from crosslens.ingest.workers import Workers
 from crosslens.ingest.writing import Writer
-from crosslens.media.content import file_hash, picture_hash
 from crosslens.progress import Advance, Progress
 from crosslens.records import EncoderSpec, Skipped, Unreachable, printable
-from crosslens.sources.places import image_at
 from crosslens.sources.vectors import VectorSet, holds_vectors
 from crosslens.store import Store
-from crosslens.store.listings import Listing, State
+from crosslens.store.listing import State
 from crosslens.store.sources import Source
 from crosslens.store.spaces import Space
 from crosslens.store.staging import Change, Staging
@@ -62,7 +60,7 @@ class Indexer:
         changed = staging.compare(source.key)
         vanished = self._vanished(look)
         if not looker.force:
-            refuse_mass_removal(store, staging, source, vanished, self._fingerprints)
+            refuse_mass_removal(store, staging, source, vanished, Fingerprints(store, self._ready))
         space = self._space()
         replaces = source.location if source.location != location else None
         if replaces:
@@ -126,10 +124,8 @@ class Indexer:
         )
 
     def _is_listed_elsewhere(self, given_id: str, source: Source) -> bool:
-        item = self.store.items.key_of(given_id)
-        return bool(item) and any(
-            one.source != source.key and one.readable and one.is_live for one in self.store.listings.of_item(item or 0)
-        )
+        listings = self.store.listings.of_item(self.store.items.key_of(given_id) or 0)
+        return any(one.source != source.key and one.readable and one.is_live for one in listings)
 
     def _check_vectors(self, vectors: VectorSet) -> None:
         """Check ready vectors against the encoder that is said to have made them, if it can be loaded."""
@@ -171,22 +167,6 @@ class Indexer:
             self._tally.watch(listing.item for listing in self.store.listings.get(page).values())
             self.store.listings.set_state(page, State.LEAVING)
 
-    def _fingerprints(self, listings: list[Listing]) -> list[list[bytes]]:
-        """Return the hashes of what each file holds now. One that cannot be read has none, and is reported later."""
-        if self._ready:
-            readings = self._ready([Change(listing) for listing in listings])
-            return [[reading.asset.hash] if reading.asset else [] for reading in readings]
-        return [self._hashes_of_file(listing) for listing in listings]
-
-    def _hashes_of_file(self, listing: Listing) -> list[bytes]:
-        with suppress(OSError):
-            if listing.locator:
-                image = image_at(listing.locator, self.store.uploads)
-                digest = file_hash(image)
-                known = self.store.assets.by_hash([digest]).get(digest)
-                return [digest, known.picture if known else picture_hash(image) or digest]
-        return []
-
     def _check_rewritten_files(self, staging: Staging) -> None:
         """Let files change places: a.jpg may now hold b.jpg's picture, and its own may turn up later in the run."""
         rewritten = staging.rewritten_files()
@@ -194,21 +174,10 @@ class Indexer:
             return
         with self.progress("Checking touched files", len(rewritten)) as advance:
             for page in batched(rewritten, 512):
-                now, stored = (
-                    staging.at([place for place, _ in page]),
-                    self.store.listings.get([key for _, key in page]),
-                )
-                fingerprints = dict(zip(now, self._fingerprints(list(now.values())), strict=True))
-                replaced, edited = [], []
-                for place, key in page:
-                    hashes, old = fingerprints.get(place), stored[key].asset
-                    if hashes and old and {old.hash, old.picture}.isdisjoint(hashes):
-                        replaced.append(key)
-                        if not self.store.assets.known_pictures(hashes):
-                            edited.append(place)  # an edit, unless its old picture turns up elsewhere first
+                replaced, edited = Fingerprints(self.store, self._ready).overwritten(staging, page)
                 with self.store.transaction():
                     self._mark_leaving(replaced)
-                    staging.postpone(edited)
+                    staging.postpone(edited)  # each is an edit, unless its old picture turns up elsewhere first
                 advance(len(page))
 
     def _write(
@@ -260,7 +229,8 @@ def _marking_repeats(changes: Iterable[Change]) -> Iterator[Change]:
 
 def _warn_of_merged_rows(staging: Staging) -> None:
     for name, words in staging.repeats_without_id():
-        if len({Description(fields=Description.loads(line).fields).dumps() for line in words.split("\n")} - {"{}"}) > 1:
+        rows = [Description.loads(line).fields for line in words.split("\n")]
+        if any(row.get(field, values) != values for row in rows for field, values in rows[-1].items()):
             log.warning(
                 "Rows with different values have the image %s and no id, so they are one item. "
                 "To keep them apart, name an id column, as in --column id=sku.",

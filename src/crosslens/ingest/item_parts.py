@@ -7,7 +7,7 @@ from crosslens.description import Description, Value, distinct
 from crosslens.errors import QueryError
 from crosslens.records import SourceOptions, printable
 from crosslens.sources.cells import field_values
-from crosslens.sources.fields import FieldReader
+from crosslens.sources.fields import AmbiguousValueError, FieldReader
 from crosslens.sources.table import column_name
 from crosslens.sources.values import tidy_text
 from crosslens.store import Store
@@ -54,10 +54,15 @@ def _read_field(store: Store, name: str, cell: Any) -> dict[Value, str]:
         cell = cell.strip() or None
     cells = field_values(list(cell) if isinstance(cell, tuple) else cell)
     reader.observe(name, cells)
-    wanted = reader.type_of(name)
-    values = dict(reader.read(name, _as_in_column(store, name, one) if isinstance(one, bool) else one) for one in cells)
-    if reader.unreadable:
-        raise QueryError(f"The field {name} holds {wanted}s, and {reader.unreadable[name][1][:60]!r} is not one.")
+    try:
+        values = dict(
+            reader.read(name, _as_in_column(store, name, one) if isinstance(one, bool) else one) for one in cells
+        )
+    except AmbiguousValueError as error:
+        raise QueryError(f"{error.problem} Write the one that you mean.") from error
+    if reader.unreadable and len(store.fields.having(name)) > 1:  # one item alone does not fix a type
+        _, text = reader.unreadable[name]
+        raise QueryError(f"The field {name} holds {reader.type_of(name)}s, and {text[:60]!r} is not one.")
     return values
 
 

@@ -1,21 +1,19 @@
 """Refuses a run that would remove much of a source, before anything is written."""
 
 from collections import defaultdict
-from collections.abc import Callable
 
 from crosslens.errors import NeedsForceError
+from crosslens.ingest.fingerprints import Fingerprints
 from crosslens.ingest.retiring import Retirer
 from crosslens.ingest.streaming import batched
 from crosslens.ingest.tally import Tally
 from crosslens.sources.places import is_gone
 from crosslens.store import Store
-from crosslens.store.listings import Listing, State
+from crosslens.store.listing import Listing, State
 from crosslens.store.sources import Source
 from crosslens.store.staging import Staging
 
 _ALWAYS_ALLOWED = 10
-Fingerprints = Callable[[list[Listing]], list[list[bytes]]]
-"""Gives the hashes of what each listing's file holds now, or none if it cannot be read."""
 
 
 def allowed_removals(item_count: int) -> int:
@@ -86,7 +84,7 @@ class _Leaving:
         if item:
             self.items.discard(item)
         elif not listing.id and self._by_content and not (stored and stored.stamp == listing.stamp):
-            for digest in fingerprints([listing])[0]:
+            for digest in fingerprints.of([listing])[0]:
                 waiting = self._by_content.get(digest, [])
                 while waiting:
                     if (item := waiting.pop()) in self.items:

@@ -7,7 +7,7 @@ from crosslens.ingest.row_identity import RowIdentity
 from crosslens.ingest.tally import Tally
 from crosslens.sources.places import is_gone
 from crosslens.store import Store
-from crosslens.store.listings import Listing, State
+from crosslens.store.listing import Listing, State
 
 _PROBED = 8
 

@@ -1,9 +1,11 @@
 """Decides which item a table's row is: the one with its id, whatever has happened to its pictures."""
 
+import os
+
 from crosslens.description import Description
 from crosslens.ingest.tally import Tally
 from crosslens.store import Store
-from crosslens.store.listings import Listing, State
+from crosslens.store.listing import Listing, State
 from crosslens.terms import fold, terms
 
 
@@ -73,8 +75,10 @@ class RowIdentity:
             return True
         if listing.readable and any(other.asset for other in theirs):
             return False
-        titles = _titles([listing])
-        return bool(titles & _titles(theirs)) if titles else is_present
+        if titles := _titles([listing]):
+            return bool(titles & _titles(theirs))
+        file_names = {"", *(os.path.basename(other.path) for other in theirs)}
+        return is_present and (os.path.basename(listing.path) in file_names or _has_only_labels(listing))
 
     def _adopt_files(self, listing: Listing) -> None:
         """A file that a folder lists is no item of its own once a table gives it an id."""

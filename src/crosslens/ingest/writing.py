@@ -6,7 +6,7 @@ from crosslens.ingest.row_identity import RowIdentity
 from crosslens.ingest.tally import Tally
 from crosslens.records import Asset
 from crosslens.store import Store
-from crosslens.store.listings import Listing, State
+from crosslens.store.listing import Listing, State
 from crosslens.store.vectors import Vectors
 
 

@@ -12,6 +12,7 @@ from crosslens.sources.values import identifier, tidy_text
 _EMPTY = {"n/a", "N/A", "#N/A", "#n/a", "null", "NULL", "nan", "NaN", "NAN", "-"}
 _FORMULA_STARTS = tuple("=+-@\t\r")
 _ESCAPED_STARTS = tuple(f"'{start}" for start in _FORMULA_STARTS)
+_UNSAFE_STARTS = {*_FORMULA_STARTS, "'", "["}
 _LONGEST_LIST = 200  # characters; a longer text is prose, in which a bar separates nothing
 LABEL_SEPARATORS = ";|\n"
 
@@ -54,6 +55,8 @@ def name_in(cell: Any) -> str:
 
 def written(text: str, *, is_label: bool = False) -> str:
     """Spell a label or a name so that it is read back unchanged, and no spreadsheet runs it as a formula."""
+    if not is_label and text[:1] not in _UNSAFE_STARTS and not text.endswith(".0"):
+        return text
     cell = f"'{text}" if text.startswith(_FORMULA_STARTS) else text
     read_back = texts_of(cell, LABEL_SEPARATORS) if is_label else [name_in(cell)]
     return cell if read_back == [text] else json.dumps([text], ensure_ascii=False)

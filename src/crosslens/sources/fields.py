@@ -26,6 +26,14 @@ _CODE = re.compile(r"0\d+|(?=.*\d)[^\W_][\w./+-]*")  # such as 007 or AB-12, if 
 _TYPED_SHARE = 2 / 3
 
 
+class AmbiguousValueError(SourceError):
+    """Nothing shows which convention a number or date is written in."""
+
+    def __init__(self, problem: str, options: str) -> None:
+        super().__init__(f"{problem} Pass {options}.")
+        self.problem = problem
+
+
 @dataclass
 class _Column:
     """What a column's cells look like."""
@@ -120,7 +128,7 @@ class FieldReader:
                 return found[settled.pop()]
             if settled:
                 break
-        raise SourceError(f"{name} {text!r} could be {' or '.join(map(str, found.values()))}. Pass {remedy}.")
+        raise AmbiguousValueError(f"{name} {text!r} could be {' or '.join(map(str, found.values()))}.", remedy)
 
 
 def _type_of_cell(cell: Any) -> FieldType:

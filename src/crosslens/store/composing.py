@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from crosslens.description import Description, distinct
 from crosslens.store.edits import Edits
-from crosslens.store.listings import Listing, State
+from crosslens.store.listing import Listing, State
 from crosslens.terms import fold
 
 

@@ -9,7 +9,7 @@ from crosslens.errors import UnknownItemError
 from crosslens.locators import in_s3
 from crosslens.records import Integers, Item, printable
 from crosslens.store.backend import Backend, Row
-from crosslens.store.listings import State
+from crosslens.store.listing import State
 
 _PAGE = 4096
 _SELECT = """
@@ -47,22 +47,26 @@ class Items:
     def _item(self, row: Row) -> Item:
         key, public_id, joined_paths, width, height, description, suggested = row
         parts = json.loads(description)
-        fields, spellings = parts.get("fields", {}), parts.get("spellings", {})
+        spellings = parts.get("spellings", {})
         paths = [self._shown_path(path) for path in os.fsdecode(joined_paths).split("\0")] if joined_paths else []
+        fields, display = {}, {}
+        for name, values in parts.get("fields", {}).items():
+            fields[name] = values[0] if len(values) == 1 else values
+            display[name] = ", ".join(spellings.get(name) or map(str, values))
         return Item(
-            key=key,
-            id=public_id,
-            path=paths[0] if paths else None,
-            width=width,
-            height=height,
-            captions=parts.get("captions", []),
-            keywords=parts.get("keywords", []),
-            labels=parts.get("labels", []),
-            fields={name: values[0] if len(values) == 1 else values for name, values in fields.items()},
-            suggested_keywords=json.loads(suggested) if suggested else [],
-            paths=paths,
-            display={name: ", ".join(spellings.get(name) or map(str, values)) for name, values in fields.items()},
-            group=parts.get("group"),
+            key,
+            public_id,
+            paths[0] if paths else None,
+            width,
+            height,
+            parts.get("captions", []),
+            parts.get("keywords", []),
+            parts.get("labels", []),
+            fields,
+            json.loads(suggested) if suggested else [],
+            paths,
+            display,
+            parts.get("group"),
         )
 
     def _shown_path(self, path: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from crosslens.description import Description
 from crosslens.records import Integers
 from crosslens.store.backend import Backend
-from crosslens.store.listings import Listing
+from crosslens.store.listing import Listing
 from crosslens.store.stemming import stems_of
 from crosslens.terms import terms
 

@@ -12,7 +12,8 @@ from crosslens.store.changes import Changes
 from crosslens.store.composing import Composed, compose
 from crosslens.store.edits import EditLog
 from crosslens.store.fields import FieldIndex
-from crosslens.store.listings import Listings, State
+from crosslens.store.listing import State
+from crosslens.store.listings import Listings
 from crosslens.store.postings import Postings, terms_of
 
 _PAGE = 2048

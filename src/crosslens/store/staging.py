@@ -6,7 +6,8 @@ from typing import NamedTuple
 from crosslens.records import Entry, printable
 from crosslens.store import locator_columns
 from crosslens.store.backend import Backend, Row
-from crosslens.store.listings import Listing, Listings, State
+from crosslens.store.listing import Listing, State
+from crosslens.store.listings import Listings
 
 _PAGE = 1024
 _MENTIONS = """

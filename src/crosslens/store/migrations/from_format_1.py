@@ -11,7 +11,8 @@ from crosslens.locators import Locator, TarMember, Upload, VectorRow, locate
 from crosslens.records import Asset, EncoderSpec, Tuning, content_hash
 from crosslens.store.backend import Backend, Row
 from crosslens.store.composing import Composed, current
-from crosslens.store.listings import Listing, Listings, State
+from crosslens.store.listing import Listing, State
+from crosslens.store.listings import Listings
 from crosslens.store.migrations.model_config import config_from_format_1
 from crosslens.store.publishing import Publisher
 from crosslens.store.sources import UPLOADS
@@ -48,7 +49,7 @@ INSERT INTO item_splits SELECT key, split FROM old_items JOIN old_splits USING (
 
 def carry_over(backend: Backend) -> None:
     """Fill the new tables. Keys, ids and descriptions stay as they were, so rankings do."""
-    log.info("Upgrading %s to format 2. This happens once, and needs room for a second copy of it.", backend.folder)
+    log.info("Upgrading %s to format 2. This happens once, and needs free space of twice its size.", backend.folder)
     backend.execute_script(_PLAIN_COPIES)
     _carry_models(backend)
     _carry_spaces(backend)
