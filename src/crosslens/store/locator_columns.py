@@ -5,7 +5,7 @@ import os
 from crosslens.locators import File, Locator, S3Object, TarMember, Upload, VectorRow
 
 NAMES = ("path", "kind", "container", "start", "size")
-LocatorColumns = tuple[bytes, str, bytes | None, int | None, int | None]
+LocatorColumns = tuple[bytes, str, bytes | None, int, int]
 _WHOLE_FILES: dict[str, type[File | S3Object | Upload]] = {"file": File, "s3": S3Object, "upload": Upload}
 _KINDS = {locator: kind for kind, locator in _WHOLE_FILES.items()}
 
@@ -13,13 +13,13 @@ _KINDS = {locator: kind for kind, locator in _WHOLE_FILES.items()}
 def to_columns(locator: Locator | None) -> LocatorColumns:
     """Paths are stored as bytes, since a file's name need not be valid text."""
     if locator is None:
-        return b"", "none", None, None, None
+        return b"", "none", None, 0, 0
     path = os.fsencode(locator.path)
     if isinstance(locator, VectorRow):
-        return path, "vector", os.fsencode(locator.array), locator.row, None
+        return path, "vector", os.fsencode(locator.array), locator.row, 0
     if isinstance(locator, TarMember):
         return path, "tar", os.fsencode(locator.shard), locator.offset, locator.size
-    return path, _KINDS[type(locator)], None, None, None
+    return path, _KINDS[type(locator)], None, 0, 0
 
 
 def from_columns(path: bytes, kind: str, container: bytes, start: int, size: int) -> Locator | None:

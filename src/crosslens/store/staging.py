@@ -56,9 +56,8 @@ class Staging:
         with backend.transaction(write=False):
             backend.execute_script(_MENTIONS)
             columns = f"{', '.join(locator_columns.NAMES)}, id, name, stamp, words, sidecars"
-            backend.execute_many(
-                f"INSERT INTO mentions ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", map(_row, entries)
-            )
+            values = "?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), nullif(?, '')"  # binding None is several times slower
+            backend.execute_many(f"INSERT INTO mentions ({columns}) VALUES ({values})", map(_row, entries))
             backend.execute("CREATE INDEX mentions_by_identity ON mentions (id, path)")
             backend.execute(_NUMBER_PICTURES)
         self.count = backend.value("SELECT count(*) FROM (SELECT DISTINCT id, path FROM mentions) AS listed")
@@ -175,8 +174,8 @@ class Staging:
 def _row(entry: Entry) -> Row:
     locator, name, stamp, given_id, description, sidecars = entry
     given_id = given_id and " ".join(given_id.split())
-    words = description.dumps() if description else None
-    return (*locator_columns.to_columns(locator), given_id, printable(name), stamp, words, sidecars or None)
+    words = description.dumps() if description else ""
+    return (*locator_columns.to_columns(locator), given_id, printable(name), stamp, words, sidecars)
 
 
 def _listing(source: int, row: Row) -> Listing:
