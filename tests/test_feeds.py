@@ -199,3 +199,8 @@ def test_the_cache_shrinks_when_a_source_is_removed(collection, feed, photos):
     collection.remove("feed.csv")
     assert vectors.stat().st_size == 2 * 256
     assert ids(collection.search("green")) == ["g.png"]
+
+
+def test_a_row_of_totals_is_no_product(collection, feed):
+    assert len(feed(HEADER, *rows(2), "Total,,,20").skipped) == 1
+    assert sorted(keys(collection)) == ["0", "1"]

@@ -134,10 +134,10 @@ class Collection:
         """
         from crosslens import maintenance
 
-        encoding = maintenance.Encoding(encoder=os.fspath(encoder or ""), preset=preset, device=device, ray=ray)
-        location = maintenance.checked_location(self.path, os.fspath(source), encoding, options)
+        request = maintenance.EncoderRequest(encoder=os.fspath(encoder or ""), preset=preset, device=device, ray=ray)
+        location = maintenance.checked_location(self.path, os.fspath(source), request, options)
         engine = self._engine if partial else self._open()
-        return maintenance.index(engine, location, encoding, options, name=name, partial=partial, force=force)
+        return maintenance.index(engine, location, request, options, name=name, partial=partial, force=force)
 
     @_touches_disk
     def reencode(
@@ -155,8 +155,8 @@ class Collection:
         """
         from crosslens import maintenance
 
-        encoding = maintenance.Encoding(encoder=os.fspath(encoder or ""), preset=preset, device=device, ray=ray)
-        return maintenance.reencode(self._engine, encoding, force=force)
+        request = maintenance.EncoderRequest(encoder=os.fspath(encoder or ""), preset=preset, device=device, ray=ray)
+        return maintenance.reencode(self._engine, request, force=force)
 
     @_touches_disk
     def copy(self, target: PathLike) -> Collection:

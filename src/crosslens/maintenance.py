@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Encoding:
+class EncoderRequest:
     """What the user asked to encode with, and where. `Collection.index` describes the parts."""
 
     encoder: str = ""
@@ -35,7 +35,7 @@ class Encoding:
     ray: str | None = None
 
 
-def checked_location(folder: Path, source: str, encoding: Encoding, options: dict[str, Any]) -> str:
+def checked_location(folder: Path, source: str, request: EncoderRequest, options: dict[str, Any]) -> str:
     """Return a source's one spelling, having refused what can be refused before a collection is created."""
     from crosslens.sources.vectors import holds_vectors
 
@@ -44,7 +44,7 @@ def checked_location(folder: Path, source: str, encoding: Encoding, options: dic
         raise SourceError(f"There is no file or folder {source}. Check the path, and that it is mounted.")
     if location == str(folder):
         raise SourceError("A collection cannot be its own source. Give -c a folder of its own, which may be inside.")
-    if not encoding.encoder and holds_vectors(location):
+    if not request.encoder and holds_vectors(location):
         raise SourceError(
             "Ready vectors do not say what made them, and equal width proves nothing. Pass --encoder NAME."
         )
@@ -55,24 +55,24 @@ def checked_location(folder: Path, source: str, encoding: Encoding, options: dic
 
 
 @contextmanager
-def _workers(engine: Engine, spec: EncoderSpec, encoding: Encoding) -> Iterator[Workers]:
+def _workers(engine: Engine, spec: EncoderSpec, request: EncoderRequest) -> Iterator[Workers]:
     from crosslens.ingest.workers import Workers
 
     load = functools.partial(engine.slot.load, spec)
-    if encoding.ray:
+    if request.ray:
         from crosslens.ingest.cluster import Cluster
         from crosslens.ingest.ray_session import connected
 
-        with connected(encoding.ray):
-            yield Cluster(load, encoding.device, address=encoding.ray)
+        with connected(request.ray):
+            yield Cluster(load, request.device, address=request.ray)
     else:
-        yield Workers(load, encoding.device)
+        yield Workers(load, request.device)
 
 
 def index(
     engine: Engine,
     location: str,
-    encoding: Encoding,
+    request: EncoderRequest,
     options: dict[str, Any],
     *,
     name: str | None,
@@ -81,7 +81,7 @@ def index(
 ) -> IndexReport:
     """Add or refresh a source, or apply a delta to one."""
     from crosslens.ingest.indexer import Indexer
-    from crosslens.ingest.looking import Looker
+    from crosslens.ingest.scanning import Scanner
 
     store = engine.store
     if name is not None and not (name := " ".join(printable(name).split())):
@@ -91,34 +91,34 @@ def index(
         return IndexReport(str(store.uploads), 0, 0, 0, 0, store.listings.count_items(source.key), 0, [], source.name)
     if options.get("images"):
         options = options | {"images": resolved(options["images"])}
-    looker = Looker(store, location, options, engine.progress, force=force, partial=partial)
+    scanner = Scanner(store, location, options, engine.progress, force=force, partial=partial)
     with store.indexing():
-        spec = choose_spec(engine.fixed_encoder(), encoding.encoder, encoding.preset)
-        with _workers(engine, spec, encoding) as workers:
+        spec = choose_spec(engine.fixed_encoder(), request.encoder, request.preset)
+        with _workers(engine, spec, request) as workers:
             indexer = Indexer(store, spec, workers, engine.backlog, engine.progress, engine.refresh_caches)
-            report = indexer.update(looker, name) if partial else indexer.index(looker, name)
+            report = indexer.update(scanner, name) if partial else indexer.index(scanner, name)
         engine.tidy_up()
     return report
 
 
-def reencode(engine: Engine, encoding: Encoding, *, force: bool) -> ReencodeReport:
+def reencode(engine: Engine, request: EncoderRequest, *, force: bool) -> ReencodeReport:
     """Move the collection to another encoder or preset or, given neither, finish a move that was stopped."""
     from crosslens.ingest import reencoding
 
     store = engine.store
     with store.indexing():
         now, unfinished = engine.searchers.spec(), store.spaces.unfinished()
-        if encoding.encoder:
-            spec = choose_spec(None, encoding.encoder, encoding.preset)
-        elif encoding.preset:
-            spec = EncoderSpec(now.name, now.revision, encoding.preset)
+        if request.encoder:
+            spec = choose_spec(None, request.encoder, request.preset)
+        elif request.preset:
+            spec = EncoderSpec(now.name, now.revision, request.preset)
         elif unfinished:
             spec = unfinished.spec
         else:
             raise EncoderError(
                 f"Say what to move to, with --encoder or --preset. It has {now.name}, preset {now.preset}."
             )
-        with _workers(engine, spec, encoding) as workers:
+        with _workers(engine, spec, request) as workers:
             report = reencoding.reencode(store, engine.backlog, engine.models, workers, force=force)
         engine.tidy_up()
     return report

@@ -18,9 +18,9 @@ from crosslens.index.tiles import LANES
 from crosslens.records import Integers, Mask
 from crosslens.store.changes import Changes, Mirrored, Revision
 
-Columns = dict[str, Any]
+Arrays = dict[str, Any]
 """Arrays by name. Those of floats come back as `Rows`."""
-Derive = Callable[[Integers], Columns]
+Derive = Callable[[Integers], Arrays]
 _BLOCK = 2048
 _TILED = ("codes", "scales")  # columns that are laid out for the popcount kernels
 _SPARE_SLOTS = 256
@@ -56,7 +56,7 @@ class Mirror:
         """Return a place for arrays that are derived from this one's."""
         return replace(self, folder=self.folder / name)
 
-    def open(self, derive: Derive) -> tuple[Columns, "Mirror"]:
+    def open(self, derive: Derive) -> tuple[Arrays, "Mirror"]:
         """Map arrays whose row n is `derive([n])`, first rewriting only the rows whose keys have changed.
 
         Also returns this mirror at the arrays' own revision, which another process may have moved on.
@@ -66,7 +66,7 @@ class Mirror:
             state = self._sound_state()
             if state is None or state.revision.number < self.revision.number:
                 state = self._catch_up(derive, state)
-            columns: Columns = {name: self._map(name, state) for name in state.layout}
+            columns: Arrays = {name: self._map(name, state) for name in state.layout}
             # A copy, since another process may give a key a slot that lies beyond what is mapped here.
             slots = np.array(columns.pop("slots"))
         for name, layout in state.layout.items():

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from crosslens.index.mirror import Columns, Mirror
+from crosslens.index.mirror import Arrays, Mirror
 from crosslens.index.two_stage import vector_index
 from crosslens.records import Floats, Integers, Mask
 from crosslens.store import Store
@@ -43,14 +43,14 @@ class Snapshot:
         changes = self.store.changes
         return Mirror(changes, cache_of(self.store, self.space) / table, table, changes.latest())
 
-    def _item_rows(self, keys: Integers) -> Columns:
+    def _item_rows(self, keys: Integers) -> Arrays:
         vectors, words = self.vectors.of_items(keys)
         return {"vectors": vectors, "words": words.astype(np.int32), "pictured": vectors.any(axis=1), "live": words > 0}
 
-    def _caption_rows(self, keys: Integers) -> Columns:
+    def _caption_rows(self, keys: Integers) -> Arrays:
         return _owned_rows(*self.vectors.of_captions(keys))
 
-    def _extra_rows(self, keys: Integers) -> Columns:
+    def _extra_rows(self, keys: Integers) -> Arrays:
         return _owned_rows(*self.vectors.of_extra_segments(keys))
 
     @cached_property
@@ -96,5 +96,5 @@ class Snapshot:
         return marked
 
 
-def _owned_rows(vectors: Floats, items: Integers) -> Columns:
+def _owned_rows(vectors: Floats, items: Integers) -> Arrays:
     return {"vectors": vectors, "items": items, "live": items > 0}

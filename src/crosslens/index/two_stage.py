@@ -17,7 +17,7 @@ from filelock import FileLock
 from crosslens.files import replacing
 from crosslens.index.codes import nearest_keys
 from crosslens.index.flat import FlatIndex, best
-from crosslens.index.mirror import Columns, Mirror
+from crosslens.index.mirror import Arrays, Mirror
 from crosslens.index.rows import Rows
 from crosslens.index.tiles import pack
 from crosslens.records import Floats, Integers, Mask
@@ -47,14 +47,14 @@ class TwoStageIndex(FlatIndex):
             columns, _ = place.child(name).open(self._encode)
         self._tiles, self._scales = columns["codes"], columns["scales"].ravel()
 
-    def _load_fit(self, folder: Path) -> Columns | None:
+    def _load_fit(self, folder: Path) -> Arrays | None:
         try:
             fit = dict(np.load(folder / "fit.npz"))
             return fit if np.count_nonzero(self.live) < _REFIT_GROWTH * fit["count"] else None
         except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile):
             return None
 
-    def _new_fit(self, folder: Path) -> Columns:
+    def _new_fit(self, folder: Path) -> Arrays:
         sample = self.rows(self.spread_keys(_FIT_ON))
         centre, bits = sample.mean(axis=0), -(-sample.shape[1] // 64) * 64
         rotation = np.linalg.qr(np.random.default_rng(0).standard_normal((bits, len(centre))))[0].T.astype(np.float32)
@@ -69,7 +69,7 @@ class TwoStageIndex(FlatIndex):
             np.savez(draft, allow_pickle=False, **fit)
         return fit
 
-    def _encode(self, keys: Integers) -> Columns:
+    def _encode(self, keys: Integers) -> Arrays:
         signs, scales = _signs_and_scales((self.vectors[keys] - self._fit["centre"]) @ self._fit["rotation"])
         return {
             "codes": pack(signs),

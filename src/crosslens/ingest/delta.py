@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from crosslens.description import Description
 from crosslens.errors import NeedsForceError, SourceError
-from crosslens.ingest.looking import Look, Looker
+from crosslens.ingest.scanning import Scan, Scanner
 from crosslens.ingest.streaming import batched
 from crosslens.records import Skipped
 from crosslens.sources.listing import is_table
@@ -18,9 +18,9 @@ from crosslens.store.staging import Change
 _SAMPLE = 500
 
 
-def source_to_update(store: Store, looker: Looker, name: str | None) -> Source:
+def source_to_update(store: Store, scanner: Scanner, name: str | None) -> Source:
     """Return the named source, or else the one that has most of a delta's ids."""
-    if not is_table(looker.location):
+    if not is_table(scanner.location):
         raise SourceError("--partial takes a table of ids and changes. Leave it out for a folder.")
     sources = store.sources.all()
     names = ", ".join(source.name for source in sources) or "none"
@@ -32,7 +32,7 @@ def source_to_update(store: Store, looker: Looker, name: str | None) -> Source:
     errors = []
     for place, source in enumerate(sources):
         try:
-            ids = looker.look(source).staging.ids()
+            ids = scanner.scan(source).staging.ids()
         except NeedsForceError:
             raise
         except SourceError as error:  # its options may not fit this table
@@ -45,7 +45,7 @@ def source_to_update(store: Store, looker: Looker, name: str | None) -> Source:
     if not ranked and errors:
         raise errors[0]
     if not ranked:
-        raise SourceError(f"No id of {looker.location} is in the collection. Give the source with --name: {names}.")
+        raise SourceError(f"No id of {scanner.location} is in the collection. Give the source with --name: {names}.")
     if len(ranked) == 2 and ranked[0][1] == ranked[1][1]:
         raise SourceError(f"Both {ranked[0][0].name} and {ranked[1][0].name} have these ids. Choose one with --name.")
     return ranked[0][0]
@@ -62,9 +62,9 @@ def _listings_of(store: Store, source: Source, given_id: str) -> list[Listing]:
 class Delta:
     """Turns a delta's rows into changes. Once they are read, `skipped` has the rows that could not be used."""
 
-    def __init__(self, store: Store, source: Source, look: Look, location: str) -> None:
-        self._store, self._source, self._look, self._location = store, source, look, location
-        self.ids = look.staging.ids()
+    def __init__(self, store: Store, source: Source, scan: Scan, location: str) -> None:
+        self._store, self._source, self._scan, self._location = store, source, scan, location
+        self.ids = scan.staging.ids()
         self.skipped: list[Skipped] = []
         self.replaced: list[int] = []
         """The listings of pictures that earlier deltas gave, and that this one replaces."""
@@ -72,7 +72,7 @@ class Delta:
     def changes(self) -> Iterator[Change]:
         """Yield one change for each id's words, and one for each of its pictures."""
         for ids in batched(self.ids, 1024):
-            for given_id, rows in self._look.staging.with_ids(self._source.key, ids).items():
+            for given_id, rows in self._scan.staging.with_ids(self._source.key, ids).items():
                 yield from self._changes_of(given_id, rows)
 
     def _changes_of(self, given_id: str, rows: list[Listing]) -> Iterator[Change]:

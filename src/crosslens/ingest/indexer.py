@@ -10,11 +10,11 @@ from crosslens.description import Description
 from crosslens.errors import EncoderError, MissingExtraError, SourceError
 from crosslens.ingest.backlog import Backlog
 from crosslens.ingest.fingerprints import Fingerprints
-from crosslens.ingest.looking import Look, Looker
 from crosslens.ingest.reading import FileReader, Reading
 from crosslens.ingest.ready import VectorReader
 from crosslens.ingest.removal_guard import refuse_mass_removal
 from crosslens.ingest.retiring import Retirer
+from crosslens.ingest.scanning import Scan, Scanner
 from crosslens.ingest.streaming import batched, in_commits
 from crosslens.ingest.tally import IndexReport, Tally
 from crosslens.ingest.versions import source_for
@@ -48,18 +48,18 @@ class Indexer:
         self._ready: VectorReader | None = None
         self._has_encoder = True
 
-    def index(self, looker: Looker, name: str | None) -> IndexReport:
+    def index(self, scanner: Scanner, name: str | None) -> IndexReport:
         """Index a source: images first, so that they can be searched while the captions are encoded."""
-        store, location = self.store, looker.location
-        source = source_for(store, looker, name)
-        look = looker.look(source)
-        self._refuse_empty(source, look, location)
+        store, location = self.store, scanner.location
+        source = source_for(store, scanner, name)
+        scan = scanner.scan(source)
+        self._refuse_empty(source, scan, location)
         if holds_vectors(location):
             self._check_vectors(VectorSet(location))
-        staging = look.staging
+        staging = scan.staging
         changed = staging.compare(source.key)
-        vanished = self._vanished(look)
-        if not looker.force:
+        vanished = self._vanished(scan)
+        if not scanner.force:
             refuse_mass_removal(store, staging, source, vanished, Fingerprints(store, self._ready))
         space = self._space()
         replaces = source.location if source.location != location else None
@@ -67,12 +67,12 @@ class Indexer:
             log.info("%s is the next version of the source %s.", printable(location), source.name)
         with store.transaction():
             # Deltas hold until the tables that they amend are written again.
-            outdated = store.listings.partial_keys(source.key) if look.version != source.version else []
+            outdated = store.listings.partial_keys(source.key) if scan.version != source.version else []
             self._mark_leaving(vanished + outdated)
-            source.location, source.options, source.version = location, look.options, look.version
+            source.location, source.options, source.version = location, scan.options, scan.version
             store.sources.save(source)
             store.sources.clear_skipped(source.key)
-            store.sources.add_skipped(source.key, look.skipped)
+            store.sources.add_skipped(source.key, scan.skipped)
         if changed:
             _warn_of_merged_rows(staging)
             self._check_rewritten_files(staging)
@@ -87,26 +87,26 @@ class Indexer:
             printable(location), **counts, skipped=skipped, name=source.name, replaces=replaces and printable(replaces)
         )
 
-    def update(self, looker: Looker, name: str | None) -> IndexReport:
+    def update(self, scanner: Scanner, name: str | None) -> IndexReport:
         """Apply a delta to a source. Nothing is removed."""
         from crosslens.ingest.delta import Delta, source_to_update
 
         store = self.store
-        source = source_to_update(store, looker, name)
-        look = looker.look(source)
-        log.info("%s updates the source %s.", printable(looker.location), source.name)
-        space, delta = self._space(), Delta(store, source, look, printable(looker.location))
+        source = source_to_update(store, scanner, name)
+        scan = scanner.scan(source)
+        log.info("%s updates the source %s.", printable(scanner.location), source.name)
+        space, delta = self._space(), Delta(store, source, scan, printable(scanner.location))
         problems: list[Skipped] = []
-        self._write(space, source, _marking_repeats(delta.changes()), look.staging.count, problems.extend)
+        self._write(space, source, _marking_repeats(delta.changes()), scan.staging.count, problems.extend)
         with store.transaction():
             self._mark_leaving(delta.replaced)
         self._finish(space, source)
         counts = self._tally.counts(len(delta.ids) - len(delta.skipped))
-        skipped = look.skipped + delta.skipped + problems
-        return IndexReport(printable(looker.location), **counts, skipped=skipped, name=source.name, replaces=None)
+        skipped = scan.skipped + delta.skipped + problems
+        return IndexReport(printable(scanner.location), **counts, skipped=skipped, name=source.name, replaces=None)
 
-    def _refuse_empty(self, source: Source, look: Look, location: str) -> None:
-        staging = look.staging
+    def _refuse_empty(self, source: Source, scan: Scan, location: str) -> None:
+        staging = scan.staging
         if staging.count and not staging.lacks_pictures():
             return
         # Rows about items that other sources list, such as exported labels, are of use without their images.
@@ -115,9 +115,9 @@ class Indexer:
         if 2 * len(known) > len(ids):
             return
         kept = " Nothing was removed; `crosslens remove` forgets a source." if source.key else ""
-        if not look.skipped:
+        if not scan.skipped:
             raise SourceError(f"There are no images in {location}. Check the path, and that it is mounted.{kept}")
-        first = look.skipped[0]
+        first = scan.skipped[0]
         raise SourceError(
             f"No image of {location} was found ({first.path}, {first.reason.partition(', so only')[0]}). "
             f"Check that they are mounted, or give a table's image folder with --images.{kept}"
@@ -151,10 +151,10 @@ class Indexer:
             return space
         return self.store.spaces.start(self.workers.encoder().spec if self._has_encoder else self.spec)
 
-    def _vanished(self, look: Look) -> list[int]:
+    def _vanished(self, scan: Scan) -> list[int]:
         """Return the listings that the source no longer has, unless they are merely out of reach."""
-        vanished = look.staging.vanished()
-        out_of_reach = {problem.path for problem in look.skipped if isinstance(problem, Unreachable)}
+        vanished = scan.staging.vanished()
+        out_of_reach = {problem.path for problem in scan.skipped if isinstance(problem, Unreachable)}
         if not out_of_reach:
             return vanished
         pages = (self.store.listings.get(keys).values() for keys in batched(vanished, 2048))

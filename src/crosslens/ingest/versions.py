@@ -2,8 +2,8 @@
 
 from crosslens.description import Description
 from crosslens.errors import NeedsForceError, SourceError
-from crosslens.ingest.looking import Look, Looker
 from crosslens.ingest.removal_guard import allowed_removals
+from crosslens.ingest.scanning import Scan, Scanner
 from crosslens.sources.listing import is_table
 from crosslens.store import Store
 from crosslens.store.sources import UPLOADS, Source
@@ -12,12 +12,12 @@ from crosslens.store.staging import Change
 _SAMPLE = 500
 
 
-def source_for(store: Store, looker: Looker, name: str | None) -> Source:
+def source_for(store: Store, scanner: Scanner, name: str | None) -> Source:
     """Return the source as it is stored, or an unsaved one."""
-    here = store.sources.at(looker.location)
+    here = store.sources.at(scanner.location)
     if name is not None:
-        return _named(store, looker.location, name, here)
-    return here or _earlier_version(store, looker) or store.sources.new(looker.location)
+        return _named(store, scanner.location, name, here)
+    return here or _earlier_version(store, scanner) or store.sources.new(scanner.location)
 
 
 def _named(store: Store, location: str, name: str, here: Source | None) -> Source:
@@ -33,31 +33,31 @@ def _named(store: Store, location: str, name: str, here: Source | None) -> Sourc
     return source
 
 
-def _earlier_version(store: Store, looker: Looker) -> Source | None:
-    if not is_table(looker.location):
+def _earlier_version(store: Store, scanner: Scanner) -> Source | None:
+    if not is_table(scanner.location):
         return None
     best, most_repeated = None, 0.0
     for source in reversed(store.sources.all()):
         if not is_table(source.location):
             continue
         try:
-            look = looker.look(source)
+            scan = scanner.scan(source)
         except NeedsForceError:
             raise
         except SourceError:  # its options do not fit this table
             continue
-        if (repeated := _repeated_items(store, look, source)) > most_repeated:
+        if (repeated := _repeated_items(store, scan, source)) > most_repeated:
             best, most_repeated = source, repeated
     return best
 
 
-def _repeated_items(store: Store, look: Look, source: Source) -> float:
+def _repeated_items(store: Store, scan: Scan, source: Source) -> float:
     """Estimate how many of a source's items a table repeats, or return 0 if it is not its next version."""
-    shared, sample = look.staging.overlap(source.key, _SAMPLE)
+    shared, sample = scan.staging.overlap(source.key, _SAMPLE)
     if not sample or not _has_most_columns(sample):
         return 0
     repeated = shared * sum(map(_repeats, sample)) / len(sample)
-    old_count, new_count = store.listings.count_items(source.key), look.staging.count_items()
+    old_count, new_count = store.listings.count_items(source.key), scan.staging.count_items()
     if 2 * repeated <= min(old_count, new_count):
         return 0
     # A small part of a table is taken for a cut-off version only where the guard against removals then speaks up.

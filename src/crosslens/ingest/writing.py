@@ -112,7 +112,7 @@ class Writer:
         ids = stored.known_ids([listing.id for listing in listings if listing.id])
         files = stored.known_files([listing.path for listing in listings if listing.id and listing.locator])
         paths = stored.known_paths([listing.path for listing in listings if not listing.id])
-        strangers: list[Listing] = []
+        unrelated: list[Listing] = []
         for listing in listings:
             path = listing.path
             if listing.id:
@@ -123,12 +123,12 @@ class Writer:
                 files.add(path)
             paths.add(path)
             if is_related or listing.item:
-                self._add_items(strangers)
-                strangers = []
+                self._add_items(unrelated)
+                unrelated = []
                 self._place(listing)
             else:
-                strangers.append(listing)
-        self._add_items(strangers)
+                unrelated.append(listing)
+        self._add_items(unrelated)
 
     def _add_items(self, listings: list[Listing]) -> None:
         if listings:

@@ -12,29 +12,29 @@ from crosslens.search.scorer_inputs import Batch, keywords_of
 from crosslens.search.top_k import Plan
 
 Explanation = dict[str, Any]
-Rows = list[list[float]]
+OutputRows = list[list[float]]
 """One output of a `pair` graph for one query, with a row for each item."""
 
 
-def _modality_weights(rows: Rows, items: Batch, config: PipelineConfig) -> list[Explanation]:
+def _modality_weights(rows: OutputRows, items: Batch, config: PipelineConfig) -> list[Explanation]:
     return [{"pixels": pixels, "words": words} for pixels, words in rows]
 
 
-def _keyword_weights(rows: Rows, items: Batch, config: PipelineConfig) -> list[Explanation]:
+def _keyword_weights(rows: OutputRows, items: Batch, config: PipelineConfig) -> list[Explanation]:
     keywords = keywords_of(config.item_inputs, items)
     return [{"keywords": dict(zip(words, row, strict=False))} for words, row in zip(keywords, rows, strict=True)]
 
 
-def _region_weights(rows: Rows, items: Batch, config: PipelineConfig) -> list[Explanation]:
+def _region_weights(rows: OutputRows, items: Batch, config: PipelineConfig) -> list[Explanation]:
     return [{"regions": np.reshape(row, (GRID, GRID)).tolist()} for row in rows]
 
 
-def _word_probabilities(rows: Rows, items: Batch, config: PipelineConfig) -> list[Explanation]:
+def _word_probabilities(rows: OutputRows, items: Batch, config: PipelineConfig) -> list[Explanation]:
     words = items.features.query_words(items.query_text).values()
     return [{"query_words": dict(zip(words, row, strict=False))} for row in rows]
 
 
-PAIR_OUTPUTS: dict[str, Callable[[Rows, Batch, PipelineConfig], list[Explanation]]] = {
+PAIR_OUTPUTS: dict[str, Callable[[OutputRows, Batch, PipelineConfig], list[Explanation]]] = {
     "modality_weights": _modality_weights,
     "keyword_weights": _keyword_weights,
     "region_weights": _region_weights,

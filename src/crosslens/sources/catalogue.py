@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +22,7 @@ from crosslens.sources.trees import Tree
 
 log = logging.getLogger(__name__)
 
+_TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum(me)?:?", re.IGNORECASE)
 _UNKNOWN_STAMP = "unknown"
 """For a file that cannot be reached. Reading it fails too, which keeps whatever it held before."""
 
@@ -145,7 +147,8 @@ class _Catalogue:
         self, url: str, given_id: str, description: Description, place: str
     ) -> Iterator[Entry | Skipped]:
         cause = f"{place}: {'images are not downloaded' if url else 'no image is named'}"
-        if not given_id:
+        is_footer = not description.captions and _TOTAL.fullmatch(given_id)
+        if not given_id or is_footer:
             yield Skipped(url or self._location, cause)
             return
         if url or self._key_role == "image":

@@ -17,7 +17,7 @@ from crosslens.sources.fields import FieldReader
 from crosslens.sources.places import stamp_of
 from crosslens.sources.request import Found, ListRequest
 from crosslens.sources.table import Table, column_name, parquet_errors
-from crosslens.sources.vectors import Part, VectorSet
+from crosslens.sources.vectors import VectorSet, VectorShard
 
 
 def list_vectors(location: str, request: ListRequest) -> Found:
@@ -50,7 +50,7 @@ def _told_apart(name: str, vector: Floats, first_vectors: dict[str, bytes]) -> s
     return name if first_vectors.setdefault(name, digest) == digest else f"{name}#{digest.hex()[:8]}"
 
 
-def _survey(parts: list[Part], request: ListRequest, fields: FieldReader) -> tuple[Columns, str, set[int]]:
+def _survey(parts: list[VectorShard], request: ListRequest, fields: FieldReader) -> tuple[Columns, str, set[int]]:
     """Find the columns and their types, the column that names the rows, and the hashes of its repeated cells."""
     headings: dict[str, None] = {}
     for part in parts:

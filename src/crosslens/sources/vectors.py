@@ -16,7 +16,7 @@ def holds_vectors(location: str) -> bool:
     return any(Path(location, "img_emb").glob("*.npy"))
 
 
-class Part(NamedTuple):
+class VectorShard(NamedTuple):
     """The files that share a number."""
 
     images: "_Array"
@@ -39,7 +39,7 @@ class VectorSet:
                 "with the same number in its name."
             )
         self.parts = {
-            str(path): Part(_Array(path), _Array(texts[number]) if texts else None, tables[number])
+            str(path): VectorShard(_Array(path), _Array(texts[number]) if texts else None, tables[number])
             for number, path in images.items()
         }
         widths = {part.images.shape[1] for part in self.parts.values()}

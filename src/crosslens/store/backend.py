@@ -8,7 +8,7 @@ from typing import Any
 
 from crosslens.records import Integers
 
-Row = tuple[Any, ...]
+SqlRow = tuple[Any, ...]
 
 
 class Backend(ABC):
@@ -28,7 +28,7 @@ class Backend(ABC):
         """A writable folder for what can be rebuilt from the tables."""
 
     @abstractmethod
-    def stream(self, sql: str, *parameters: Any) -> Iterator[Row]:
+    def stream(self, sql: str, *parameters: Any) -> Iterator[SqlRow]:
         """Yield a query's rows."""
 
     @abstractmethod

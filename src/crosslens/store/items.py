@@ -8,7 +8,7 @@ from pathlib import Path
 from crosslens.errors import UnknownItemError
 from crosslens.locators import in_s3
 from crosslens.records import Integers, Item, printable
-from crosslens.store.backend import Backend, Row
+from crosslens.store.backend import Backend, SqlRow
 from crosslens.store.listing import State
 
 _PAGE = 4096
@@ -44,7 +44,7 @@ class Items:
             yield [self._item(row) for row in rows]
             last = rows[-1][0]
 
-    def _item(self, row: Row) -> Item:
+    def _item(self, row: SqlRow) -> Item:
         key, public_id, joined_paths, width, height, description, suggested = row
         parts = json.loads(description)
         spellings = parts.get("spellings", {})

@@ -8,7 +8,7 @@ from typing import Any
 
 from crosslens.records import Asset, Integers
 from crosslens.store import locator_columns
-from crosslens.store.backend import Backend, Row
+from crosslens.store.backend import Backend, SqlRow
 from crosslens.store.listing import Listing, State
 
 _ALIKE = 64  # candidates among identical pictures, of which a folder can hold any number
@@ -30,13 +30,13 @@ _LOCATOR_END = len(locator_columns.NAMES)
 _ASSET_START = _LOCATOR_END + len(_OWN) + 1
 
 
-def _from_row(row: Row) -> Listing:
+def _from_row(row: SqlRow) -> Listing:
     asset = Asset(*row[_ASSET_START:]) if row[_ASSET_START] else None
     locator = locator_columns.from_columns(*row[:_LOCATOR_END])
     return Listing(locator, *row[_LOCATOR_END:_ASSET_START], asset)  # type: ignore[call-arg]
 
 
-def _to_row(listing: Listing) -> Row:
+def _to_row(listing: Listing) -> SqlRow:
     return (
         *locator_columns.to_columns(listing.locator),
         *_own_columns(listing),

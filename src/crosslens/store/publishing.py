@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from crosslens.store.assets import Assets
-from crosslens.store.backend import Backend, Row
+from crosslens.store.backend import Backend, SqlRow
 from crosslens.store.captions import Captions
 from crosslens.store.changes import Changes
 from crosslens.store.composing import Composed, compose
@@ -113,8 +113,8 @@ class Publisher:
         segments = self._assets.segments(
             [listing.asset.key for item in items.values() for listing in item.pictures if listing.asset]
         )
-        rows: list[Row] = []
-        extras: list[Row] = []
+        rows: list[SqlRow] = []
+        extras: list[SqlRow] = []
         postings = {}
         for key, item in items.items():
             terms, word_count = terms_of(item.description, item.listings)
@@ -145,7 +145,7 @@ class Publisher:
         known = [key for key in items if not stored[key].is_new]
         self._captions.replace({key: item.description.captions for key, item in items.items()}, known=known)
 
-    def _replace_extra_segments(self, items: list[int], wanted: list[Row]) -> None:
+    def _replace_extra_segments(self, items: list[int], wanted: list[SqlRow]) -> None:
         """Keep the rows that stay the same, so that their cached vectors do."""
         rows = self._backend.rows("SELECT item, listing, segment, key FROM extra_segments WHERE item IN ?", items)
         stored = {row[:3]: row[3] for row in rows}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from crosslens.records import UNTUNED, EncoderSpec, Tuning
-from crosslens.store.backend import Backend, Row
+from crosslens.store.backend import Backend, SqlRow
 
 SpaceState = Literal["building", "active", "retired"]
 _SELECT = "SELECT key, name, revision, preset, image_tuning, text_tuning, state, base FROM spaces"
@@ -32,7 +32,7 @@ class Space:
         return self.key if self.base is None or self.tuning.text else self.base
 
 
-def _space(row: Row) -> Space:
+def _space(row: SqlRow) -> Space:
     return Space(row[0], EncoderSpec(*row[1:4]), Tuning(*row[4:6]), *row[6:])
 
 

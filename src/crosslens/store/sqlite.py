@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 from crosslens.errors import StoreError
 from crosslens.records import Integers
 from crosslens.store import migrations
-from crosslens.store.backend import Backend, Row
+from crosslens.store.backend import Backend, SqlRow
 from crosslens.store.folder import is_writable, make_private, refuse_network_mount, scratch_for
 
 FILE_NAME = "collection.sqlite"
@@ -69,7 +69,7 @@ class SqliteBackend(Backend):
         has_log = self._file.with_name(f"{FILE_NAME}-wal").exists()
         return f"{self._file.as_uri()}?{'mode=ro' if has_log else 'immutable=1'}"
 
-    def _cursors(self, sql: str, parameters: Row) -> Iterator[sqlite3.Cursor]:
+    def _cursors(self, sql: str, parameters: SqlRow) -> Iterator[sqlite3.Cursor]:
         """Run a statement once or, if it takes a list, once for each page of that."""
         if "IN ?" not in sql:
             yield self._connection.execute(sql, parameters)
@@ -82,7 +82,7 @@ class SqliteBackend(Backend):
             paged = f"{before}IN ({'?,' * (len(page) - 1)}?){after}"
             yield self._connection.execute(paged, (*parameters[:place], *page, *parameters[place + 1 :]))
 
-    def stream(self, sql: str, *parameters: Any) -> Iterator[Row]:
+    def stream(self, sql: str, *parameters: Any) -> Iterator[SqlRow]:
         """Yield a query's rows."""
         for cursor in self._cursors(sql, parameters):
             yield from cursor

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from crosslens.records import Entry, printable
 from crosslens.store import locator_columns
-from crosslens.store.backend import Backend, Row
+from crosslens.store.backend import Backend, SqlRow
 from crosslens.store.listing import Listing, State
 from crosslens.store.listings import Listings
 
@@ -42,7 +42,7 @@ class Change(NamedTuple):
 
 
 class Staging:
-    """One look at a source."""
+    """What a source lists, in one run."""
 
     def __init__(self, backend: Backend, listings: Listings) -> None:
         self._backend, self._listings = backend, listings
@@ -171,14 +171,14 @@ class Staging:
         )
 
 
-def _row(entry: Entry) -> Row:
+def _row(entry: Entry) -> SqlRow:
     locator, name, stamp, given_id, description, sidecars = entry
     given_id = given_id and " ".join(given_id.split())
     words = description.dumps() if description else ""
     return (*locator_columns.to_columns(locator), given_id, printable(name), stamp, words, sidecars)
 
 
-def _listing(source: int, row: Row) -> Listing:
+def _listing(source: int, row: SqlRow) -> Listing:
     given_id, name, stamp, words, sidecars, position = row[5:]
     return Listing(
         locator_columns.from_columns(*row[:5]), source, given_id, name, stamp, words or "", sidecars or "", position

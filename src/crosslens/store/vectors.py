@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from crosslens.records import Floats, Integers
-from crosslens.store.backend import Backend, Row
+from crosslens.store.backend import Backend, SqlRow
 from crosslens.store.captions import text_hash
 from crosslens.store.changes import Changes, Mirrored
 from crosslens.store.spaces import Space
@@ -40,7 +40,7 @@ class Vectors:
         """Return the length of the vectors, or 0 while there are none."""
         return int(self._backend.value(f"SELECT {kind}_width FROM spaces WHERE key = ?", self._owner(kind)) or 0)
 
-    def _note_width(self, kind: VectorKind, rows: Sequence[Row]) -> None:
+    def _note_width(self, kind: VectorKind, rows: Sequence[SqlRow]) -> None:
         if rows and not self.width(kind):
             width = len(rows[0][-1]) // STORED.itemsize
             self._backend.execute(f"UPDATE spaces SET {kind}_width = ? WHERE key = ?", width, self._owner(kind))
@@ -203,7 +203,7 @@ class Vectors:
             FROM text_vectors WHERE hash = own.hash AND space = ?)"""
         return sorted(dict(self._among_changed("captions", since, until, sql, self.space.text_space)).values())
 
-    def _among_changed(self, table: Mirrored, since: int, until: int, sql: str, *parameters: object) -> list[Row]:
+    def _among_changed(self, table: Mirrored, since: int, until: int, sql: str, *parameters: object) -> list[SqlRow]:
         keys = self._changes.between(table, since, until) if since else None
         if keys is None or len(keys) > _FEW_CHANGES:
             return self._backend.rows(sql, *parameters)

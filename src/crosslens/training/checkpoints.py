@@ -13,11 +13,11 @@ from torch import Tensor, nn
 from crosslens.files import replacing
 
 log = logging.getLogger(__name__)
-State = dict[str, Tensor]
+StateDict = dict[str, Tensor]
 
 
 def save(
-    path: Path, network: nn.Module, best: State, optimiser: torch.optim.Optimizer, metadata: dict[str, Any]
+    path: Path, network: nn.Module, best: StateDict, optimiser: torch.optim.Optimizer, metadata: dict[str, Any]
 ) -> None:
     """Write the weights, the best ones so far, the optimiser, the random state and any JSON `metadata`."""
     groups = {"now": network.state_dict(), "best": best, "random": {"cpu": torch.get_rng_state()}}
@@ -32,14 +32,16 @@ def save(
         save_file(tensors, draft, {"about": json.dumps(about)})
 
 
-def restore(path: Path, network: nn.Module, optimiser: torch.optim.Optimizer) -> tuple[State, dict[str, Any]] | None:
+def restore(
+    path: Path, network: nn.Module, optimiser: torch.optim.Optimizer
+) -> tuple[StateDict, dict[str, Any]] | None:
     """Put back what `save` wrote, and return the best weights and the metadata, or None if it is unreadable."""
     try:
         tensors = load_file(path)
         about = json.loads(safe_open(path, "pt").metadata()["about"])
     except (OSError, SafetensorError, ValueError):
         return None
-    groups: dict[str, State] = {}
+    groups: dict[str, StateDict] = {}
     for key, tensor in tensors.items():
         group, _, name = key.partition("/")
         groups.setdefault(group, {})[name] = tensor.clone()

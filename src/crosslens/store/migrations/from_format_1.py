@@ -9,7 +9,7 @@ from collections import Counter
 from crosslens.description import Description
 from crosslens.locators import Locator, TarMember, Upload, VectorRow, locate
 from crosslens.records import Asset, EncoderSpec, Tuning, content_hash
-from crosslens.store.backend import Backend, Row
+from crosslens.store.backend import Backend, SqlRow
 from crosslens.store.composing import Composed, current
 from crosslens.store.listing import Listing, State
 from crosslens.store.listings import Listings
@@ -166,7 +166,7 @@ def _carry_items(backend: Backend, keys: list[int], uploads: list[int]) -> None:
     Publisher(backend).show(composed, ids)
 
 
-def _listing(row: Row, uploads: list[int]) -> Listing:
+def _listing(row: SqlRow, uploads: list[int]) -> Listing:
     item, source, listed, was_readable, name, ids, words, sidecars, sidecar_words, path, stamp = row[:11]
     asset = Asset(*row[11:])
     locator, stamp = _locator(os.fsdecode(path or b""), stamp or "", asset)

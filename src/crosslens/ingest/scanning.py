@@ -16,7 +16,7 @@ _REPORT_EVERY = 1024
 
 
 @dataclass
-class Look:
+class Scan:
     """What one reading of a location found. `version` identifies the tables that it read."""
 
     options: SourceOptions
@@ -26,7 +26,7 @@ class Look:
 
 
 @dataclass
-class Looker:
+class Scanner:
     """`given` are the user's options for this run, which override those that a source remembers."""
 
     store: Store
@@ -35,10 +35,10 @@ class Looker:
     progress: Progress
     force: bool = False
     partial: bool = False
-    _last: Look | None = None
+    _last: Scan | None = None
 
-    def look(self, source: Source) -> Look:
-        """Read the location with a source's options. This replaces the previous look, unless it is the same."""
+    def scan(self, source: Source) -> Scan:
+        """Read the location with a source's options. This replaces the previous scan, unless it is the same."""
         options = replace(source.options, **self.given)
         if self._last and self._last.options == options:
             return self._last
@@ -52,20 +52,20 @@ class Looker:
             # A delta has too few rows to show its columns' types.
             known_types=self.store.fields.type_of if self.partial else None,
         )
-        self._last, look = None, Look(options, self.store.staging(), version=ascii(self.location))
+        self._last, scan = None, Scan(options, self.store.staging(), version=ascii(self.location))
         with self.progress("Listing", None) as advance:
-            look.staging.load(_entries(list_source(self.location, request), look, advance))
-        self._last = look
-        return look
+            scan.staging.load(_entries(list_source(self.location, request), scan, advance))
+        self._last = scan
+        return scan
 
 
-def _entries(found: Found, look: Look, advance: Advance) -> Iterator[Entry]:
+def _entries(found: Found, scan: Scan, advance: Advance) -> Iterator[Entry]:
     for number, record in enumerate(found, 1):
         if number % _REPORT_EVERY == 0:
             advance(_REPORT_EVERY)
         if isinstance(record, Entry):
             yield record
         elif isinstance(record, TableVersion):
-            look.version = content_hash(ascii((look.version, record.stamp)).encode()).hex()
+            scan.version = content_hash(ascii((scan.version, record.stamp)).encode()).hex()
         else:
-            look.skipped.append(record)
+            scan.skipped.append(record)
