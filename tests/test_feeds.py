@@ -204,3 +204,47 @@ def test_the_cache_shrinks_when_a_source_is_removed(collection, feed, photos):
 def test_a_row_of_totals_is_no_product(collection, feed):
     assert len(feed(HEADER, *rows(2), "Total,,,20").skipped) == 1
     assert sorted(keys(collection)) == ["0", "1"]
+
+
+def test_a_description_that_all_products_share_does_not_make_them_the_same(collection, feed):
+    header = "id,image,title,description"
+    feed(header, "1,r.png,Shirt,Free shipping", "2,g.png,Hat,Free shipping")
+    collection.label(["1", "2"], add=["mine"])
+    assert feed(header, "1,b.png,Mower,Free shipping", file="other.csv").replaces is None
+    feed(header, "1,r.png,Shirt,Free shipping")
+    feed(header, "1,r.png,Shirt,Free shipping", "2,b.png,Rake,Free shipping")
+    assert {item.id: item.labels for item in collection.items()} == {"1": ["mine"], "other.csv:1": [], "2": []}
+
+
+def test_going_back_to_an_earlier_version_needs_force(collection, feed, photos):
+    feed(HEADER, *rows(3))
+    feed(HEADER, *rows(4, price=12), file="next.csv")
+    with pytest.raises(NeedsForceError, match="earlier version"):
+        collection.index(photos / "feed.csv")
+    assert collection.index(photos / "feed.csv", force=True).removed == 1
+
+
+def test_deltas_and_edits_are_read_by_their_columns_conventions(collection, feed):
+    feed("id,image,price,sold", '1,r.png,"1.299,00 €",25/03/2024', '2,r.png,"5,50 €",01/01/2024')
+    feed("id,price", "1,1.199 €", file="delta.csv", partial=True)
+    assert collection.update("2", fields={"price": "1.099", "sold": "01/02/2024"}).fields == {
+        "price": 1099,
+        "sold": "2024-02-01",
+    }
+    assert collection.item("1").fields["price"] == 1199
+
+
+def test_a_table_that_is_cut_inside_its_last_cell_changes_nothing(collection, feed, photos):
+    feed(HEADER, *rows(20, price=129))
+    (photos / "feed.csv").write_text("\n".join([HEADER, *rows(18, price=129)])[:-1])
+    with pytest.raises(NeedsForceError, match="cut off in the row of 17, at '12'"):
+        collection.index(photos / "feed.csv")
+    (photos / "feed.csv").write_text("\n".join([HEADER, *rows(18, price=129)]))
+    assert collection.index(photos / "feed.csv").removed == 2
+
+
+def test_a_table_that_moves_with_its_images_is_the_same_source(collection, photos, tmp_path):
+    (photos / "feed.csv").write_text("\n".join([HEADER, *rows(4)]))
+    collection.index(photos / "feed.csv", images=photos, columns={"id": "id"})
+    (photos.rename(tmp_path / "moved") / "feed.csv").write_text("\n".join([HEADER, *rows(3)]))
+    assert (collection.index(tmp_path / "moved" / "feed.csv").removed, len(collection.sources())) == (1, 1)

@@ -354,3 +354,16 @@ def test_a_row_whose_image_is_missing_does_not_join_another_tables_item_by_its_n
     feed("id,image,price", "1,r.png,10", "2,g.png,20")
     feed("id,image,price", "7,b.png,5", "2,missing.png,6", file="spring.csv")
     assert (collection.item("2").fields, collection.item("spring.csv:2").path) == ({"price": 20}, None)
+
+
+@pytest.mark.parametrize("last_step", ["index", "remove"])
+def test_a_deletion_and_identical_files_follow_a_copy(collection, photos, tmp_path, last_step):
+    for number in range(80):
+        shutil.copy(photos / "r.png", photos / f"{number}.png")
+    collection.index(photos)
+    collection.delete("g.png")
+    before = keys(collection)
+    collection.index(new := shutil.copytree(photos, tmp_path / "new"))
+    shutil.rmtree(photos)
+    collection.index(new) if last_step == "index" else collection.remove(photos)
+    assert keys(collection) == before

@@ -104,3 +104,10 @@ def test_a_read_only_collection_is_searched_and_left_as_it_is(frozen, tmp_path, 
         copy = collection.copy(tmp_path / "writable")
     assert files() == before
     copy.label(["S"], add=["x"])
+
+
+def test_deleting_one_of_a_products_two_items_did_not_delete_the_product(frozen):
+    collection = Collection(frozen / "merged")
+    collection.delete("J")
+    collection.index(frozen / "files" / "shop" / "feed.csv")
+    assert sorted(collection.item("J").labels) == ["back", "front"]

@@ -278,3 +278,24 @@ def test_a_public_server_offers_only_its_source(served, collection, photos, tmp_
     assert waiting.get("/api/items").json() == []
     collection.index(tmp_path / "later")
     assert len(waiting.get("/api/items").json()) == 1
+
+
+def test_a_public_server_shows_nothing_that_another_source_says_of_its_items(collection, feed, photos):
+    feed("id,image,title,price", "1,r.png,Shirt,10", "2,g.png,Hat,20")
+    policy = Policy(public=True, source=str(photos / "feed.csv"), shown=["id", "captions", "price"])
+    client = TestClient(create_app(collection, policy), base_url="http://localhost")
+    preview = client.get("/api/thumbnail?id=1").content
+    for image in ("r.png", "b.png"):
+        feed("id,image,title,price", f"1,{image},Secret note,4", file="wholesale.csv", name="private")
+    assert (collection.item("1").fields, collection.item("1").path) == ({"price": 4}, str(photos / "b.png"))
+    for path in ("items", "items/1", "search?q=shirt", "search?q=secret&target=texts"):
+        text = client.get(f"/api/{path}").text
+        assert ('"price": 10' in text, '"price": 4' in text, "Secret" in text) == (True, False, False)
+    found = [
+        [item["id"] for item in client.get(f"/api/items?where={where}").json()]
+        for where in ("price<5", "price=10", "price!=10")
+    ]
+    assert (found, client.get("/api/thumbnail?id=1").content) == ([[], ["1"], ["2"]], preview)
+    feed("id,image,title,price", "1,r.png,Shirt,11", "2,g.png,Hat,20", file="next.csv", name="feed.csv")
+    restarted = TestClient(create_app(collection, policy), base_url="http://localhost")
+    assert [one.get("/api/items/1").json()["fields"] for one in (client, restarted)] == [{"price": 11}] * 2

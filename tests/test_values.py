@@ -237,3 +237,10 @@ def test_a_cell_past_the_limit_gives_a_message(collection, photos, form):
     path.write_text(form.format("x" * 17_000_000))
     with pytest.raises(SourceError, match="16 million characters"):
         collection.index(path)
+
+
+def test_text_is_not_compared_with_a_number_and_midnight_starts_a_day(collection, feed):
+    feed("id,image,weight,date,source", "1,r.png,10 kg,2021-06-03,Acme")
+    with pytest.raises(QueryError, match="weight holds text"):
+        found(collection, "weight>3")
+    assert found(collection, "date>=2021-06-03T00:00", "source=acme", "source=feed.csv") == ["1"]

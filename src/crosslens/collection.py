@@ -191,7 +191,7 @@ class Collection:
 
         `exclude` pushes matches for other words down. `where` holds filters such as `"year>=2020"`. `like`
         is an item's id, as the example. `columns` limits the words that are searched to some of `text`,
-        `fields` and `names`, and `source` the items to those of the source with that key.
+        `fields` and `names`, and `source` the items to those of the source with that key, as it alone describes them.
         """
         from crosslens.search.query import Query
 
@@ -240,7 +240,10 @@ class Collection:
         if not store_exists(self.path):
             return []
         store = self._engine.store
-        return [SourceInfo(source.key, source.name, location_of(store, source)) for source in store.sources.all()]
+        return [
+            SourceInfo(source.key, source.name, location_of(store, source), list(source.superseded))
+            for source in store.sources.all()
+        ]
 
     @_touches_disk
     def remove(self, source: PathLike, *, force: bool = False) -> int:
@@ -269,7 +272,7 @@ class Collection:
         keys = np.flatnonzero(allowed)[::-1][offset : offset + k].tolist()
         if not keys and source is None:
             self._log_hints(where)
-        items = self._engine.store.items.read(keys)
+        items = self._engine.store.items.read(keys, source)
         return [items[key] for key in keys if key in items]
 
     def items(self) -> Iterator[Item]:
@@ -287,14 +290,14 @@ class Collection:
     def by_keys(self, keys: Sequence[int], *, source: int | None = None) -> dict[int, Item]:
         """Return the present items that have these keys. `source` is as for `search`."""
         store = self._engine.store
-        return store.items.read(keys if source is None else store.listings.among(source, list(keys)))
+        return store.items.read(keys if source is None else store.listings.among(source, list(keys)), source)
 
     @_touches_disk
-    def thumbnail(self, key: int, size: Literal["small", "large"] = "small") -> bytes:
-        """Return a JPEG of an item's first picture, with no metadata."""
+    def thumbnail(self, key: int, size: Literal["small", "large"] = "small", *, source: int | None = None) -> bytes:
+        """Return a JPEG of an item's first picture, with no metadata. `source` is as for `search`."""
         from crosslens import previews
 
-        return previews.thumbnail(self._engine.store, key, size)
+        return previews.thumbnail(self._engine.store, key, size, source)
 
     @_touches_disk
     def original(self, key: int) -> str | bytes:

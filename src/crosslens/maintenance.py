@@ -91,6 +91,11 @@ def index(
         return IndexReport(str(store.uploads), 0, 0, 0, 0, store.listings.count_items(source.key), 0, [], source.name)
     if options.get("images"):
         options = options | {"images": resolved(options["images"])}
+    if options.get("columns"):
+        columns = {
+            role: [names] if isinstance(names, str) else list(names) for role, names in options["columns"].items()
+        }
+        options = options | {"columns": columns}
     scanner = Scanner(store, location, options, engine.progress, force=force, partial=partial)
     with store.indexing():
         spec = choose_spec(engine.fixed_encoder(), request.encoder, request.preset)

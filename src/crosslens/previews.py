@@ -21,11 +21,11 @@ def original(store: Store, key: int) -> str | bytes:
     return _content(store, _picture(store, key))
 
 
-def thumbnail(store: Store, key: int, size: str) -> bytes:
+def thumbnail(store: Store, key: int, size: str, source: int | None) -> bytes:
     """Return a JPEG with no metadata."""
     from crosslens.media import thumbnails
 
-    picture = _picture(store, key)
+    picture = _picture(store, key, source)
     cached = store.cache / "thumbnails" / str(key % 256) / f"{key}-{picture.hash.hex().upper()}-{size}.jpg"
     try:
         return thumbnails.thumbnail(lambda: _content(store, picture), picture.locator.path, size, cached)
@@ -39,8 +39,8 @@ def forget_thumbnails(store: Store, key: int) -> None:
         path.unlink(missing_ok=True)
 
 
-def _picture(store: Store, key: int) -> _Picture:
-    cover = store.items.cover(key) or 0
+def _picture(store: Store, key: int, source: int | None = None) -> _Picture:
+    cover = store.items.cover(key, source) or 0
     listing = store.listings.get([cover]).get(cover)
     if not (listing and listing.locator and listing.asset) or isinstance(listing.locator, VectorRow):
         raise UnknownItemError(f"Item {key} has no picture.")

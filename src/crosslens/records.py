@@ -88,6 +88,13 @@ class TableVersion(NamedTuple):
     stamp: str
 
 
+class LastCell(NamedTuple):
+    """The end of a table that has no final line break, and so may have been cut inside this cell."""
+
+    id: str
+    text: str
+
+
 class Asset(NamedTuple):
     """A file's content, which any number of items may share."""
 

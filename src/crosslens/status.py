@@ -17,6 +17,7 @@ class SourceInfo(NamedTuple):
     key: int
     name: str
     location: str
+    earlier_locations: list[str]
 
 
 @dataclass(frozen=True)

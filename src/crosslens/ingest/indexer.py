@@ -12,7 +12,7 @@ from crosslens.ingest.backlog import Backlog
 from crosslens.ingest.fingerprints import Fingerprints
 from crosslens.ingest.reading import FileReader, Reading
 from crosslens.ingest.ready import VectorReader
-from crosslens.ingest.removal_guard import refuse_mass_removal
+from crosslens.ingest.removal_guard import refuse_cut_cell, refuse_mass_removal
 from crosslens.ingest.retiring import Retirer
 from crosslens.ingest.scanning import Scan, Scanner
 from crosslens.ingest.streaming import batched, in_commits
@@ -60,6 +60,7 @@ class Indexer:
         changed = staging.compare(source.key)
         vanished = self._vanished(scan)
         if not scanner.force:
+            refuse_cut_cell(store, source, scan, vanished)
             refuse_mass_removal(store, staging, source, vanished, Fingerprints(store, self._ready))
         space = self._space()
         replaces = source.location if source.location != location else None
@@ -69,7 +70,8 @@ class Indexer:
             # Deltas hold until the tables that they amend are written again.
             outdated = store.listings.partial_keys(source.key) if scan.version != source.version else []
             self._mark_leaving(vanished + outdated)
-            source.location, source.options, source.version = location, scan.options, scan.version
+            source.move_to(location)
+            source.options, source.version = scan.options, scan.version
             store.sources.save(source)
             store.sources.clear_skipped(source.key)
             store.sources.add_skipped(source.key, scan.skipped)

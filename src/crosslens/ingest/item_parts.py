@@ -5,6 +5,7 @@ from typing import Any, TypedDict
 
 from crosslens.description import Description, Value, distinct
 from crosslens.errors import QueryError
+from crosslens.ingest.stored_fields import StoredFields
 from crosslens.records import SourceOptions, printable
 from crosslens.sources.cells import field_values
 from crosslens.sources.fields import AmbiguousValueError, FieldReader
@@ -49,7 +50,7 @@ def describe(store: Store, parts: ItemParts) -> Description:
 
 def _read_field(store: Store, name: str, cell: Any) -> dict[Value, str]:
     """Read a value as the rest of its column is read, or by itself if there is no such column yet."""
-    reader = FieldReader(SourceOptions(), store.fields.type_of)
+    reader = FieldReader(SourceOptions(), StoredFields(store))
     if isinstance(cell, str):
         cell = cell.strip() or None
     cells = field_values(list(cell) if isinstance(cell, tuple) else cell)

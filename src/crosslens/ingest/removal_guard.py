@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 
+from crosslens.description import Description
 from crosslens.errors import NeedsForceError
 from crosslens.ingest.fingerprints import Fingerprints
 from crosslens.ingest.retiring import Retirer
+from crosslens.ingest.scanning import Scan
 from crosslens.ingest.streaming import batched
 from crosslens.ingest.tally import Tally
 from crosslens.sources.places import is_gone
@@ -19,6 +21,19 @@ _ALWAYS_ALLOWED = 10
 def allowed_removals(item_count: int) -> int:
     """Return how many of a source's items one run may remove: a third of them, or ten."""
     return max(item_count // 3, _ALWAYS_ALLOWED)
+
+
+def refuse_cut_cell(store: Store, source: Source, scan: Scan, vanished: list[int]) -> None:
+    """Raise if rows are missing, and the table ends in the start of what its last cell was, as 12 is of 129."""
+    for given_id, text in scan.last_cells if vanished else ():
+        for listing in store.listings.with_id(given_id):
+            old = Description.loads(listing.words)
+            cells = [listing.name, *old.captions, *(cell for name in old.fields for cell in old.spelled(name))]
+            if listing.source == source.key and text not in cells and any(cell.startswith(text) for cell in cells):
+                raise NeedsForceError(
+                    f"{source.name} seems to be cut off in the row of {given_id}, at {text[-40:]!r}, "
+                    "so nothing was changed. Export it again, or pass --force to read it as it is."
+                )
 
 
 def refuse_mass_removal(

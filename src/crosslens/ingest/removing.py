@@ -13,7 +13,7 @@ from crosslens.store.sources import UPLOADS, Source
 def remove_source(store: Store, source: Source, *, force: bool) -> int:
     """Delete a source and the items that no other source knows, and return how many items that takes out of searches.
 
-    The owner's work on a photo passes to a copy of it in another source, if there is one.
+    A photo's item, with the owner's work, passes to a copy of it in another source, if there is one.
     """
     with store.transaction():
         tally = Tally(store)
@@ -33,6 +33,7 @@ def remove_source(store: Store, source: Source, *, force: bool) -> int:
         if not store.items.last_key():  # any encoder may come next
             for space in store.spaces.all():
                 store.spaces.retire(space)
+        tally.publish()
         count = present - len(store.items.ids_of(list(shared)))
     cached = [store.cache / "thumbnails", store.cache / "shards"]
     for folder in [*cached, store.uploads, store.trash] if source.location == UPLOADS else cached:
@@ -43,9 +44,11 @@ def remove_source(store: Store, source: Source, *, force: bool) -> int:
 def _hand_work_over(store: Store, source: Source, tally: Tally) -> None:
     retirer = Retirer(store, tally)
     others = [other.key for other in store.sources.all() if other.key != source.key]
-    for item in sorted(store.edits.with_work(store.listings.only_in(source.key))):
-        for listing in store.listings.of_item(item)[:1]:
-            retirer.hand_over(listing, others)
+    if not others:
+        return
+    for items in batched(sorted(store.listings.only_in(source.key)), 2048):
+        for listings in store.listings.of_items(items).values():
+            retirer.hand_over(listings[0], others)
 
 
 def _refuse_loss(store: Store, source: Source, own: list[int]) -> None:

@@ -42,6 +42,8 @@ class RowIdentity:
         if len(items) > 1 and (holder := self._store.items.key_of(given_id)) in items:
             items.sort(key=lambda item: item != holder)
         for other in items[1:]:
+            if not self._store.edits.deleted_at(other):  # deleting one as a duplicate did not delete the product
+                self._store.edits.set_deleted(items[0], 0)
             self._tally.merge(items[0], other)
         return items[0]
 
@@ -125,7 +127,8 @@ def _has_only_labels(listing: Listing) -> bool:
 
 
 def _titles(listings: list[Listing]) -> set[str]:
-    return {fold(caption) for listing in listings for caption in Description.loads(listing.words).captions}
+    """A row's title is its first caption. The others may be boilerplate that every product has."""
+    return {fold(title) for listing in listings for title in Description.loads(listing.words).captions[:1]}
 
 
 def _are_alike(titles: set[str], others: set[str]) -> bool:

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from crosslens.ingest.stored_fields import StoredFields
 from crosslens.progress import Advance, Progress
-from crosslens.records import Entry, Skipped, SourceOptions, TableVersion, content_hash
+from crosslens.records import Entry, LastCell, Skipped, SourceOptions, TableVersion, content_hash
 from crosslens.sources.listing import list_source
 from crosslens.sources.request import Found, ListRequest
 from crosslens.store import Store
@@ -23,6 +24,7 @@ class Scan:
     staging: Staging
     skipped: list[Skipped] = field(default_factory=list)
     version: str = ""
+    last_cells: list[LastCell] = field(default_factory=list)
 
 
 @dataclass
@@ -49,8 +51,7 @@ class Scanner:
             mounts=source.mounts,
             force=self.force,
             partial=self.partial,
-            # A delta has too few rows to show its columns' types.
-            known_types=self.store.fields.type_of if self.partial else None,
+            known_fields=StoredFields(self.store) if self.partial else None,
         )
         self._last, scan = None, Scan(options, self.store.staging(), version=ascii(self.location))
         with self.progress("Listing", None) as advance:
@@ -67,5 +68,7 @@ def _entries(found: Found, scan: Scan, advance: Advance) -> Iterator[Entry]:
             yield record
         elif isinstance(record, TableVersion):
             scan.version = content_hash(ascii((scan.version, record.stamp)).encode()).hex()
+        elif isinstance(record, LastCell):
+            scan.last_cells.append(record)
         else:
             scan.skipped.append(record)

@@ -1,10 +1,13 @@
 """Decides which source a location is: a known one, the next version of a known table, or a new one."""
 
+from dataclasses import replace
+
 from crosslens.description import Description
 from crosslens.errors import NeedsForceError, SourceError
 from crosslens.ingest.removal_guard import allowed_removals
 from crosslens.ingest.scanning import Scan, Scanner
 from crosslens.sources.listing import is_table
+from crosslens.sources.places import may_exist
 from crosslens.store import Store
 from crosslens.store.sources import UPLOADS, Source
 from crosslens.store.staging import Change
@@ -17,7 +20,15 @@ def source_for(store: Store, scanner: Scanner, name: str | None) -> Source:
     here = store.sources.at(scanner.location)
     if name is not None:
         return _named(store, scanner.location, name, here)
-    return here or _earlier_version(store, scanner) or store.sources.new(scanner.location)
+    if here:
+        return here
+    source = _earlier_version(store, scanner) or store.sources.new(scanner.location)
+    if not scanner.force and source.superseded.get(scanner.location) == scanner.scan(source).version:
+        raise NeedsForceError(
+            f"{scanner.location} is an earlier version of {source.name}, which is now {source.location}, "
+            "so nothing was changed. To go back to it, pass --force."
+        )
+    return source
 
 
 def _named(store: Store, location: str, name: str, here: Source | None) -> Source:
@@ -40,6 +51,8 @@ def _earlier_version(store: Store, scanner: Scanner) -> Source | None:
     for source in reversed(store.sources.all()):
         if not is_table(source.location):
             continue
+        if source.options.images and not may_exist(source.options.images):  # they have moved, perhaps with the table
+            source.options = replace(source.options, images=None)
         try:
             scan = scanner.scan(source)
         except NeedsForceError:
@@ -83,7 +96,7 @@ def _repeats(change: Change) -> bool:
     """Say whether a row has its stored title or, lacking titles, its stored picture."""
     new, old = change.listing, change.stored
     assert old
-    titles, old_titles = (set(Description.loads(listing.words).captions) for listing in (new, old))
+    titles, old_titles = (set(Description.loads(listing.words).captions[:1]) for listing in (new, old))
     if titles and old_titles:
         return bool(titles & old_titles)
     size, old_size = (listing.stamp.partition(" ")[0] for listing in (new, old))

@@ -112,7 +112,9 @@ def _named(store: Store, name: str, text: str) -> Integers:
         return np.array([key] if key else [], np.int64)
     if name == "source":
         sources = [source for source in store.sources.all() if fold(source.name) == fold(text)]
-        return np.concatenate([np.empty(0, np.int64), *(store.listings.items_of(source.key) for source in sources)])
+        return np.concatenate(
+            [store.fields.with_text(name, [text]), *(store.listings.items_of(source.key) for source in sources)]
+        )
     if name == "folder":
         if os.path.isabs(folder := os.path.expanduser(text)) and "\0" not in folder:
             return store.listings.items_under(os.path.realpath(folder))
@@ -146,6 +148,8 @@ def _compare(store: Store, asked: Condition) -> Integers:
     name, text = asked.name, asked.text
     kind, found = _type_of(store, name), []
     if kind != "date" and (number := _number(text)) is not None:
+        if kind == "text" and store.fields.type_of(name) and not _has_numbers(store, name):
+            raise QueryError(f"{name} holds text, which cannot be compared with {text}. Use {name}=VALUE.")
         found.append(_with_numbers(store, name, [Bound(asked.operator, number)]))
     if kind != "number" and (start := period(text)):
         found.append(store.fields.with_dates(name, _date_bounds([Bound(asked.operator, start)])))
@@ -160,6 +164,10 @@ def _compare(store: Store, asked: Condition) -> Integers:
 
 def _type_of(store: Store, name: str) -> str:
     return "date" if name == "date" else store.fields.type_of(name) or "text"
+
+
+def _has_numbers(store: Store, name: str) -> bool:
+    return store.fields.has_numbers(name) or any(map(readings, store.fields.distinct_texts(name)))
 
 
 def _with_numbers(store: Store, name: str, bounds: list[Bound]) -> Integers:
@@ -208,7 +216,13 @@ def _number(text: str) -> float | None:
 
 def _date_bounds(bounds: list[Bound]) -> list[Bound]:
     """A date is after a period, or not after it, by the period's end."""
-    return [Bound(sign, f"{start}{_AFTER_ALL_TEXT if sign in ('>', '<=') else ''}") for sign, start in bounds]
+    widened = []
+    for sign, start in bounds:
+        if sign in (">", "<="):
+            widened.append(Bound(sign, f"{start}{_AFTER_ALL_TEXT}"))
+        else:  # midnight is stored as the bare date
+            widened.append(Bound(sign, re.sub("t00(:00)*$", "", str(start))))
+    return widened
 
 
 def _unreadable(name: str, kind: str, text: str) -> QueryError:

@@ -76,7 +76,8 @@ class Searcher:
             item_keys = keys.tolist()
             texts = {}
         explanations = ranking.explain(keys) if query.explain and len(keys) else None
-        items = store.items.read(item_keys)
+        items = store.items.read(item_keys, query.source)
+        # An item may have been deleted since the snapshot, and a caption may be another source's.
         return [
             Hit(
                 **vars(items[item_key]),
@@ -86,13 +87,12 @@ class Searcher:
                 explanation=explanations[rank] if explanations else None,
             )
             for rank, (key, item_key) in enumerate(zip(keys.tolist(), item_keys, strict=True))
-            if item_key in items
-            and (query.target == "images" or key in texts)  # it may have been deleted since the snapshot
+            if item_key in items and (query.target == "images" or texts.get(key) in items[item_key].captions)
         ]
 
     def allowed(self, where: Sequence[str], source: int | None = None) -> Mask:
         """Mark the present items that pass all the filters and, given a source's key, that it lists."""
-        masks = [self._filter(condition) for condition in where]
+        masks = [self._filter(condition, source) for condition in where]
         if source is not None:
             masks.append(self._listed_by(source))
         return functools.reduce(np.logical_and, masks, self.snapshot.present)
@@ -100,11 +100,15 @@ class Searcher:
     def _read_listed(self, source: int) -> Mask:
         return self.snapshot.mask(self.snapshot.store.listings.items_of(source))
 
-    def _read_filter(self, condition: str) -> Mask:
+    def _read_filter(self, condition: str, source: int | None) -> Mask:
         from crosslens.search import filters
 
         keys, wanted = filters.matching(self.snapshot.store, condition)
-        return self.snapshot.mask(keys) if wanted else ~self.snapshot.mask(keys)
+        named = self.snapshot.mask(keys)
+        if source is not None and len(viewed := self.snapshot.store.items.with_view(source)):
+            own, _ = filters.matching(self.snapshot.store.viewed_by(source), condition)
+            named = np.where(self.snapshot.mask(viewed), self.snapshot.mask(own), named)
+        return named if wanted else ~named
 
     def _encode(self, query: Query) -> list[Part]:
         if query.mode == "keyword" and query.target == "images":

@@ -75,7 +75,7 @@ def read_item(site: TheSite, key: Key) -> Json:
 @previews.get("/items/{key}/thumbnail", response_class=Response, responses=_BINARY)
 def read_thumbnail(site: TheSite, key: Key, size: Literal["small", "large"] = "small") -> Response:
     """Return a JPEG preview with no metadata."""
-    content = site.collection.thumbnail(site.item(key).key, size)
+    content = site.collection.thumbnail(site.item(key).key, size, source=site.source())
     return Response(content, media_type="image/jpeg", headers={"cache-control": "private, max-age=300"})
 
 

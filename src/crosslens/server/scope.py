@@ -19,13 +19,16 @@ class PublicSource:
                     f"--public serves one source. Name it, as in `serve SOURCE --public`. The sources: {names}."
                 )
             wanted = sources[0].location
-        locations = {source.name: source.location for source in sources}
-        self._location = resolved(wanted) if may_exist(wanted) else locations.get(wanted, resolved(wanted))
-        self._key = 0
+        self._location = resolved(wanted)
+        named = [source.key for source in sources if source.name == wanted and not may_exist(wanted)]
+        self._key = named[0] if named else 0
+        self.key()
 
     def key(self) -> int:
         """Return the source's key, or 0, which no source has, until it has been indexed."""
         sources = self._collection.sources()
         if all(source.key != self._key for source in sources):
-            self._key = next((source.key for source in sources if source.location == self._location), 0)
+            here = [source.key for source in sources if source.location == self._location]
+            earlier = [source.key for source in sources if self._location in source.earlier_locations]
+            self._key = next(iter(here + earlier), 0)
         return self._key

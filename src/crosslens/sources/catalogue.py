@@ -11,7 +11,7 @@ from crosslens.description import Description
 from crosslens.errors import NeedsForceError, SourceError
 from crosslens.locators import locate
 from crosslens.media import SUFFIXES
-from crosslens.records import Entry, Skipped, TableVersion, Unreachable, printable
+from crosslens.records import Entry, LastCell, Skipped, TableVersion, Unreachable, printable
 from crosslens.sources.annotations import annotation_rows
 from crosslens.sources.columns import Columns, has_role
 from crosslens.sources.fields import FieldReader
@@ -63,7 +63,7 @@ class _Catalogue:
         self._ids_outlive_files = True
         if path.suffix.lower() == ".json" and isinstance(self._table.document, dict):
             self._rows, self._ids_outlive_files = annotation_rows(self._table.document, path), False
-        self._fields = FieldReader(self._options, request.known_types)
+        self._fields = FieldReader(self._options, request.known_fields)
         self._columns = self._survey()
 
     def _is_header(self, names: list[str]) -> bool:
@@ -105,8 +105,8 @@ class _Catalogue:
             "To change items that are indexed already, pass --partial."
         )
 
-    def entries(self, finder: Finder) -> Iterator[Entry | Skipped]:
-        table_name = os.path.basename(self._location)
+    def entries(self, finder: Finder) -> Found:
+        given_id, table_name = "", os.path.basename(self._location)
         log.info("%s has %s", table_name, self._columns)
         for number, cells in self._rows:
             try:
@@ -122,6 +122,8 @@ class _Catalogue:
                 yield from self._with_picture(finder, name, given_id, description, place)
             else:
                 yield from self._without_picture(name, given_id, description, place)
+        if given_id and self._table.unended_cell:
+            yield LastCell(given_id, self._table.unended_cell)
         cut_off = [f"it is cut off ({self._table.cut_off})"] if self._table.cut_off else []
         for problem in cut_off + self._fields.problems():
             yield Skipped(self._location, problem)

@@ -3,18 +3,15 @@
 import datetime
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Any
+from typing import Any, Protocol
 
 from crosslens.description import FieldType, Value, holds_codes
 from crosslens.errors import SourceError
 from crosslens.records import SourceOptions
 from crosslens.sources.values import plain, readings
-
-KnownTypes = Callable[[str], FieldType | None]
-"""Gives the type that a field has in the collection already, if it has one."""
 
 _CONVENTIONS = (
     ({"day-first", "month-first"}, "--dates day-first or --dates month-first"),
@@ -24,6 +21,16 @@ _AMOUNT_FIELD = re.compile(r"price|cost|amount|preis|prix|precio|(^|_)(stock|qua
 _DATE_FIELD = re.compile(r"(^|_)date($|_)")
 _CODE = re.compile(r"0\d+|(?=.*\d)[^\W_][\w./+-]*")  # such as 007 or AB-12, if it is no number
 _TYPED_SHARE = 2 / 3
+
+
+class KnownFields(Protocol):
+    """What a collection has of each field already."""
+
+    def type_of(self, name: str) -> FieldType | None:
+        """Return a field's type, if it has values."""
+
+    def examples(self, name: str) -> list[tuple[Value, str]]:
+        """Return some of a field's values, each with its spelling."""
 
 
 class AmbiguousValueError(SourceError):
@@ -49,11 +56,12 @@ class FieldReader:
     The other cells also settle whether `01/02/2024` is in January and whether `1.234` is over a thousand.
     """
 
-    def __init__(self, options: SourceOptions, known_types: KnownTypes | None = None) -> None:
+    def __init__(self, options: SourceOptions, known: KnownFields | None = None) -> None:
         self._chosen = {convention for convention in (options.dates, options.decimal) if convention}
-        self._known_types = known_types
+        self._known = known
         self._columns: dict[str, _Column] = defaultdict(_Column)
         self._types: dict[str, FieldType] = {}
+        self._stored: dict[str, set[str]] = {}
         self.assumed = {"point"}
         """The conventions that apply where no cell shows one."""
         self.unreadable: dict[str, tuple[int, str]] = {}
@@ -75,7 +83,7 @@ class FieldReader:
     def type_of(self, name: str) -> FieldType:
         """Return a column's type. It is fixed by the first call."""
         if name not in self._types:
-            known = self._known_types(name) if self._known_types else None
+            known = self._known.type_of(name) if self._known else None
             self._types[name] = known or self._infer(name)
         return self._types[name]
 
@@ -116,13 +124,29 @@ class FieldReader:
             for name, (count, first) in self.unreadable.items()
         ]
 
+    def _stored_conventions(self, name: str) -> set[str]:
+        """Return the conventions that the collection's own values of a field were read by."""
+        if name not in self._stored:
+            self._stored[name] = set()
+            for value, spelling in self._known.examples(name) if self._known else ():
+                fitting = [convention for convention, reading in readings(spelling).items() if reading == value]
+                if len(fitting) == 1:
+                    self._stored[name].update(fitting)
+        return self._stored[name]
+
     def _settle(self, name: str, text: str, found: dict[str, Value]) -> Value:
         if len(set(found.values())) == 1:
             return next(iter(found.values()))
         rivals, remedy = next(pair for pair in _CONVENTIONS if pair[0] == set(found))
         typed = [column for other, column in self._columns.items() if self.type_of(other) != "text"]
         in_table = {convention for column in typed for convention in column.proven}
-        for evidence in (self._chosen, self._columns[name].proven, in_table, self.assumed):
+        for evidence in (
+            self._chosen,
+            self._columns[name].proven,
+            self._stored_conventions(name),
+            in_table,
+            self.assumed,
+        ):
             settled = evidence & rivals
             if len(settled) == 1:
                 return found[settled.pop()]

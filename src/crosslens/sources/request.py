@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from crosslens.records import Entry, Skipped, SourceOptions, TableVersion
-from crosslens.sources.fields import KnownTypes
+from crosslens.records import Entry, LastCell, Skipped, SourceOptions, TableVersion
+from crosslens.sources.fields import KnownFields
 
-Found = Iterator[Entry | Skipped | TableVersion]
+Found = Iterator[Entry | Skipped | TableVersion | LastCell]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,4 +24,4 @@ class ListRequest:
     """Read a table that ends in mid-row."""
     partial: bool = False
     """The table is a delta, which needs only an id column."""
-    known_types: KnownTypes | None = None
+    known_fields: KnownFields | None = None

@@ -34,6 +34,8 @@ class SeparatedRows:
         self._ended = False
         self.cut_off: str | None = None
         self.has_open_quote = False
+        self.unended_cell = ""
+        """The last cell, if no line break follows it."""
 
     def __iter__(self) -> Iterator[list[str]]:
         reader = csv.reader(self._remembered(), delimiter=self._separator, skipinitialspace=True, strict=True)
@@ -52,6 +54,7 @@ class SeparatedRows:
                 row = self._recover(error, line)
             if any(row):
                 shortest, last, last_line = min(shortest, last), len(row), line
+            self.unended_cell = "" if self._row_lines[-1].endswith(("\n", "\r")) else row[-1].strip()
             yield row
         if last < shortest:
             self.cut_off = f"line {last_line}: the last row is shorter than all the others"

@@ -47,6 +47,7 @@ class Table:
     ) -> None:
         self.path, self._is_header, self._encoding, self._may_be_cut = path, is_header, encoding, may_be_cut
         self.cut_off: str | None = None
+        self.unended_cell = ""
         self.separator: str | None = None
         self.header: list[str] = []
 
@@ -93,7 +94,7 @@ class Table:
             yield from self._under(names, skipped, rows)
         if rows.has_open_quote and not self._may_be_cut:
             raise SourceError(f"{self.path}, {rows.cut_off}. Close it.")
-        self.cut_off = rows.cut_off
+        self.cut_off, self.unended_cell = rows.cut_off, rows.unended_cell
 
     def _spreadsheet(self) -> Iterator[tuple[int, Iterable[tuple[str, Any]]]]:
         from python_calamine import CalamineError, CalamineWorkbook

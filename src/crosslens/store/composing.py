@@ -1,5 +1,6 @@
 """Works out what an item is from its listings and edits. Nothing here touches the database."""
 
+import os
 from typing import NamedTuple
 
 from crosslens.description import Description, distinct
@@ -19,6 +20,17 @@ class Composed(NamedTuple):
     def wanted_id(self) -> str:
         """Its table's id, else its path under the source."""
         return self.listings[0].id or self.listings[0].name
+
+    @property
+    def paths(self) -> bytes:
+        """The paths of its pictures, joined as they are stored. A ready vector has none."""
+        return b"\0".join([os.fsencode(one.path) for one in self.pictures if one.asset and one.asset.width])
+
+    @property
+    def size(self) -> tuple[int | None, int | None]:
+        """The width and height of its first picture."""
+        cover = self.pictures[0].asset if self.pictures else None
+        return (cover.width, cover.height) if cover else (None, None)
 
 
 def compose(stored: list[Listing], edits: Edits | None) -> Composed | None:

@@ -26,10 +26,14 @@ class Bound(NamedTuple):
 
 
 class FieldIndex:
-    """Labels, keywords and folders are indexed here too, as the fields `label`, `keyword` and `folder`."""
+    """Labels, keywords and folders are indexed here too, as the fields `label`, `keyword` and `folder`.
 
-    def __init__(self, backend: Backend) -> None:
+    Given a `source`, it holds the values of that source's views of shared items. Names and types are the collection's.
+    """
+
+    def __init__(self, backend: Backend, source: int | None = None) -> None:
         self._backend = backend
+        self._prefix = "" if source is None else f" {source} "
 
     def names(self) -> list[str]:
         """Return the names that have values, hopping along the indexes instead of scanning them."""
@@ -50,6 +54,15 @@ class FieldIndex:
             return None
         return "date" if 2 * sum(bool(ISO_DATE.fullmatch(text)) for text in texts) >= len(texts) else "text"
 
+    def some_items(self, name: str) -> list[int]:
+        """Return a sample of the items that have a field."""
+        sql = "SELECT item FROM {} WHERE name = ? ORDER BY value DESC LIMIT ?"
+        return [
+            item
+            for table in ("number_values", "text_values")
+            for item in self._backend.column(sql.format(table), name, _SAMPLE)
+        ]
+
     def has_numbers(self, name: str) -> bool:
         """Say whether any of a field's values is a number."""
         return bool(self._backend.value("SELECT 1 FROM number_values WHERE name = ? LIMIT 1", name))
@@ -59,17 +72,21 @@ class FieldIndex:
         sql = """
             SELECT min(coalesce(spelling, value)), count(*)
             FROM text_values WHERE name = ? GROUP BY value ORDER BY value"""
-        return dict(self._backend.rows(sql, name))
+        return dict(self._backend.rows(sql, self._prefix + name))
+
+    def distinct_texts(self, name: str) -> list[str]:
+        """Return a field's text values in folded case."""
+        return self._backend.column("SELECT DISTINCT value FROM text_values WHERE name = ?", name)
 
     def having(self, name: str) -> Integers:
         """Return the items that have a field, in ascending order."""
         sql = "SELECT item AS n FROM text_values WHERE name = ? UNION ALL SELECT item FROM number_values WHERE name = ?"
-        return np.unique(self._backend.integers(sql, name, name))
+        return np.unique(self._backend.integers(sql, self._prefix + name, self._prefix + name))
 
     def with_text(self, name: str, texts: Sequence[str]) -> Integers:
         """Return the items that have one of the texts, in any case and with or without accents."""
         sql = "SELECT item AS n FROM text_values WHERE name = ? AND value IN ?"
-        return self._backend.integers(sql, name, [fold(text) for text in texts])
+        return self._backend.integers(sql, self._prefix + name, [fold(text) for text in texts])
 
     def with_numbers(self, name: str, bounds: Sequence[Bound]) -> Integers:
         """Return the items that have a number within the bounds."""
@@ -86,7 +103,9 @@ class FieldIndex:
     def _within(self, table: str, name: str, bounds: Sequence[Bound], more: str) -> Integers:
         conditions = "".join(f" AND value {bound.operator} ?" for bound in bounds)
         values = [fold(bound.value) if isinstance(bound.value, str) else bound.value for bound in bounds]
-        return self._backend.integers(f"SELECT item AS n FROM {table} WHERE name = ?{conditions} {more}", name, *values)
+        return self._backend.integers(
+            f"SELECT item AS n FROM {table} WHERE name = ?{conditions} {more}", self._prefix + name, *values
+        )
 
     def exact_matches(self, phrases: list[str], columns: Sequence[str]) -> Integers:
         """Return the items that have one of the phrases as a whole keyword, id or code."""
@@ -100,11 +119,12 @@ class FieldIndex:
         numbers, texts = [], []
         for key, item in items.items():
             for name, values in item.description.fields.items():
-                numbers += [(name, value, key) for value in values if not isinstance(value, str)]
+                numbers += [(self._prefix + name, value, key) for value in values if not isinstance(value, str)]
             for name, text in _texts(item):
                 folded = fold(text)
-                texts.append((name, folded, key, None if folded == text else text))
-            texts += [(_EXACT[column], code, key, None) for column, code in _exact_phrases(item)]
+                texts.append((self._prefix + name, folded, key, None if folded == text else text))
+            if not self._prefix:
+                texts += [(_EXACT[column], code, key, None) for column, code in _exact_phrases(item)]
         self._backend.execute_many("INSERT INTO number_values VALUES (?, ?, ?) ON CONFLICT DO NOTHING", numbers)
         self._backend.execute_many("INSERT INTO text_values VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", texts)
 

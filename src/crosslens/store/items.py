@@ -27,9 +27,21 @@ class Items:
         """Return the keys of new items, which are hidden until they are published."""
         return list(self._backend.insert("items", ("id",), [("",)] * count))
 
-    def read(self, keys: Iterable[int]) -> dict[int, Item]:
-        """Return those of the items that are present."""
-        return {row[0]: self._item(row) for row in self._backend.rows(f"{_SELECT} AND key IN ?", list(keys))}
+    def read(self, keys: Iterable[int], source: int | None = None) -> dict[int, Item]:
+        """Return those of the items that are present. Given a source, they have nothing that only others say."""
+        items = {row[0]: self._item(row) for row in self._backend.rows(f"{_SELECT} AND key IN ?", list(keys))}
+        return items if source is None else items | self._read_views(list(items), source)
+
+    def _read_views(self, keys: list[int], source: int) -> dict[int, Item]:
+        """Return those of the items that other sources change, as one source alone describes them."""
+        sql = """
+            SELECT key, id, views.paths, views.width, views.height, views.description, NULL
+            FROM source_views AS views JOIN items ON key = item WHERE source = ? AND item IN ?"""
+        return {row[0]: self._item(row) for row in self._backend.rows(sql, source, keys)}
+
+    def with_view(self, source: int) -> Integers:
+        """Return the keys of the items that a source describes otherwise than all of theirs together do."""
+        return self._backend.integers("SELECT item AS n FROM source_views WHERE source = ?", source)
 
     def stream(self, keys: Integers) -> Iterator[Item]:
         """Yield those of any number of items that are present, in the order of ascending `keys`."""
@@ -116,10 +128,11 @@ class Items:
         """Return the ids of those of the items that are present."""
         return dict(self._backend.rows("SELECT key, id FROM items WHERE present AND key IN ?", keys))
 
-    def cover(self, key: int) -> int | None:
-        """Return the key of the listing of an item's first picture."""
-        listing: int | None = self._backend.value("SELECT listing FROM items WHERE present AND key = ?", key)
-        return listing
+    def cover(self, key: int, source: int | None = None) -> int | None:
+        """Return the key of the listing of an item's first picture, or of the first that one source gives it."""
+        rows = self._backend.rows("SELECT listing FROM source_views WHERE item = ? AND source = ?", key, source)
+        rows = rows or self._backend.rows("SELECT listing FROM items WHERE present AND key = ?", key)
+        return rows[0][0] if rows else None
 
     def last_key(self) -> int:
         """Return the highest key, or 0 if there is no item, present or not."""

@@ -12,6 +12,7 @@ from crosslens.store.backend import Backend, SqlRow
 from crosslens.store.listing import Listing, State
 
 _ALIKE = 64  # candidates among identical pictures, of which a folder can hold any number
+_NAMESAKES = 4096  # how many of those are searched for one with the same name
 _OWN = (
     *("source", "id", "name", "stamp", "words", "sidecars", "position", "partial"),
     *("item", "state", "readable", "sidecar_words", "recheck", "refers", "revision"),
@@ -84,6 +85,13 @@ class Listings:
         """Return some of a source's listings of a picture that have no id, those with the given name first."""
         sql = f"{_SELECT_BY_PICTURE} AND source = ? AND state = ? AND id = '' LIMIT {_ALIKE}"
         found = [_from_row(row) for row in self._backend.rows(sql, picture, source, state)]
+        if len(found) == _ALIKE:
+            sql = f"""
+                SELECT key FROM (
+                    SELECT listings.key, name FROM assets CROSS JOIN listings
+                    WHERE assets.key = asset AND picture = ? AND source = ? AND state = ? AND id = '' LIMIT {_NAMESAKES}
+                ) AS alike WHERE name = ?"""
+            found += self.get(self._backend.column(sql, picture, source, state, name)).values()
         return sorted(
             found, key=lambda listing: (listing.name != name, os.path.basename(listing.name) != os.path.basename(name))
         )

@@ -1,7 +1,6 @@
 """Makes items searchable: derives their rows, postings and field values from their listings and edits."""
 
 import itertools
-import os
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from crosslens.store.fields import FieldIndex
 from crosslens.store.listing import State
 from crosslens.store.listings import Listings
 from crosslens.store.postings import Postings, terms_of
+from crosslens.store.source_views import SourceViews
 
 _PAGE = 2048
 _PUBLISHED = "id, present, description, group_name, terms, word_count, listing, segment, paths, width, height"
@@ -32,7 +32,7 @@ class Publisher:
     """The only writer of what searches read. The caller holds the transaction."""
 
     def __init__(self, backend: Backend) -> None:
-        self._backend, self._changes = backend, Changes(backend)
+        self._backend, self._changes, self._views = backend, Changes(backend), SourceViews(backend)
         self._listings, self._assets, self._edits = Listings(backend), Assets(backend), EditLog(backend)
         self._captions, self._fields, self._postings = (
             Captions(backend, self._changes),
@@ -106,6 +106,7 @@ class Publisher:
         keys = list(items)
         self._postings.replace({key: (row.terms, "") for key, row in items.items()})
         self._fields.delete(keys)
+        self._views.delete(keys)
         self._replace_extra_segments(keys, [])
         self._backend.execute("UPDATE items SET present = FALSE, terms = '' WHERE key IN ?", keys)
 
@@ -126,14 +127,9 @@ class Publisher:
                 for segment in segments[listing.asset.key]
             ]
             extras += [(key, *pair) for pair in own[1:]]
-            cover = item.pictures[0].asset if item.pictures else None
-            paths = b"\0".join(
-                [os.fsencode(listing.path) for listing in item.pictures if listing.asset and listing.asset.width]
-            )
-            picture = (*own[0], paths, cover.width, cover.height) if cover else (None, None, b"", None, None)
-            rows.append(
-                (ids[key], True, item.description.dumps(), item.description.group, terms, word_count, *picture, key)
-            )
+            listing, segment = own[0] if own else (None, None)
+            words = (item.description.dumps(), item.description.group, terms, word_count)
+            rows.append((ids[key], True, *words, listing, segment, item.paths, *item.size, key))
         self._backend.execute_many(
             f"UPDATE items SET ({_PUBLISHED}) = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE key = ?", rows
         )
@@ -141,6 +137,8 @@ class Publisher:
         self._postings.replace(postings)
         self._fields.delete(was_present)
         self._fields.add(items)
+        self._views.delete(was_present)
+        self._views.add(items)
         self._replace_extra_segments(was_present, extras)
         known = [key for key in items if not stored[key].is_new]
         self._captions.replace({key: item.description.captions for key, item in items.items()}, known=known)

@@ -10,7 +10,7 @@ from crosslens.store.backend import Backend
 
 UPLOADS = "uploads:"
 """The location of the source that holds what was added through the API, wherever the collection is."""
-_COLUMNS = ("name", "location", "options", "mounts", "version")
+_COLUMNS = ("name", "location", "options", "mounts", "version", "superseded")
 
 
 @dataclass
@@ -24,6 +24,14 @@ class Source:
     mounts: set[str] = field(default_factory=set)
     version: str = ""
     """Identifies its tables as they were when it was last indexed."""
+    superseded: dict[str, str] = field(default_factory=dict)
+    """Its earlier locations, each with its last version."""
+
+    def move_to(self, location: str) -> None:
+        """Follow the source to its next version's place."""
+        self.superseded[self.location] = self.version
+        self.superseded.pop(location, None)
+        self.location = location
 
 
 class Sources:
@@ -37,9 +45,15 @@ class Sources:
         rows = self._backend.rows(f"SELECT key, {', '.join(_COLUMNS)} FROM sources ORDER BY key")
         return [
             Source(
-                key, name, os.fsdecode(location), SourceOptions(**json.loads(options)), set(json.loads(mounts)), version
+                key,
+                name,
+                os.fsdecode(location),
+                SourceOptions(**json.loads(options)),
+                set(json.loads(mounts)),
+                version,
+                json.loads(superseded),
             )
-            for key, name, location, options, mounts, version in rows
+            for key, name, location, options, mounts, version, superseded in rows
         ]
 
     def at(self, location: str) -> Source | None:
@@ -60,10 +74,17 @@ class Sources:
     def save(self, source: Source) -> None:
         """Store a source, giving it a key if it has none."""
         options, mounts = json.dumps(asdict(source.options)), json.dumps(sorted(source.mounts))
-        row = (source.name, os.fsencode(source.location), options, mounts, source.version)
+        row = (
+            source.name,
+            os.fsencode(source.location),
+            options,
+            mounts,
+            source.version,
+            json.dumps(source.superseded),
+        )
         if source.key:
             self._backend.execute(
-                f"UPDATE sources SET ({', '.join(_COLUMNS)}) = (?, ?, ?, ?, ?) WHERE key = ?", *row, source.key
+                f"UPDATE sources SET ({', '.join(_COLUMNS)}) = (?, ?, ?, ?, ?, ?) WHERE key = ?", *row, source.key
             )
         else:
             (source.key,) = self._backend.insert("sources", _COLUMNS, [row])

@@ -1,5 +1,6 @@
 """The one interface to a collection's record."""
 
+import copy
 import shutil
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -69,6 +70,12 @@ class Store:
         """Return one space's vectors."""
         return Vectors(self._backend, self.changes, space)
 
+    def viewed_by(self, source: int) -> "Store":
+        """Return this store with `fields` limited to a source's views of the items that `items.with_view` names."""
+        viewed = copy.copy(self)
+        viewed.fields = FieldIndex(self._backend, source)
+        return viewed
+
     def staging(self) -> Staging:
         """Return an empty place for what a source lists now. Each thread has one at a time."""
         return Staging(self._backend, self.listings)
@@ -83,8 +90,8 @@ class Store:
     def _copy_files(self, folder: Path) -> None:
         for name in KEPT_FOLDERS:
             for path in (self.folder / name).rglob("*"):
-                copy = folder / path.relative_to(self.folder)
-                if path.is_file() and not path.name.startswith(".") and not copy.exists():
-                    copy.parent.mkdir(parents=True, exist_ok=True)
+                target = folder / path.relative_to(self.folder)
+                if path.is_file() and not path.name.startswith(".") and not target.exists():
+                    target.parent.mkdir(parents=True, exist_ok=True)
                     with suppress(FileNotFoundError):  # deleted meanwhile
-                        shutil.copyfile(path, copy)
+                        shutil.copyfile(path, target)

@@ -28,7 +28,8 @@ CREATE TABLE sources (
     location BLOB NOT NULL UNIQUE,
     options TEXT NOT NULL,
     mounts TEXT NOT NULL,
-    version TEXT NOT NULL
+    version TEXT NOT NULL,
+    superseded TEXT NOT NULL
 );
 CREATE TABLE skipped (key INTEGER PRIMARY KEY, source INTEGER NOT NULL, path TEXT NOT NULL, reason TEXT NOT NULL);
 
@@ -133,6 +134,18 @@ CREATE TABLE items (
 );
 CREATE UNIQUE INDEX items_by_id ON items (id) WHERE present;
 CREATE INDEX hidden_items ON items (id) WHERE NOT present;
+
+-- An item as one of its sources alone describes it, where the others change that. Its values are indexed apart.
+CREATE TABLE source_views (
+    item INTEGER NOT NULL,
+    source INTEGER NOT NULL,
+    listing INTEGER,
+    width INTEGER,
+    height INTEGER,
+    paths BLOB NOT NULL,
+    description TEXT NOT NULL,
+    PRIMARY KEY (item, source)
+);
 
 -- An item's segments after its first.
 CREATE TABLE extra_segments (

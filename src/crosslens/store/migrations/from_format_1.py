@@ -24,7 +24,7 @@ _PAGE = 2048
 _UPLOAD_NAME = re.compile(r"[0-9a-f]{32}\.\w+")
 _PLAIN_COPIES = """
 INSERT INTO sqlite_sequence SELECT substr(name, 5), seq FROM sqlite_sequence WHERE name LIKE 'old%';
-INSERT INTO sources SELECT key, name, location, options, mounts, '' FROM old_sources;
+INSERT INTO sources SELECT key, name, location, options, mounts, '', '{}' FROM old_sources;
 INSERT INTO skipped (source, path, reason) SELECT source, path, reason FROM old_skipped;
 INSERT INTO items (key, id, description, deleted)
     SELECT key, id, description, coalesce((SELECT json_extract(parts, '$.deleted') FROM old_edits WHERE item = key), 0)

@@ -1,0 +1,47 @@
+"""Items that several sources list, as each of those alone describes them. A public server shows these."""
+
+from collections import defaultdict
+
+from crosslens.description import Description
+from crosslens.store.backend import Backend
+from crosslens.store.composing import Composed, compose
+from crosslens.store.edits import EditLog
+from crosslens.store.fields import FieldIndex
+
+
+class SourceViews:
+    """A view is stored only where it differs from the whole item. The owner's edits apply to every view."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+
+    def add(self, items: dict[int, Composed]) -> None:
+        """Store the views of items that have none now."""
+        shared = [key for key, item in items.items() if len({listing.source for listing in item.listings}) > 1]
+        edits = EditLog(self._backend).of_items(shared)
+        views: dict[int, dict[int, Composed]] = defaultdict(dict)
+        for key in shared:
+            whole = items[key]
+            for source in {listing.source for listing in whole.listings}:
+                own = [listing for listing in whole.listings if listing.source == source]
+                view = compose(own, edits.get(key)) or Composed(own, [], Description())
+                if (view.description, view.paths) != (whole.description, whole.paths):
+                    views[source][key] = view
+        for source, by_item in views.items():
+            rows = [
+                (
+                    key,
+                    source,
+                    view.pictures[0].key if view.pictures else None,
+                    *view.size,
+                    view.paths,
+                    view.description.dumps(),
+                )
+                for key, view in by_item.items()
+            ]
+            self._backend.execute_many("INSERT INTO source_views VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+            FieldIndex(self._backend, source).add(by_item)
+
+    def delete(self, items: list[int]) -> None:
+        """Forget items' views. Their indexed values go with the items' own."""
+        self._backend.execute("DELETE FROM source_views WHERE item IN ?", items)
