@@ -248,3 +248,26 @@ def test_a_table_that_moves_with_its_images_is_the_same_source(collection, photo
     collection.index(photos / "feed.csv", images=photos, columns={"id": "id"})
     (photos.rename(tmp_path / "moved") / "feed.csv").write_text("\n".join([HEADER, *rows(3)]))
     assert (collection.index(tmp_path / "moved" / "feed.csv").removed, len(collection.sources())) == (1, 1)
+
+
+def test_a_table_whose_titles_all_gain_a_word_is_still_the_next_version(collection, feed):
+    feed(HEADER, "1,r.png,Tee,10", "2,g.png,Mug,10", "3,b.png,Lamp,10")
+    assert feed(HEADER, "1,r.png,SALE Tee,5", "2,g.png,SALE Mug,5", file="sale.csv").replaces.endswith("feed.csv")
+    assert {item.id: item.captions for item in collection.items()} == {"1": ["SALE Tee"], "2": ["SALE Mug"]}
+
+
+def test_an_edited_id_that_gets_another_title_and_picture_is_named(collection, feed, photos, caplog):
+    paint(photos / "y.png", "yellow")
+    feed(HEADER, "1,r.png,Tee,10", "2,r.png,Shoe,10", "3,r.png,Mug,10", "4,r.png,Lamp,10")
+    for edited in "13":
+        collection.update(edited, fields={"price": 1})
+    collection.delete("2")
+    feed(HEADER, "1,g.png,Handbag,500", "2,b.png,Watch,80", "3,y.png,Mug,10", "4,y.png,Sofa,10")
+    assert "keep your edits, labels or deletion: 1, 2. " in caplog.text
+    assert [collection.revert(reused).fields["price"] for reused in "12"] == [500, 80]
+
+
+def test_a_table_with_only_a_header_is_called_empty(collection, feed):
+    feed(HEADER, *rows(2))
+    with pytest.raises(SourceError, match=r"has no rows below its header\. Nothing was removed"):
+        feed(HEADER)

@@ -111,7 +111,7 @@ def test_no_search_sees_a_mixture(collection, tmp_path):
 def test_unplugged_photos_stop_the_switch_unless_it_is_forced(collection, photos, tmp_path):
     collection.index(photos)
     (photos / "r.png").rename(tmp_path / "r.png")
-    with pytest.raises(NeedsForceError, match="1 images cannot be read"):
+    with pytest.raises(NeedsForceError, match="1 of the images cannot be read"):
         collection.reencode(encoder="other")
     assert collection.search("red")[0].id == "r.png"
     assert collection.reencode(force=True).unread == 1

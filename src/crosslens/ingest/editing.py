@@ -142,6 +142,8 @@ class Editor:
                 self._drop_edits(key, public_id, [column_name(part) for part in parts])
             store.publish([key])
             if not store.items.ids_of([key]):
+                if holder and holder != key:
+                    raise UnknownItemError(f"{public_id!r} is another product now, and is neither deleted nor edited.")
                 raise UnknownItemError(f"No source lists {public_id!r} now. Index it again, then revert it.")
             uploads.restore_from_trash(store, key)
         return key

@@ -22,6 +22,7 @@ from crosslens.ingest.workers import Workers
 from crosslens.ingest.writing import Writer
 from crosslens.progress import Advance, Progress
 from crosslens.records import EncoderSpec, Skipped, Unreachable, printable
+from crosslens.sources.listing import is_table
 from crosslens.sources.vectors import VectorSet, holds_vectors
 from crosslens.store import Store
 from crosslens.store.listing import State
@@ -83,6 +84,7 @@ class Indexer:
                 changes = _marking_repeats(changes)
             self._write(space, source, changes, changed, partial(store.sources.add_skipped, source.key))
         self._finish(space, source)
+        _warn_of_doubtful_ids(sorted(self._tally.doubtful_ids))
         counts = self._tally.counts(store.listings.count_items(source.key))
         skipped = store.sources.skipped(source.key)
         return IndexReport(
@@ -117,6 +119,8 @@ class Indexer:
         if 2 * len(known) > len(ids):
             return
         kept = " Nothing was removed; `crosslens remove` forgets a source." if source.key else ""
+        if not scan.skipped and is_table(location):
+            raise SourceError(f"{location} has no rows below its header.{kept}")
         if not scan.skipped:
             raise SourceError(f"There are no images in {location}. Check the path, and that it is mounted.{kept}")
         first = scan.skipped[0]
@@ -239,6 +243,15 @@ def _warn_of_merged_rows(staging: Staging) -> None:
                 name,
             )
             return
+
+
+def _warn_of_doubtful_ids(ids: list[str]) -> None:
+    if ids:
+        log.warning(
+            "These ids have both another title and another picture now, and keep your edits, labels or deletion: %s. "
+            "If one is another product, `revert` it.",
+            ", ".join(map(printable, ids[:20])) + (f" and {len(ids) - 20:,} more" if len(ids) > 20 else ""),
+        )
 
 
 def _with_parents(path: str) -> Iterator[str]:

@@ -50,8 +50,8 @@ def _build_and_switch(store: Store, backlog: Backlog, space: Space, workers: Wor
         unread = backlog.clear(space, workers)
         if unread and not force:
             raise NeedsForceError(
-                f"{unread:,} images cannot be read or have changed, so searches still use the old encoder. "
-                "Mount them or run `crosslens index`, then run `reencode` again, which resumes. "
+                f"{unread:,} of the images cannot be read or have changed, so searches still use the old encoder. "
+                "Mount them or run `crosslens index`, which names them, then run `reencode` again, which resumes. "
                 "--force switches without them."
             )
         Snapshot(store, space)  # builds the caches, so that no search has to

@@ -4,9 +4,9 @@ import os
 
 from crosslens.description import Description
 from crosslens.ingest.tally import Tally
+from crosslens.ingest.titles import are_alike, titles_of
 from crosslens.store import Store
 from crosslens.store.listing import Listing, State
-from crosslens.terms import fold, terms
 
 
 class RowIdentity:
@@ -22,6 +22,8 @@ class RowIdentity:
         if live := [other for other in own if other.is_live]:
             listing.item = self._one_item(listing.id, live)
             listing.refers = all(other.refers for other in live) and _has_only_labels(listing)
+            if self._may_be_another_product(listing, live):
+                self._tally.doubtful_ids.add(listing.id)
         else:
             self._recognise(listing, same_id)
         if not listing.refers:
@@ -47,6 +49,18 @@ class RowIdentity:
             self._tally.merge(items[0], other)
         return items[0]
 
+    def _may_be_another_product(self, listing: Listing, live: list[Listing]) -> bool:
+        """Say whether an item that its owner has worked on gets both another title and another picture."""
+        if not listing.readable or any(other.state != State.LEAVING for other in live):
+            return False
+        titles, old_titles = titles_of([listing]), titles_of(live)
+        if not titles or not old_titles or titles & old_titles or are_alike(titles, old_titles):
+            return False
+        if any(_shows_the_same(listing, other) for other in live):
+            return False
+        edits = self._store.edits
+        return bool(edits.deleted_at(listing.item) or len(edits.with_work([listing.item])))
+
     def _recognise(self, listing: Listing, same_id: list[Listing]) -> None:
         """Look for the item among those that had this id before, or have it from another source."""
         holder = self._store.items.key_of(listing.id)
@@ -64,12 +78,12 @@ class RowIdentity:
 
     def _is_returning(self, listing: Listing, earlier: list[Listing]) -> bool:
         """A shop may give a dropped product's id to another, which then has another title and another picture."""
-        titles, old_titles = _titles([listing]), _titles(earlier)
+        titles, old_titles = titles_of([listing]), titles_of(earlier)
         if not titles or not old_titles or titles & old_titles:
             return True
         same = [other for other in earlier if _shows_the_same(listing, other)]
         # A picture that other ids have too may be a placeholder, so the titles must at least be alike.
-        return any(not self._store.listings.is_shared(other) or _are_alike(titles, old_titles) for other in same)
+        return any(not self._store.listings.is_shared(other) or are_alike(titles, old_titles) for other in same)
 
     def _is_same(self, listing: Listing, theirs: list[Listing], is_present: bool) -> bool:
         """Tables number their rows alike, so an id means the same item only if the rest does not say otherwise."""
@@ -77,8 +91,8 @@ class RowIdentity:
             return True
         if listing.readable and any(other.asset for other in theirs):
             return False
-        if titles := _titles([listing]):
-            return bool(titles & _titles(theirs))
+        if titles := titles_of([listing]):
+            return bool(titles & titles_of(theirs))
         file_names = {"", *(os.path.basename(other.path) for other in theirs)}
         return is_present and (os.path.basename(listing.path) in file_names or _has_only_labels(listing))
 
@@ -124,16 +138,6 @@ def _has_only_labels(listing: Listing) -> bool:
     """Say whether a row is like those of exported labels, which describe an item and do not make one."""
     words = Description.loads(listing.words)
     return bool(words.labels) and not (words.captions or words.keywords or words.fields)
-
-
-def _titles(listings: list[Listing]) -> set[str]:
-    """A row's title is its first caption. The others may be boilerplate that every product has."""
-    return {fold(title) for listing in listings for title in Description.loads(listing.words).captions[:1]}
-
-
-def _are_alike(titles: set[str], others: set[str]) -> bool:
-    words, other_words = (set(terms(" ".join(texts))) for texts in (titles, others))
-    return 2 * len(words & other_words) > max(len(words), len(other_words))
 
 
 def _shows_the_same(listing: Listing, other: Listing) -> bool:

@@ -37,6 +37,7 @@ class Tally:
         self._was_present: dict[int, bool] = {}
         self._outcomes: dict[int, Outcome] = {}
         self.encoded = 0
+        self.doubtful_ids: set[str] = set()
 
     def watch(self, items: Iterable[int]) -> None:
         """Note whether items are present, before anything happens to them."""

@@ -6,6 +6,7 @@ from crosslens.description import Description
 from crosslens.errors import NeedsForceError, SourceError
 from crosslens.ingest.removal_guard import allowed_removals
 from crosslens.ingest.scanning import Scan, Scanner
+from crosslens.ingest.titles import one_extends_other, titles_of
 from crosslens.sources.listing import is_table
 from crosslens.sources.places import may_exist
 from crosslens.store import Store
@@ -93,11 +94,13 @@ def _parts(words: str) -> list[str]:
 
 
 def _repeats(change: Change) -> bool:
-    """Say whether a row has its stored title or, lacking titles, its stored picture."""
+    """Say whether a row has its stored title, or its stored picture and no title that contradicts it."""
     new, old = change.listing, change.stored
     assert old
-    titles, old_titles = (set(Description.loads(listing.words).captions[:1]) for listing in (new, old))
-    if titles and old_titles:
-        return bool(titles & old_titles)
+    titles, old_titles = titles_of([new]), titles_of([old])
+    if titles & old_titles:
+        return True
+    if titles and old_titles and not one_extends_other(titles, old_titles):
+        return False
     size, old_size = (listing.stamp.partition(" ")[0] for listing in (new, old))
     return new.path == old.path or (new.name, size) == (old.name, old_size)

@@ -6,7 +6,7 @@ from crosslens.index.snapshot import Snapshot
 from crosslens.records import Integers, Mask
 from crosslens.search.bm25 import WordMatch
 from crosslens.search.query import Part, Target
-from crosslens.search.signals import BestPerItem, PictureSignal, VectorSignal
+from crosslens.search.signals import PictureSignal, VectorSignal
 
 # Cosines within one modality, chosen by benchmarks/weak.py.
 SIMILAR_IMAGES = 0.65
@@ -38,12 +38,7 @@ def _close_captions(snapshot: Snapshot, part: Part, keys: Integers) -> Mask:
 
 
 def _close_items(snapshot: Snapshot, part: Part, keys: Integers) -> Mask:
-    """An item is close by any of its pictures or, if it has none, by any of its captions."""
+    """An item is close by any of its pictures. Short titles are close to most queries, so they do not count."""
     pictures = PictureSignal.over(VectorSignal(snapshot.images, part.vector), snapshot.extra_images, snapshot)
     close = pictures.scores(keys) >= (SIMILAR_IMAGES if part.kind == "image" else part.match_threshold)
-    if snapshot.pictureless is not None and part.kind == "text":
-        captions = BestPerItem(
-            VectorSignal(snapshot.captions, part.vector), snapshot.caption_items, snapshot.captions_of
-        )
-        close |= snapshot.pictureless[keys] & (captions.scores(keys) >= SIMILAR_TEXTS)
-    return close
+    return close if snapshot.pictureless is None else close & ~snapshot.pictureless[keys]

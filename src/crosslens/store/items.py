@@ -98,7 +98,8 @@ class Items:
             ids = ", ".join(public_id for _, public_id in found[:5])
             raise UnknownItemError(f"Several items have the picture {printable(id_or_path)}. Give an id: {ids}.")
         if not found:
-            raise UnknownItemError(f"There is no item {printable(id_or_path)!r}. Use an id from a search.")
+            hint = "It is deleted; `revert` restores it" if self.find_deleted(id_or_path) else "Use an id from a search"
+            raise UnknownItemError(f"There is no item {printable(id_or_path)!r}. {hint}.")
         return found[0][0]
 
     def find_deleted(self, id_or_path: str) -> list[int]:
