@@ -163,7 +163,7 @@ def test_clicks_build_on_labels(shop):
 def test_amc_stores_regions_reranks_and_explains(shop, tmp_path, cli):
     shop.train("amc", name="amc", settings={"epochs": 25, "learning_rate": 0.01})
     shop.index(paint(tmp_path / "new" / "wordless.png", "green", seed=999).parent)
-    assert shop._engine.searchers.snapshot().vectors.regions_of(np.arange(1, 152))[1].all()
+    assert shop._engine.searchers.snapshot().vectors.grid_of(np.arange(1, 152))[1].all()
     hits = cli("search", "lime style3", "--model", "amc", "--explain", "-k", 151, "--json")["hits"]
     assert sum(hit["id"] == "wordless.png" or hit["captions"][0].startswith("green") for hit in hits[:10]) >= 9
     whys = {hit["id"]: hit["explanation"] for hit in hits}

@@ -82,7 +82,7 @@ def pair(indexed_pair, tmp_path):
 def test_resnet_and_minilm_agree_with_transformers(tmp_path):
     names = "microsoft/resnet-50", "sentence-transformers/all-MiniLM-L6-v2"
     encoder = opened("+".join(names), tmp_path)
-    views = encoder.encode_regions([encoder.preprocess(photo) for photo in PHOTOS])
+    views = encoder.encode_grid([encoder.preprocess(photo) for photo in PHOTOS])
     inputs = transformers.AutoImageProcessor.from_pretrained(names[0])(PHOTOS, return_tensors="pt")
     expected = transformers.AutoModel.from_pretrained(names[0])(**inputs)
     assert cosines(views[:, 0], expected.pooler_output).min() > 0.98
@@ -162,8 +162,8 @@ def test_a_damaged_export_is_made_again(pair):
 def test_a_file_that_changed_since_indexing_is_not_encoded_under_the_old_item(collection, photos):
     collection.index(photos)
     paint(photos / "r.png", "white")
-    collection._engine.fill_in_regions(UNTUNED)
-    assert collection._engine.searchers.snapshot().vectors.regions_of(np.arange(1, 4))[1].tolist() == [1, 1, 0]
+    collection._engine.fill_in_grid(UNTUNED)
+    assert collection._engine.searchers.snapshot().vectors.grid_of(np.arange(1, 4))[1].tolist() == [1, 1, 0]
 
 
 def test_clicks_alone_give_a_pair_its_shared_space(pair, tmp_path):

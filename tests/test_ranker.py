@@ -59,7 +59,7 @@ def test_evaluation_scores_images_as_a_visual_search_does(trained, model):
 @pytest.mark.parametrize("adds", [False, True])
 def test_a_scorer_gets_the_inputs_that_it_declares_in_both(trained, keywords, adds):
     model = trained._engine.models.load("amc")
-    config = replace(model.pipeline.config, item_inputs=("image", "regions", keywords), adds_to_first_stage=adds)
+    config = replace(model.pipeline.config, item_inputs=("image", "grid", keywords), adds_to_first_stage=adds)
     model = replace(model, pipeline=replace(model.pipeline, config=config), seen=np.arange(1, 30))
     searcher = trained._engine.searchers.over(model)
     check_gallery(searcher)
@@ -133,7 +133,7 @@ def test_scores_do_not_rise_when_a_shortlist_misses_a_good_key():
         ({"attends": True}, "image repeated_image no_keywords", "modality_weights keyword_weights"),
         (
             {"attends": True, "regions": True, "keywords": "suggested"},
-            "image regions suggested_keywords",
+            "image grid suggested_keywords",
             "modality_weights keyword_weights region_weights",
         ),
         ({"by_word": True, "keywords": "own"}, "image mean_caption term_buckets word_matches", "word_probabilities"),

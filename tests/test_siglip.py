@@ -196,7 +196,7 @@ def test_pytorch_and_openvino_give_the_same_vectors(small_folder, preset):
     small = load_encoder(str(small_folder), None, preset)
     pixels = [small.preprocess(photo) for photo in PHOTOS]
     in_torch = TorchEncoder(small, "cpu")
-    assert np.sum(in_torch.encode_regions(pixels) * small.encode_regions(pixels), axis=2).min() > 0.99
+    assert np.sum(in_torch.encode_grid(pixels) * small.encode_grid(pixels), axis=2).min() > 0.99
     assert np.sum(in_torch.encode_texts(TEXTS) * small.encode_texts(TEXTS), axis=1).min() > 0.99
 
 

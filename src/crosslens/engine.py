@@ -79,9 +79,9 @@ class Engine:
         """Have a tuned encoder encode all that it lacks. Return the number of images that could not be read."""
         return self.backlog.clear(self.backlog.tuned_space(self.searchers.space(), tuning))
 
-    def fill_in_regions(self, tuning: Tuning) -> None:
-        """Store every item's regions."""
-        self.backlog.fill_in_regions(self.searchers.space(tuning))
+    def fill_in_grid(self, tuning: Tuning) -> None:
+        """Store every item's grid."""
+        self.backlog.fill_in_grid(self.searchers.space(tuning))
 
     def use_model(self, name: str) -> None:
         """Make a model active, having first readied it so that searches need not wait."""

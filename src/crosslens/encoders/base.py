@@ -54,13 +54,13 @@ class Encoder(ABC):
     def encode_pixels(self, batch: Sequence[Pixels]) -> Floats:
         """Return a row for each preprocessed image."""
 
-    def encode_regions(self, batch: Sequence[Pixels]) -> Floats:
+    def encode_grid(self, batch: Sequence[Pixels]) -> Floats:
         """Return, from one pass, each image's vector and those of its grid's cells, shaped (batch, 1 + 9, width)."""
         return self.encode_pixels(batch)[:, None].repeat(1 + GRID**2, axis=1)
 
-    def encode_views(self, batch: Sequence[Pixels], *, regions: bool) -> Floats:
-        """Return (batch, view, width): each image's vector, followed by its regions if they are wanted."""
-        return self.encode_regions(batch) if regions else self.encode_pixels(batch)[:, None]
+    def encode_views(self, batch: Sequence[Pixels], *, grid: bool) -> Floats:
+        """Return (batch, view, width): each image's vector, followed by its cells' if those are wanted."""
+        return self.encode_grid(batch) if grid else self.encode_pixels(batch)[:, None]
 
     @abstractmethod
     def encode_texts(self, texts: Sequence[str]) -> Floats:

@@ -84,9 +84,9 @@ class ExportedEncoder(Encoder):
 
     def encode_pixels(self, batch: Sequence[Pixels]) -> Floats:
         """Return a row for each preprocessed image."""
-        return self.encode_regions(batch)[:, 0]
+        return self.encode_grid(batch)[:, 0]
 
-    def encode_regions(self, batch: Sequence[Pixels]) -> Floats:
+    def encode_grid(self, batch: Sequence[Pixels]) -> Floats:
         """Average the last feature map over each cell."""
         return self._image(np.stack(batch))
 

@@ -58,7 +58,7 @@ class StoredImage(NamedTuple):
 
 
 def _encode_images(
-    regions: bool, encoder: Encoder, images: list[tuple[int, StoredImage | None]]
+    grid: bool, encoder: Encoder, images: list[tuple[int, StoredImage | None]]
 ) -> list[tuple[int, EncodedImage | None]]:
     pixels = {}
     for segment, image in images:
@@ -67,7 +67,7 @@ def _encode_images(
                 pixels[segment] = image.pixels(encoder)
     encoded = {}
     if pixels:
-        all_views = encoder.encode_views(list(pixels.values()), regions=regions)
+        all_views = encoder.encode_views(list(pixels.values()), grid=grid)
         for (segment, own), views in zip(pixels.items(), all_views, strict=True):
             encoded[segment] = EncodedImage(views, input_hash(own))
     return [(segment, encoded.get(segment)) for segment, _ in images]
@@ -140,10 +140,10 @@ class Backlog:
         captions = vectors.lacking_captions(since, until) if space.text_space == space.key else []
         return images, captions
 
-    def fill_in_regions(self, space: Space) -> None:
-        """Encode every item that lacks regions again, having said how long that takes."""
+    def fill_in_grid(self, space: Space) -> None:
+        """Encode every item that lacks the grid again, having said how long that takes."""
         vectors, workers = self.store.vectors(space), self._workers(space, None)
-        if not (lacking := vectors.lacking_images("regions", 0, 0)):
+        if not (lacking := vectors.lacking_images("grid", 0, 0)):
             return
         trial = list(self._images(lacking[:_TRIAL]))
         _encode_images(True, workers.encoder(), trial[:1])
@@ -151,11 +151,11 @@ class Backlog:
         list(workers.run(partial(_encode_images, True), trial, len(trial), ignore_steps))
         minutes = max((time.monotonic() - start) / len(trial) * len(lacking) / 60, 1)
         log.info(
-            "Encoding the regions of %s images takes about %.0f min. If it is stopped, it resumes.",
+            "Encoding the 3×3 grids of %s images takes about %.0f min. If it is stopped, it resumes.",
             f"{len(lacking):,}",
             minutes,
         )
-        self._encode_segments(vectors, lacking, workers, regions=True)
+        self._encode_segments(vectors, lacking, workers, grid=True)
 
     def _tuned_in_use(self, base: Space) -> list[Space]:
         return [space for space in self.store.spaces.tuned(base) if space.state == "active"]
@@ -174,7 +174,7 @@ class Backlog:
     ) -> set[int]:
         """Return the segments that could not be read."""
         unread = (
-            self._encode_segments(vectors, images, workers, regions=bool(vectors.width("regions"))) if images else set()
+            self._encode_segments(vectors, images, workers, grid=bool(vectors.width("grid"))) if images else set()
         )
         if captions:
             with self.progress("Encoding captions", len(captions)) as advance:
@@ -187,10 +187,10 @@ class Backlog:
                         after_commit()
         return unread
 
-    def _encode_segments(self, vectors: Vectors, lacking: Lacking, workers: Workers, *, regions: bool) -> set[int]:
+    def _encode_segments(self, vectors: Vectors, lacking: Lacking, workers: Workers, *, grid: bool) -> set[int]:
         unread = set()
-        with self.progress("Encoding regions" if regions else "Encoding images", len(lacking)) as advance:
-            for results in workers.run(partial(_encode_images, regions), self._images(lacking), len(lacking), advance):
+        with self.progress("Encoding grids" if grid else "Encoding images", len(lacking)) as advance:
+            for results in workers.run(partial(_encode_images, grid), self._images(lacking), len(lacking), advance):
                 unread |= {segment for segment, encoded in results if not encoded}
                 with self.store.transaction():
                     vectors.add_images({segment: encoded for segment, encoded in results if encoded})

@@ -96,7 +96,7 @@ class Editor:
         with uploads.kept(store, content, given_id) as upload:
             vectors = store.vectors(space or store.spaces.start(encoder.spec))
             listing = Listing(upload, 0, given_id, upload.path, "uploaded", words.dumps())
-            reader = FileReader(store.uploads, bool(vectors.width("regions")), store=store, vectors=vectors)
+            reader = FileReader(store.uploads, bool(vectors.width("grid")), store=store, vectors=vectors)
             (reading,) = reader(encoder, [Change(listing)])
             if reading.problems:
                 raise ImageError(f"Cannot add the image: {reading.problems[0].reason}.")

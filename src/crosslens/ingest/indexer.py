@@ -209,7 +209,7 @@ class Indexer:
         if self._ready:
             return in_commits(self._ready, changes, VectorReader.batch_size, advance)
         vectors = self.store.vectors(space)
-        reader = FileReader(self.store.uploads, bool(vectors.width("regions")), source.options.encoding)
+        reader = FileReader(self.store.uploads, bool(vectors.width("grid")), source.options.encoding)
         if self.workers.see_the_store:
             reader = replace(reader, store=self.store, vectors=vectors)
         self.workers.encoder().prepare()

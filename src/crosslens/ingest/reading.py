@@ -39,7 +39,7 @@ class FileReader:
     """Reads batches of files, in any thread or on any machine. With a `store`, it reuses what copies have there."""
 
     uploads: Path
-    regions: bool
+    grid: bool
     encoding: str = "utf-8"
     store: Store | None = None
     vectors: Vectors | None = None
@@ -55,7 +55,7 @@ class FileReader:
             if reading.change.listing.sidecars:
                 self._read_sidecars(reading)
         if waiting:
-            encoded = encoder.encode_views([pixels for _, pixels in waiting], regions=self.regions)
+            encoded = encoder.encode_views([pixels for _, pixels in waiting], grid=self.grid)
             for (reading, pixels), views in zip(waiting, encoded, strict=True):
                 reading.encoded, reading.used_encoder = EncodedImage(views, input_hash(pixels)), True
         return readings

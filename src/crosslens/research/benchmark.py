@@ -167,9 +167,9 @@ class Benchmark:
             names = [name or "train" for name in data.splits.tolist()]
         return replace(data, splits=np.array(splits.with_validation(labels, names, seed)))
 
-    def _store_regions(self) -> None:
+    def _store_grid(self) -> None:
         if self._data.item_features:
-            self._engine.fill_in_regions(UNTUNED)
+            self._engine.fill_in_grid(UNTUNED)
 
     def _on_pairs(self, variants: list[Variant], seed: int) -> list[Run]:
         relevance = self._relevance
@@ -184,7 +184,7 @@ class Benchmark:
             finetuning, settings = Finetuning.split_from(given, name)
             data = frozen if name == ZERO_SHOT else self._tuned(frozen, finetuning, name, settings, source, seed)
             task = tasks.from_pairs(data, source, FreeTextCheck(data, None, baseline), gallery=gallery)
-            selector = ModelSelector(task, seed, self.progress, self._store_regions)
+            selector = ModelSelector(task, seed, self.progress, self._store_grid)
             pipeline, run = _trained(selector, name, settings, point)
             if data is not frozen:
                 run = replace(

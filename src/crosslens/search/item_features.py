@@ -30,7 +30,7 @@ def _term_bucket(term: str) -> int:
     return 1 + term_number(term) % (BUCKETS - 1)
 
 
-def repeat_as_regions(images: Floats) -> Floats:
+def repeat_as_grid(images: Floats) -> Floats:
     """Return (items, 9, width), with each image's vector in every cell."""
     return images[:, None].repeat(GRID**2, axis=1)
 
@@ -66,11 +66,11 @@ class ItemFeatures:
             vectors[lacking] = index.sample.mean(axis=0)
         return vectors
 
-    def regions(self, keys: Integers) -> Floats:
-        """Return (items, 9, width). An item with no stored regions has its whole vector in every cell."""
-        cells = repeat_as_regions(self.images(keys))
-        stored, has_regions = self._snapshot.vectors.regions_of(keys)
-        cells[has_regions > 0] = stored[has_regions > 0].reshape(-1, *cells.shape[1:])
+    def grid(self, keys: Integers) -> Floats:
+        """Return (items, 9, width). An item with no stored grid has its whole vector in every cell."""
+        cells = repeat_as_grid(self.images(keys))
+        stored, has_grid = self._snapshot.vectors.grid_of(keys)
+        cells[has_grid > 0] = stored[has_grid > 0].reshape(-1, *cells.shape[1:])
         return cells
 
     def own_keywords(self, keys: Integers) -> list[list[str]]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from crosslens.errors import ModelError
 from crosslens.records import Floats, Integers
-from crosslens.search.item_features import WORDS_PER_QUERY, ItemFeatures, repeat_as_regions, term_number
+from crosslens.search.item_features import WORDS_PER_QUERY, ItemFeatures, repeat_as_grid, term_number
 
 
 class Need(Flag):
@@ -17,8 +17,8 @@ class Need(Flag):
     NOTHING = 0
     COLLECTION = auto()
     """The image is a stored item, not an outside image or a row of a feature file."""
-    REGIONS = auto()
-    """The item's region vectors, which are stored before training."""
+    GRID = auto()
+    """The vectors of the item's 3×3 cells, which are stored before training."""
     OWN_WORDS = auto()
     """The item's own words, which visual mode and the label and pair protocols do not search."""
     QUERY_TEXT = auto()
@@ -80,14 +80,14 @@ INPUTS = {
     "word_numbers": ScorerInput(_word_numbers, Need.COLLECTION | Need.QUERY_TEXT),
     # Of an item.
     "image": ScorerInput(lambda batch: batch.vectors),
-    "regions": ScorerInput(lambda batch: batch.features.regions(batch.keys), Need.COLLECTION | Need.REGIONS),
+    "grid": ScorerInput(lambda batch: batch.features.grid(batch.keys), Need.COLLECTION | Need.GRID),
     "own_keywords": _keyword_input(lambda batch: batch.features.own_keywords(batch.keys), _ITEM_WORDS),
     "suggested_keywords": _keyword_input(lambda batch: batch.features.suggested_keywords(batch.keys), Need.COLLECTION),
     "mean_caption": ScorerInput(lambda batch: batch.features.mean_captions(batch.keys), _ITEM_WORDS),
     "term_buckets": ScorerInput(lambda batch: batch.features.term_buckets(batch.keys), _ITEM_WORDS),
     "word_matches": ScorerInput(_word_matches, _ITEM_WORDS | Need.QUERY_TEXT),
     # Placeholders, for ablations whose graph has an input that it does not use.
-    "repeated_image": ScorerInput(lambda batch: repeat_as_regions(batch.vectors)),
+    "repeated_image": ScorerInput(lambda batch: repeat_as_grid(batch.vectors)),
     "no_keywords": _keyword_input(lambda batch: [[] for _ in batch.keys], Need.COLLECTION),
 }
 

@@ -1,4 +1,4 @@
-"""One space's vectors: of segments, of their regions, and of texts."""
+"""One space's vectors: of segments, of their grid, and of texts."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple
@@ -11,7 +11,7 @@ from crosslens.store.captions import text_hash
 from crosslens.store.changes import Changes, Mirrored
 from crosslens.store.spaces import Space
 
-VectorKind = Literal["image", "text", "regions"]
+VectorKind = Literal["image", "text", "grid"]
 STORED = np.dtype("<f2")
 _WORDS_AT_ONCE = 32
 _FEW_CHANGES = 50_000  # for more, scanning the table is quicker than looking each one up
@@ -21,7 +21,7 @@ class EncodedImage(NamedTuple):
     """What the encoder made of a segment."""
 
     views: Floats
-    """The whole picture's vector, followed by those of its regions if there are any."""
+    """The whole picture's vector, followed by those of its grid if there are any."""
     input_hash: bytes | None = None
     """Of the pixels that went in, so that a file with the same pixels needs no encoding."""
 
@@ -56,14 +56,14 @@ class Vectors:
             (space, segment, "image", encoded[segment].input_hash, views[0].tobytes())
             for segment, views in stored.items()
         ]
-        regions = [
-            (space, segment, "regions", None, views[1:].tobytes())
+        grid = [
+            (space, segment, "grid", None, views[1:].tobytes())
             for segment, views in stored.items()
             if len(views) > 1
         ]
-        self._backend.execute_many(sql, whole + regions)
+        self._backend.execute_many(sql, whole + grid)
         self._note_width("image", whole)
-        self._note_width("regions", regions)
+        self._note_width("grid", grid)
         if published:
             sql = """
                 SELECT DISTINCT item FROM segments CROSS JOIN listings
@@ -130,12 +130,12 @@ class Vectors:
             WHERE segments.key = segment AND assets.key = asset AND space = ? AND input_hash IN ?"""
         return dict(self._backend.rows(sql, self.space.image_space, input_hashes))
 
-    def regions_of(self, keys: Integers) -> tuple[Floats, Integers]:
-        """Return the regions of the items' first pictures, joined end to end, and which items have them."""
+    def grid_of(self, keys: Integers) -> tuple[Floats, Integers]:
+        """Return the grid of the items' first pictures, joined end to end, and which items have them."""
         sql = """
             SELECT items.key, 1, vector FROM items JOIN vectors USING (segment)
-            WHERE space = ? AND kind = 'regions' AND items.key IN ?"""
-        return self._aligned("regions", keys, sql)
+            WHERE space = ? AND kind = 'grid' AND items.key IN ?"""
+        return self._aligned("grid", keys, sql)
 
     def of_items(self, keys: Integers) -> tuple[Floats, Integers]:
         """Return the vectors of the items' first pictures and, for present items, 1 + their word counts."""
@@ -183,10 +183,10 @@ class Vectors:
             "UPDATE spaces SET caught_up = ?, incomplete = ? WHERE key = ?", revision, incomplete, self.space.key
         )
 
-    def lacking_images(self, kind: Literal["image", "regions"], since: int, until: int) -> list[tuple[int, int]]:
+    def lacking_images(self, kind: Literal["image", "grid"], since: int, until: int) -> list[tuple[int, int]]:
         """Return the segments that have no vectors, each with a listing, among the present items changed in between."""
         lacks = "NOT EXISTS (SELECT 1 FROM vectors WHERE vectors.segment = own.segment AND space = ? AND kind = ?)"
-        has_pixels = "AND width IS NOT NULL" if kind == "regions" else ""  # ready vectors do without regions
+        has_pixels = "AND width IS NOT NULL" if kind == "grid" else ""  # ready vectors do without grid
         covers = (
             f"SELECT segment, listing FROM items AS own WHERE present AND segment IS NOT NULL {has_pixels} AND {lacks}"
         )

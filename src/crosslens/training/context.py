@@ -129,8 +129,8 @@ class TrainingContext:
     def selector(self, tuning: Tuning) -> ModelSelector:
         """Return what chooses among methods, on one encoder's vectors."""
         base = self._base_for_clicks(tuning) if self.source == "clicks" else None
-        store_regions = partial(self.engine.fill_in_regions, tuning)
-        return ModelSelector(self.task(tuning, base=base), self.seed, self.engine.progress, store_regions)
+        store_grid = partial(self.engine.fill_in_grid, tuning)
+        return ModelSelector(self.task(tuning, base=base), self.seed, self.engine.progress, store_grid)
 
     def _base_for_clicks(self, tuning: Tuning) -> Model:
         """A click model keeps a projector learned from labels or captions, and replaces any earlier click model."""

@@ -35,12 +35,12 @@ def _preference(candidate: Candidate) -> tuple[bool, float]:
 
 @dataclass
 class ModelSelector:
-    """Fits methods to one task. `store_regions` is called before a method that needs them."""
+    """Fits methods to one task. `store_grid` is called before a method that needs them."""
 
     task: TrainingTask
     seed: int
     progress: Progress
-    store_regions: Callable[[], object] | None = None
+    store_grid: Callable[[], object] | None = None
     _candidates: dict[str, Candidate] = field(default_factory=dict)
 
     def select(self, method: str, settings: dict[str, Any]) -> tuple[Candidate, list[Candidate]]:
@@ -70,8 +70,8 @@ class ModelSelector:
     def _grid_search(self, name: str, given: dict[str, Any]) -> Candidate:
         spec = method_spec(name)
         spec.check_source(name, self.task.source)
-        if self.store_regions and Need.REGIONS in needs_of(spec.method.required_inputs(spec.settings(given))):
-            self.store_regions()
+        if self.store_grid and Need.GRID in needs_of(spec.method.required_inputs(spec.settings(given))):
+            self.store_grid()
         reranks_clicks = self.task.source == "clicks" and name != _FIRST_STAGE
         data = self.task.training_data(self._first_stage if reranks_clicks else None)
         validator = self.task.validator

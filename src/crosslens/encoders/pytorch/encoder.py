@@ -72,9 +72,9 @@ class TorchEncoder(Encoder):
         """Return a row for each preprocessed image."""
         return self._run("image", np.stack(batch))[:, 0]
 
-    def encode_regions(self, batch: Sequence[Pixels]) -> Floats:
+    def encode_grid(self, batch: Sequence[Pixels]) -> Floats:
         """Return each image's vector and those of its cells."""
-        return self._run("image", np.stack(batch), regions=True)
+        return self._run("image", np.stack(batch), grid=True)
 
     def encode_texts(self, texts: Sequence[str]) -> Floats:
         """Return a row for each text."""
@@ -85,7 +85,7 @@ class TorchEncoder(Encoder):
         return self._run("text", self._base.text_inputs(texts))[:, 0]
 
     @torch.inference_mode()
-    def _run(self, side: Side, batch: NDArray[Any], *, regions: bool = False) -> Floats:
+    def _run(self, side: Side, batch: NDArray[Any], *, grid: bool = False) -> Floats:
         inputs = torch.from_numpy(batch)
         on_cuda = self._device.type == "cuda"
         if on_cuda:
@@ -96,8 +96,8 @@ class TorchEncoder(Encoder):
             tower = tower.to(self._device)
             inputs = inputs.to(self._device, non_blocking=on_cuda)
             with torch.autocast(self._device.type):
-                vectors = tower(inputs, regions)
+                vectors = tower(inputs, grid)
         if not vectors.isfinite().all():  # some models overflow float16
             with self._device_lock:
-                vectors = tower(inputs, regions)
+                vectors = tower(inputs, grid)
         return unit(vectors.float().cpu().numpy())

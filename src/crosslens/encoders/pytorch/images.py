@@ -29,12 +29,12 @@ class ImageTower(Tower):
         """Return the vectors, and the last feature map as (batch, width, rows, columns) or (batch, tokens, width)."""
         raise NotImplementedError
 
-    def forward(self, inputs: Tensor, regions: bool = False) -> Tensor:
+    def forward(self, inputs: Tensor, grid: bool = False) -> Tensor:
         """Encode a batch. Where the map is not as wide as the vector, as below VGG's fc7, each cell gets the vector."""
         normalised = (inputs.float() - self.mean) / self.spread
         vectors, feature_map = self.features(normalised.permute(0, 3, 1, 2))
         whole = vectors.flatten(1)[:, None]
-        if not regions:
+        if not grid:
             return whole
         width = whole.shape[2]
         if feature_map.ndim == 4 and feature_map.shape[1] == width:  # channels first

@@ -31,11 +31,11 @@ class SiglipImages(Tower):
         self.vision_model.embeddings.position_ids = torch.tensor(checkpoint.positions(patches_per_row))[None]
         self._cells = [cell.nonzero()[0].tolist() for cell in grid_cells(patches_per_row)]
 
-    def forward(self, inputs: Tensor, regions: bool = False) -> Tensor:
+    def forward(self, inputs: Tensor, grid: bool = False) -> Tensor:
         """Encode a batch. A region is the model's own head, run on one cell's tokens."""
         output = self.vision_model((inputs / 127.5 - 1).permute(0, 3, 1, 2))
         views = [output.pooler_output]
-        if regions:
+        if grid:
             views += [self.vision_model.head(output.last_hidden_state[:, cell]) for cell in self._cells]
         return torch.stack(views, dim=1)
 
@@ -50,7 +50,7 @@ class SiglipTexts(Tower):
         del model.embeddings.token_embedding, model.embeddings.position_ids
         self.text_model = _load_weights(model, checkpoint, "text_model")
 
-    def forward(self, inputs: Tensor, regions: bool = False) -> Tensor:
+    def forward(self, inputs: Tensor, grid: bool = False) -> Tensor:
         """Encode a batch."""
         model = self.text_model
         tokens = model.encoder(inputs + model.embeddings.position_embedding.weight).last_hidden_state

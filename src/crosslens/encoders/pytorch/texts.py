@@ -30,7 +30,7 @@ class HubTexts(Tower):
         self.tokenizer.no_padding()
         self.tokenizer.enable_truncation(limit)
 
-    def forward(self, inputs: Tensor, regions: bool = False) -> Tensor:
+    def forward(self, inputs: Tensor, grid: bool = False) -> Tensor:
         """Encode a batch."""
         mask = inputs >= 0
         output = self.model(input_ids=torch.where(mask, inputs, self._pad_id), attention_mask=mask.long())
@@ -71,7 +71,7 @@ class SentenceCnn(Tower):
                 values *= 0
             parameter.data = torch.tensor(values, dtype=torch.float32)
 
-    def forward(self, inputs: Tensor, regions: bool = False) -> Tensor:
+    def forward(self, inputs: Tensor, grid: bool = False) -> Tensor:
         """Take each filter's strongest response, among the windows that start at a word."""
         words = self.table[inputs.clamp(min=0)].mT
         mask = (inputs >= 0)[:, None]

@@ -17,7 +17,7 @@ from crosslens.errors import EncoderError
 class Tower(nn.Module):
     """Maps what `Encoder.preprocess` or `Encoder.text_inputs` gives to vectors, shaped (batch, view, width).
 
-    View 0 is the whole input. With `regions`, an image tower adds the cells of the grid.
+    View 0 is the whole input. With `grid`, an image tower adds the cells of the grid.
     """
 
     input_config: dict[str, Any]
@@ -26,7 +26,7 @@ class Tower(nn.Module):
     takes_any_patches = False
     """Whether its blocks work on any subset of an image's tokens."""
 
-    def forward(self, inputs: Tensor, regions: bool = False) -> Tensor:
+    def forward(self, inputs: Tensor, grid: bool = False) -> Tensor:
         """Encode a batch."""
         raise NotImplementedError
 

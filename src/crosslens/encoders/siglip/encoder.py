@@ -28,8 +28,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-GraphName = Literal["vision", "regions", "text"]
-"""The text tower, or the vision tower with or without the outputs for regions."""
+GraphName = Literal["vision", "grid", "text"]
+"""The text tower, or the vision tower with or without the outputs for the grid."""
 GRAPH_VERSION = 1
 """Part of the cache key: raise it when the graphs or the statistics change."""
 _FAST_SCALE = 160 / 224
@@ -89,9 +89,9 @@ class SiglipEncoder(Encoder):
         """Return a row for each preprocessed image."""
         return self._run("vision", np.stack(batch))[:, 0]
 
-    def encode_regions(self, batch: Sequence[Pixels]) -> Floats:
-        """Pool each cell's patch tokens with the model's own head, so that regions can be compared with texts."""
-        return self._run("regions", np.stack(batch))
+    def encode_grid(self, batch: Sequence[Pixels]) -> Floats:
+        """Pool each cell's patch tokens with the model's own head, so that cells can be compared with texts."""
+        return self._run("grid", np.stack(batch))
 
     def encode_texts(self, texts: Sequence[str]) -> Floats:
         """Return a row for each text."""
@@ -157,8 +157,8 @@ class SiglipEncoder(Encoder):
             inputs = self.text_inputs(probes.TEXTS)
             statistics_name = f"{self.checkpoint.fingerprint()}-text"
         else:
-            regions = graph == "regions"
-            build = partial(towers.vision_tower, self.checkpoint, resolution=self.resolution, regions=regions)
+            grid = graph == "grid"
+            build = partial(towers.vision_tower, self.checkpoint, resolution=self.resolution, grid=grid)
             inputs = np.stack([self.preprocess(image) for image in probes.images()])
             statistics_name = f"{self.checkpoint.fingerprint()}-vision-{self.resolution}"
         with self._progress(f"Preparing the {graph} tower, once", None):

@@ -99,7 +99,7 @@ def _last_token(x: Node) -> Node:
     return ops.gather(x, np.array([-1]), np.array(1))
 
 
-def vision_tower(checkpoint: Checkpoint, layers: FloatLayers, *, resolution: int, regions: bool = False) -> ov.Model:
+def vision_tower(checkpoint: Checkpoint, layers: FloatLayers, *, resolution: int, grid: bool = False) -> ov.Model:
     """Build the graph from RGB bytes, shaped (batch, height, width, 3), to vectors, shaped (batch, view, width)."""
     tower = _TowerBuilder(checkpoint, "vision", layers)
     patch = checkpoint.patch_size
@@ -114,7 +114,7 @@ def vision_tower(checkpoint: Checkpoint, layers: FloatLayers, *, resolution: int
     x = FloatLayers().affine(centred, Affine("", weight / 127.5, embedding.bias))
     x = ops.add(x, tower.tensor("embeddings.position_embedding.weight")[checkpoint.positions(per_row)])
     whole = np.ones((1, per_row * per_row), bool)
-    views = np.concatenate([whole, grid_cells(per_row)]) if regions else whole
+    views = np.concatenate([whole, grid_cells(per_row)]) if grid else whole
     return ov.Model([tower.pool(tower.blocks(x), views)], [pixels])
 
 

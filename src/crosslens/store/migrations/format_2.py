@@ -93,11 +93,12 @@ CREATE TABLE spaces (
     state TEXT NOT NULL,
     image_width INTEGER NOT NULL DEFAULT 0,
     text_width INTEGER NOT NULL DEFAULT 0,
+    grid_width INTEGER NOT NULL DEFAULT 0,
     regions_width INTEGER NOT NULL DEFAULT 0,
     caught_up INTEGER NOT NULL DEFAULT 0,
     incomplete BOOLEAN NOT NULL DEFAULT FALSE
 );
--- A segment's own vector is of the kind `image`. Those of its regions are one row, of the kind `regions`.
+-- A segment has a row for each kind: `image`, its own vector, and perhaps `regions`, `grid` and `perceptual_hash`.
 CREATE TABLE vectors (
     key INTEGER PRIMARY KEY,
     space INTEGER NOT NULL,

@@ -94,7 +94,8 @@ def _carry_vectors(backend: Backend, space: Space, settings: dict[str, int]) -> 
     if space.image_space == space.key:
         sql = """
             INSERT INTO vectors (space, segment, kind, input_hash, vector)
-            SELECT ?, assets.key, kind, iif(kind = 'image' AND width IS NOT NULL, picture, NULL), vector
+            SELECT ?, assets.key, iif(kind = 'regions', 'grid', kind),
+                iif(kind = 'image' AND width IS NOT NULL, picture, NULL), vector
             FROM assets CROSS JOIN old_vectors ON old_vectors.hash = picture AND kind != 'text' AND encoder = ?"""
         backend.execute(sql, space.key, image_tag)
     if space.text_space == space.key:
@@ -107,7 +108,7 @@ def _carry_vectors(backend: Backend, space: Space, settings: dict[str, int]) -> 
         for tag, kind in ((image_tag, "image"), (text_tag, "text"), (image_tag, "regions"))
     ]
     backend.execute(
-        "UPDATE spaces SET (image_width, text_width, regions_width) = (?, ?, ?) WHERE key = ?", *widths, space.key
+        "UPDATE spaces SET (image_width, text_width, grid_width) = (?, ?, ?) WHERE key = ?", *widths, space.key
     )
 
 

@@ -15,7 +15,7 @@ def config_from_format_1(wiring: dict[str, Any]) -> dict[str, Any]:
         item_inputs += ["mean_caption", "term_buckets", "word_matches"]
         pair_outputs += ["word_probabilities"]
     elif wiring.get("attends"):
-        item_inputs += ["regions" if wiring.get("regions") else "repeated_image"]
+        item_inputs += ["grid" if wiring.get("regions") else "repeated_image"]
         item_inputs += [_KEYWORD_INPUTS[wiring.get("keywords")]]
         pair_outputs += ["modality_weights", "keyword_weights"]
         if wiring.get("regions"):

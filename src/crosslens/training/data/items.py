@@ -29,6 +29,6 @@ class ItemTensors:
         if source.needs is Need.NOTHING:  # cheap enough to compute for each batch
             return lambda rows: tensor(source.provide(Batch(items.vectors[rows.cpu().numpy()])))
         values = tensor(source.provide(items))
-        if Need.REGIONS in source.needs:  # which are stored in 16 bits
+        if Need.GRID in source.needs:  # which are stored in 16 bits
             values = values.half()
         return lambda rows: values[rows].float()

@@ -127,7 +127,7 @@ class Attentive(Amc):
 
     @dataclass(frozen=True, kw_only=True)
     class Settings(Amc.Settings):
-        """Regions are used only if they are stored already."""
+        """The pixels are attended to only if the grid is stored already."""
 
         epochs: int = 3
         batch_size: int = 32
@@ -138,7 +138,7 @@ class Attentive(Amc):
         unseen: float = 0.3
 
     def __init__(self, data: ClickData, settings: Settings) -> None:
-        if not data.base.snapshot.vectors.width("regions"):
+        if not data.base.snapshot.vectors.width("grid"):
             settings = replace(settings, pixels="plain")
         super().__init__(data, settings)
         self.gain = nn.Parameter(torch.zeros(()))

@@ -67,7 +67,7 @@ class Amc(Method):
     @classmethod
     def required_inputs(cls, settings: Any) -> tuple[str, ...]:
         """Require regions if they are attended to."""
-        return ("regions",) if settings.pixels == "attend" else ()
+        return ("grid",) if settings.pixels == "attend" else ()
 
     def config(self) -> PipelineConfig:
         """Keep the first stage's weights, and declare the scorer's inputs and outputs."""
@@ -80,7 +80,7 @@ class Amc(Method):
         regions = "repeated_image"
         outputs = ["modality_weights", "keyword_weights"]
         if self.settings.pixels == "attend":
-            regions = "regions"
+            regions = "grid"
             outputs.append("region_weights")
         return replace(self._first_stage.config, item_inputs=("image", regions, keywords), pair_outputs=tuple(outputs))
 
