@@ -6,6 +6,8 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
+
 from crosslens import Collection
 from crosslens.encoders import hub, load_encoder, name_encoder
 
@@ -26,6 +28,36 @@ def collection(dataset):
     indexed = Collection(WORK / dataset)
     indexed.index(source)
     return indexed
+
+
+@functools.cache
+def photos(dataset):
+    """Return a data set's images alone, as a folder of photos with no words."""
+    indexed = Collection(WORK / f"{dataset}-photos")
+    indexed.index(DATA / dataset / "images")
+    return indexed
+
+
+def photo_folder(name, paths):
+    """Return a collection of links to some photos, which is kept between runs."""
+    folder = WORK / name / "photos"
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in map(Path, paths):
+        if not (folder / path.name).exists():
+            (folder / path.name).symlink_to(path)
+    indexed = Collection(WORK / name / "collection")
+    indexed.index(folder)
+    return indexed
+
+
+def labelled(indexed, dataset, splits=("train", "val", "test")):
+    """Return a data set's label names, its items' ascending keys in a collection, and (label, item) relevance."""
+    labels = {
+        row["path"].name: row.get("labels", [row.get("label")]) for row in rows(dataset) if row["split"] in splits
+    }
+    own = {item.key: labels[Path(item.path).name] for item in indexed.items() if Path(item.path).name in labels}
+    names = sorted({name for some in own.values() for name in some})
+    return names, np.array(list(own)), np.array([[name in some for some in own.values()] for name in names])
 
 
 @functools.cache

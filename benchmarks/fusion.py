@@ -38,7 +38,7 @@ def signals(searcher, texts):
         parts = [Part("text", vector)]
         pixels = VectorSignal.standardised(snapshot.images, pixel_scale, parts)
         each_caption = VectorSignal.standardised(snapshot.captions, caption_scale, parts)
-        captions = BestPerItem(each_caption, snapshot.caption_items, snapshot.captions_of)
+        captions = BestPerItem(each_caption, snapshot.caption_items, snapshot.captions_of, len(snapshot.present))
         rows.append([pixels.scores(keys), captions.scores(keys), searcher.words.match(text).scores[keys]])
     pixels, captions, keywords = np.array(rows).transpose(1, 0, 2)
     return pixels, captions, keywords, caption_confidence(caption_scale, snapshot.captions_of(keys)[1], len(keys))

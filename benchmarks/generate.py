@@ -7,10 +7,12 @@ import pyarrow as pa
 import pyarrow.parquet
 from PIL import Image
 
-from benchmarks.data import DATA, WORK, encoded, fresh
+from benchmarks.data import DATA, WORK, encoded, fresh, photos
 from crosslens import Collection
 from crosslens.encoders.base import unit
 from crosslens.encoders.hub import DEFAULT_ENCODER
+from crosslens.regions import Regions
+from crosslens.store.vectors import EncodedImage
 
 SHARD = 50_000
 
@@ -97,3 +99,39 @@ def camera_jpegs(count):
                 mosaic.paste(tiles[tile], (place % 10 * 400, place // 10 * 300))
             mosaic.save(folder / f"{number}.jpg", quality=92)
     return folder
+
+
+def with_regions(size):
+    """Return a generated collection whose items have regions and three fields, which is kept between runs.
+
+    An item has the regions of the nearest real photo, with an eighth of the signs flipped.
+    """
+    name = f"generated-{size}-regions"
+    collection = Collection(WORK / name / "collection")
+    if collection.status().items == size and collection._engine.searchers.snapshot().regions:
+        return collection
+    for number, first in enumerate(range(0, size, SHARD)):
+        rows, images, _ = shard(first, min(SHARD, size - first), captions=False)
+        random = np.random.default_rng(first)
+        for row, brand, price in zip(rows, random.zipf(1.5, len(rows)), random.lognormal(3, 1, len(rows)), strict=True):
+            row |= {"brand": f"brand {brand % 500}", "price": round(price, 2)}
+        write_shard(WORK / name / "vectors", number, rows, images)
+    collection.index(WORK / name / "vectors", encoder=DEFAULT_ENCODER)
+
+    real = photos("coco")._engine.searchers.snapshot()
+    stored = real.vectors.blobs_of("items", "regions", np.flatnonzero(real.present))
+    wholes, blobs = real.images.rows(np.array(list(stored))), list(stored.values())
+    snapshot, random = collection._engine.searchers.snapshot(), np.random.default_rng(0)
+    for keys in np.array_split(np.flatnonzero(snapshot.present), max(size // 2000, 1)):
+        vectors = snapshot.images.rows(keys)
+        regions = Regions.loads(
+            real.vectors.region_sizes(), [blobs[row] for row in (vectors @ wholes.T).argmax(axis=1)]
+        )
+        flips = random.integers(2**64, size=(3, *regions.codes[:, 0].shape), dtype=np.uint64)
+        regions.codes[:, 0] ^= np.bitwise_and.reduce(flips)
+        # In a new collection of ready vectors, an item's segment has the item's own key.
+        encoded = zip(keys.tolist(), vectors, regions.dumps(), strict=True)
+        with snapshot.store.transaction():
+            snapshot.vectors.add_images({key: EncodedImage(whole[None], None, codes) for key, whole, codes in encoded})
+    collection._engine.tidy_up()
+    return collection

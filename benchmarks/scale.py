@@ -11,9 +11,10 @@ import torch
 from benchmarks import generate
 from benchmarks.data import DATA, WORK, encoded
 from benchmarks.measure import CROSSLENS, run, side_by_side, table
+from crosslens.bits import pack
 from crosslens.evaluation.metrics import measure, shared_labels
 from crosslens.index.hamming import all_distances, nearest
-from crosslens.index.tiles import pack, to_tiles
+from crosslens.index.tiles import to_tiles
 
 RANDOM = np.random.default_rng(0)
 GRAPH_SIZE = 100_000

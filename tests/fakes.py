@@ -11,6 +11,7 @@ from PIL import Image
 
 from crosslens import encoders
 from crosslens.encoders.base import Encoder, unit
+from crosslens.encoders.calibration import Calibration
 from crosslens.records import EncoderSpec
 
 COLOURS = {
@@ -32,7 +33,7 @@ def noise(seed):
 
 class ColourEncoder(Encoder):
     resolution = 16
-    match_threshold = 0.45
+    calibration = Calibration(np.zeros(WIDTH, np.float32), spread=0.15, text_spread=0.2)
 
     def __init__(self, spec=None):
         self.spec = spec or EncoderSpec("colours", "1")

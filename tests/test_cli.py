@@ -43,7 +43,7 @@ def test_control_characters_in_names_do_not_reach_the_terminal(cli, photos):
         (["index", "{}/empty"], "no images"),
         (["index", "{}/notes.doc"], "Cannot index"),
         (["search", "--image", "{}/notes.doc"], "not an image"),
-        (["search"], "nothing to search"),
+        (["search", "--target", "texts"], "nothing to rank"),
         (["search", "x", "-k", "0"], "not in the range"),
         (["search", "x", "-c", "{}/empty"], "no collection"),
         (["search", "--queries", "{}/nowhere"], "Cannot read"),

@@ -187,7 +187,7 @@ def test_a_collection_that_changes_every_night_does_not_grow(collection, feed, p
         sizes.append(size())
     assert sizes[-1][0] < 1.15 * sizes[9][0]
     assert sizes[-1][1] < 1.15 * sizes[9][1]
-    assert sql(collection, "SELECT count(*) FROM vectors") == [(1,)]
+    assert sql(collection, "SELECT count(*) FROM vectors WHERE kind = 'image'") == [(1,)]
     assert collection.search("night 29 of 7", target="texts")[0].text == "night 29 of 7"
 
 

@@ -42,7 +42,7 @@ def test_one_id_with_two_photos_is_one_hit_found_by_either(collection, feed, pho
     assert collection.item("1").path == str(photos / "b.png")
     feed("id,image,title", "1,r.png,Jacket", "2,g.png,Hat")
     assert all(hit.weak for hit in collection.search("blue"))
-    assert sql(collection, "SELECT count(*) FROM vectors") == [(2,)]
+    assert sql(collection, "SELECT count(*) FROM vectors WHERE kind = 'image'") == [(2,)]
 
 
 def test_an_item_with_no_picture_is_found_by_its_words(collection, feed, photos, tmp_path):
@@ -50,7 +50,8 @@ def test_an_item_with_no_picture_is_found_by_its_words(collection, feed, photos,
     assert (report.added, len(report.skipped)) == (3, 2)
     for text, expected in (("gift card", "2"), ("yellow", "2"), ("lemon", "3")):
         assert [(hit.id, hit.path, hit.weak) for hit in collection.search(text, k=1)] == [(expected, None, False)]
-    assert ids(collection.search("red", mode="visual")) == ids(collection.search(like="1")) == ["1"]
+    assert ids(collection.search("red", mode="visual")) == ["1"]
+    assert collection.search(like="1") == []
     assert (collection.duplicates(), list(collection.tag()), collection.export(tmp_path / "out.parquet")) == (
         [],
         ["1"],

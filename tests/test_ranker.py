@@ -73,7 +73,7 @@ def test_evaluation_scores_captions_as_a_search_does(trained, model):
     image = Batch(snapshot.images.rows(np.array([trained.item("1.png").key])))
     captions = snapshot.captions.rows(np.flatnonzero(snapshot.captions.live))
     scores = score_gallery(searcher.model.pipeline, image, captions, queries="image", aligned=True)
-    ranking = searcher.ranking(Query(like="1.png", target="texts", k=999))
+    ranking = searcher.ranking(Query(likes=["1.png"], target="texts", k=999))
     assert scores.rows(slice(None))[0] == pytest.approx(by_key(ranking), abs=1e-3)
 
 

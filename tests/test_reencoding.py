@@ -79,7 +79,7 @@ def test_searches_and_edits_go_on_and_a_stopped_run_resumes(trained, tmp_path, m
         patch.setattr(ColourEncoder, "encode_pixels", stopping)
         trained.reencode(encoder="other")
     assert (scores(other), other.status().building.name) == (before, "other")
-    ((done,),) = sql(trained, "SELECT count(*) FROM vectors WHERE space = 2")
+    ((done,),) = sql(trained, "SELECT count(*) FROM vectors WHERE space = 2 AND kind = 'image'")
     other.add(paint(tmp_path / "new.png", "yellow", "blue").read_bytes(), id="new", captions=["added meanwhile"])
     resumed = Collection()
     resumed.reencode()

@@ -10,11 +10,13 @@ from hypothesis import strategies as st
 
 from benchmarks.generate import write_shard
 from crosslens import Collection, encoders
+from crosslens.bits import pack
 from crosslens.encoders.base import unit
 from crosslens.errors import EncoderError, SourceError
+from crosslens.index import codes as scans
 from crosslens.index import hamming, two_stage
-from crosslens.index.codes import nearest_in_numpy
-from crosslens.index.tiles import UNSCALED, pack, to_tiles
+from crosslens.index.codes import QuantisedQuery
+from crosslens.index.tiles import to_tiles
 from crosslens.store.vectors import Vectors
 from tests.conftest import ROOT, ids
 
@@ -23,11 +25,10 @@ from tests.conftest import ROOT, ids
     st.integers(1, 900),
     st.sampled_from([8, 64, 72, 1024]),
     st.integers(1, 2),
-    st.booleans(),
     st.integers(1, 40),
     st.floats(0, 1),
 )
-def test_the_kernels_equal_brute_force(size, bits, planes, scaled, count, share):
+def test_the_kernels_equal_brute_force(size, bits, planes, count, share):
     random = np.random.default_rng(size)
     codes, queries, allowed = (
         random.random((size, bits)) < 0.5,
@@ -37,14 +38,18 @@ def test_the_kernels_equal_brute_force(size, bits, planes, scaled, count, share)
     tiles, packed = to_tiles(pack(codes)), pack(queries)
     distances = ((queries[:, :, None] != codes).sum(axis=3) << np.arange(planes)[:, None]).sum(axis=1)
     assert np.array_equal(hamming.all_distances(tiles, packed, size), distances)
-    scales = random.integers(2000, size=tiles[:, 0].size, dtype=np.uint16) if scaled else UNSCALED
-    if scaled:
-        distances = (distances - 32 * tiles.shape[1] * (2**planes - 1)) * scales[:size]
     expected = [np.flatnonzero(allowed)[np.argsort(row[allowed], kind="stable")][:count].tolist() for row in distances]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(hamming, "_WORDS_FOR_A_THREAD", 100)
-        assert hamming.nearest(tiles, packed, count, allowed, scales)[0].tolist() == expected
-    assert nearest_in_numpy(tiles, packed[0], count, allowed, scales).tolist() == expected[0]
+    scales = random.integers(2000, size=tiles[:, 0].size, dtype=np.uint16)
+    levels = ((2 * queries[0] - 1) << np.arange(planes)[:, None]).sum(axis=0)
+    products = (2 * codes - 1) @ levels * scales[:size] / 2
+    for compiled in (False, True):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(hamming, "_WORDS_FOR_A_THREAD", 100)
+            patch.setattr(scans, "use_kernel", lambda *_, use=compiled: use)
+            assert scans.nearest_keys(tiles, packed[0], count, allowed).tolist() == expected[0]
+            found = scans.inner_products(tiles, QuantisedQuery(packed[0], np.float32(0.5), bits), scales)
+            assert np.array_equal(found[:size], products)
+            assert hamming.nearest(tiles, packed, count, allowed)[0].tolist() == expected
 
 
 def write(folder, number, first, count):

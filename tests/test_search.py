@@ -147,7 +147,7 @@ def test_filters_are_exact_and_leave_scores_alone(shop, where, expected):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"text": " "}, "nothing to search"),
+        ({"text": " ", "target": "texts"}, "nothing to rank"),
         ({"text": "x", "where": "colour=red"}, "no field 'colour'.*price"),
         ({"text": "x", "where": "price"}, "Cannot read the filter"),
         ({"text": "x", "where": "date>01/02/2020"}, "could be"),
@@ -206,4 +206,7 @@ def test_duplicate_groups_are_the_connected_components(monkeypatch, exact_up_to)
     vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
     _, names = connected_components(vectors @ vectors.T >= 0.96)
     expected = [group for name in set(names) if len(group := np.flatnonzero(names == name).tolist()) > 1]
-    assert sorted(duplicates.duplicate_groups(FlatIndex(Rows(vectors), np.ones(3000, bool)), 0.96)) == sorted(expected)
+    live = np.ones(3000, bool)
+    assert sorted(
+        duplicates.linked_groups(live, duplicates.similar_pairs(FlatIndex(Rows(vectors), live), 0.96))
+    ) == sorted(expected)

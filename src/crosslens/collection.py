@@ -5,6 +5,7 @@ Each method imports what only it needs, so that a command starts quickly.
 
 from __future__ import annotations
 
+import dataclasses
 import logging
 import os
 import threading
@@ -21,7 +22,7 @@ from crosslens.errors import QueryError, StoreError, UnknownItemError
 from crosslens.models.pipeline import ZERO_SHOT
 from crosslens.models.saved import Manifest
 from crosslens.progress import Progress, silent
-from crosslens.records import EncoderSpec, Hit, Item
+from crosslens.records import EncoderSpec, Item, Results
 from crosslens.status import SourceInfo, Status, location_of, read_status
 from crosslens.store import store_exists
 from crosslens.store.postings import COLUMNS
@@ -44,7 +45,6 @@ log = logging.getLogger(__name__)
 
 PathLike = str | os.PathLike[str]
 Function = TypeVar("Function", bound=Callable[..., Any])
-NEAR_IDENTICAL = 0.96
 
 
 def _touches_disk(method: Function) -> Function:
@@ -172,52 +172,79 @@ class Collection:
         self,
         text: str | None = None,
         *,
-        image: ImageLike | None = None,
-        like: str | None = None,
+        image: ImageLike | Sequence[ImageLike] | None = None,
+        like: str | Sequence[str] | None = None,
+        box: Sequence[float] | None = None,
         vector: ArrayLike | None = None,
         exclude: str | Sequence[str] = (),
         where: str | Sequence[str] = (),
         mode: Mode = "hybrid",
         target: Target = "images",
+        literal: bool = False,
+        matches: bool = False,
+        group: bool = True,
+        facets: str | Sequence[str] = (),
+        sort: str | None = None,
         k: int = 10,
         offset: int = 0,
+        cursor: str | None = None,
         model: str | None = None,
         explain: bool = False,
         rescore: bool = False,
         columns: Sequence[str] = COLUMNS,
+        fields: Sequence[str] | None = None,
         source: int | None = None,
-    ) -> list[Hit]:
-        """Return the best `k` hits after the first `offset`, for words, an image, a vector, or several at once.
+    ) -> Results:
+        """Return `k` hits for words, example images, a vector, or several at once. With none of those, browse.
 
-        `exclude` pushes matches for other words down. `where` holds filters such as `"year>=2020"`. `like`
-        is an item's id, as the example. `columns` limits the words that are searched to some of `text`,
-        `fields` and `names`, and `source` the items to those of the source with that key, as it alone describes them.
+        `like` takes items' ids as examples, and `box` is a part of the one example: x0, y0, x1, y1 in fractions.
+        `exclude` pushes matches for other words down. `where` holds filters such as `"year>=2020"`, and unless the
+        text is `literal`, its prices, dates, negations and names are read as filters too.
+
+        `matches` leaves the weak hits out. So does `sort`, which is a field, or `"FIELD:desc"`. `facets` are fields
+        whose values are counted over the matches. With `group`, a group of items gives one hit. A page starts after
+        `offset` hits, or at a `cursor`, which is the last page's `next` and holds while the collection changes.
+
+        For serving others: `columns` limits the words that are searched to some of `text`, `fields` and `names`;
+        `fields` limits the filters that are read from the text; and `source` limits the items to those of the source
+        with that key, as it alone describes them.
         """
         from crosslens.search.query import Query
 
         query = Query(
             text=text and text.strip(),
-            image=image,
+            images=_one_or_more(image),
+            likes=[os.fspath(one) for one in _one_or_more(like)],
+            box=None if box is None else tuple(box),
             vector=vector,
             exclude=_texts(exclude),
             where=_texts(where),
             source=source,
+            fields=fields,
             mode=mode,
             target=target,
+            literal=literal,
+            matches=matches,
+            group=group,
+            facets=_texts(facets),
+            sort=sort,
             k=k,
             offset=offset,
-            like=like,
+            cursor=cursor,
             explain=explain,
             rescore=rescore,
         )
-        hits = self._engine.searchers.run(lambda searcher: searcher.search(query), model, columns)
-        if not hits and source is None:
-            self._log_hints(where)
-        return hits
-
-    def _log_hints(self, where: str | Sequence[str]) -> None:
-        for hint in self.filter_hints(where):
+        if query.box and query.likes:  # a stored vector is of the whole picture
+            key = self._engine.store.items.find(query.likes[0])
+            query = dataclasses.replace(
+                query, images=[self.thumbnail(key, "large", source=source)], likes=(), leave_out=query.likes
+            )
+        results = self._engine.searchers.run(lambda searcher: searcher.search(query), model, columns)
+        if not results and source is None:  # hints draw on the whole collection
+            results.hints += self.filter_hints(where)
+        for hint in results.hints:
             log.warning("%s", hint)
+        return results
 
     @_touches_disk
     def filter_hints(self, where: str | Sequence[str]) -> list[str]:
@@ -268,12 +295,8 @@ class Collection:
         """Return a page of the items that pass the filters, newest first. `source` is as for `search`."""
         if not self.encoder:
             return []
-        allowed = self._engine.searchers.run(lambda searcher: searcher.allowed(_texts(where), source), ZERO_SHOT)
-        keys = np.flatnonzero(allowed)[::-1][offset : offset + k].tolist()
-        if not keys and source is None:
-            self._log_hints(where)
-        items = self._engine.store.items.read(keys, source)
-        return [items[key] for key in keys if key in items]
+        hits = self.search(where=where, k=k, offset=offset, source=source, group=False, model=ZERO_SHOT)
+        return [Item(*(getattr(hit, field.name) for field in dataclasses.fields(Item))) for hit in hits]
 
     def items(self) -> Iterator[Item]:
         """Yield every item, oldest first."""
@@ -446,16 +469,11 @@ class Collection:
         return Models(self._engine)
 
     @_touches_disk
-    def duplicates(self, threshold: float = NEAR_IDENTICAL) -> list[list[Item]]:
-        """Group the images whose cosine is at least `threshold`, largest group first."""
-        from crosslens.index.duplicates import duplicate_groups
+    def duplicates(self, threshold: float | None = None) -> list[list[Item]]:
+        """Group the copies of each picture, largest group first. With a `threshold`, group by that cosine instead."""
+        from crosslens.duplicates import duplicate_groups
 
-        if not 0.5 <= threshold <= 1:
-            raise QueryError("The threshold must be between 0.5 and 1.")
-        # Stored vectors have 16 bits, so an image's cosine with its own copy can fall just short of 1.
-        groups = duplicate_groups(self._engine.searchers.snapshot().images, min(threshold, 0.999), self.progress)
-        items = self._engine.store.items.read(key for group in groups for key in group)
-        return [[items[key] for key in group if key in items] for group in groups]
+        return duplicate_groups(self._engine.searchers.snapshot(), threshold, self.progress)
 
     @_touches_disk
     def export(self, target: PathLike, *, model: str | None = None) -> int:
@@ -477,3 +495,9 @@ class Collection:
 
 def _texts(given: str | Sequence[str]) -> list[str]:
     return [text.strip() for text in ([given] if isinstance(given, str) else given) if text.strip()]
+
+
+def _one_or_more(given: Any) -> list[Any]:
+    if given is None:
+        return []
+    return list(given) if isinstance(given, list | tuple) else [given]

@@ -56,7 +56,7 @@ class Engine:
         if not (space := self.store.spaces.active()):
             return
         if (model or self.models.active) == ZERO_SHOT:
-            Snapshot(self.store, space)
+            Snapshot(self.store, space).prepare()
         else:
             self.searchers.prepare(model)
 

@@ -3,10 +3,13 @@
 import os
 import shutil
 import uuid
+import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import platformdirs
 from filelock import FileLock
 
@@ -26,6 +29,18 @@ def built_once(folder: Path, build: Callable[[Path], object]) -> Path:
                     draft.mkdir()
                     build(draft)
     return folder
+
+
+def cached_arrays(name: str, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """Return named arrays from the cache folder, computing them if their file is missing or damaged."""
+    path = cache_folder() / f"{name}.npz"
+    try:
+        return dict(np.load(path))
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        arrays = compute()
+    with replacing(path) as draft:
+        np.savez(draft, allow_pickle=False, **arrays)
+    return arrays
 
 
 @contextmanager

@@ -2,11 +2,13 @@
 
 import hashlib
 import urllib.parse
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from crosslens.description import Description as Description
 from crosslens.description import Value as Value
@@ -136,6 +138,13 @@ class Item:
     group: str | None
 
 
+class Segment(TypedDict):
+    """Where a hit matched: `box` is x0, y0, x1, y1 in fractions from the top left of `paths[picture]`."""
+
+    box: list[float]
+    picture: int
+
+
 @dataclass(frozen=True)
 class Hit(Item):
     """An item that a search found. `text` is the matching caption when captions were ranked."""
@@ -144,6 +153,36 @@ class Hit(Item):
     weak: bool
     text: str | None = None
     explanation: dict[str, Any] | None = None
+    segment: Segment | None = None
+
+
+class FacetValue(TypedDict):
+    """A value, range or period as a filter takes it, and the number of matches that have it."""
+
+    value: Value
+    count: int
+
+
+class Results(list[Hit]):
+    """One page of hits, with what is known of all the matches."""
+
+    def __init__(self, hits: Iterable[Hit] = ()) -> None:
+        super().__init__(hits)
+        self.total = 0
+        """The number of matches that pass the filters. A group counts once."""
+        self.facets: dict[str, list[FacetValue]] = {}
+        self.understood: list[str] = []
+        """The filters, and the things to be without, that were read from the query's words."""
+        self.hints: list[str] = []
+        """Sentences for the user, such as the nearest values for a filter that no item passes."""
+        self.offset = 0
+        """The number of hits before this page."""
+        self.next: str | None = None
+        """The cursor of the next page, if there is one."""
+
+    def summary(self) -> dict[str, Any]:
+        """Return what a JSON answer has besides the hits."""
+        return {name: getattr(self, name) for name in ("total", "facets", "understood", "hints", "next")}
 
 
 @dataclass(frozen=True)

@@ -10,17 +10,35 @@ _UNSPACED = (
 )
 _INDIC = "\u0900-\u0963\u0966-\u0dff"  # whose vowel signs are not letters to `\w`
 _TOKEN = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[{_INDIC}])+)")
-_ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u0652]")
-_STROKED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
+_MARKS = re.compile(
+    "[\u0300-\u036f\u00ad\u200d"  # accents; soft hyphen and joiner
+    "\u0591-\u05bd\u05bf-\u05c7\u05f3\u05f4"  # Hebrew points and geresh
+    "\u0610-\u061a\u064b-\u065f\u0670\u06d6-\u06ed\u0640"  # Arabic vowels, hamza and tatweel
+    "\u093c\u09bc\u0a3c\u0abc\u0b3c\u0cbc]"  # the nukta of Indic scripts
+)
+_LETTER_FORMS = str.maketrans(
+    {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "þ": "th", "ħ": "h", "ı": "i", "ə": "e", "æ": "ae", "œ": "oe"}
+    | dict.fromkeys("ʻʼ‘’", "'")
+    # Arabic, Persian and Urdu keyboards each have their own yeh, kaf, heh and alef.
+    | dict.fromkeys("\u0649\u06cc\u06d2", "\u064a")
+    | dict.fromkeys("\u0629\u06c1\u06be\u06d5", "\u0647")
+    | {"\u06a9": "\u0643", "\u0671": "\u0627"}
+    | {"\u0901": "\u0902"}  # Hindi's two nasal signs
+    | dict(zip("ךםןףץ", "כמנפצ", strict=True))  # Hebrew's final forms
+    | {chr(katakana): chr(katakana - 0x60) for katakana in range(0x30A1, 0x30F7)}  # as hiragana
+    | {chr(zero + digit): str(digit) for zero in (0x660, 0x6F0, 0x966, 0x9E6, 0xE50) for digit in range(10)}
+)
+PRICE = re.compile(r"(?:\d+|\d{1,3}(?:[.,]\d{3})+)[.,]\d\d")
+_AROUND_A_PRICE = " $€£¥₹.,;:!?()"
 _QUANTITY = re.compile(r"\d{1,4}[a-z]+|\d+x\d+[a-z]*")  # 1920s, 500ml, 30x40cm
 _LETTERS_THEN_DIGITS = re.compile(r"[^\W\d]+|\d+")
 
 
 def fold(text: str) -> str:
-    """Remove differences of case, accent and character width."""
+    """Remove differences of case, accent, letter form and character width."""
     if text.isascii():
         return text.lower()
-    bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold()).translate(_STROKED)
+    bare = _MARKS.sub("", unicodedata.normalize("NFKD", text).casefold()).translate(_LETTER_FORMS)
     return unicodedata.normalize("NFC", bare)
 
 
@@ -49,12 +67,13 @@ def content_words(text: str) -> list[str]:
 
 def phrase(text: str) -> str:
     """Spell a name or code for exact matching, so that `AB-1234`, `ab 1234` and `AB1234` are one."""
+    if PRICE.fullmatch(bare := text.strip(_AROUND_A_PRICE)):  # 129.99 is not the id 12999
+        return bare
     return "".join(unspaced or word for unspaced, word in _TOKEN.findall(fold(text)))
 
 
 def codes(text: str) -> list[str]:
     """Return the parts of a text that look like product codes: at least five characters, two of them digits."""
     likely = (phrase(part) for part in text.split() if not part.isalpha())
-    return [
-        code for code in likely if len(code) >= 5 and sum(map(str.isdigit, code)) >= 2 and not _QUANTITY.fullmatch(code)
-    ]
+    long_enough = (code for code in likely if len(code) >= 5 and sum(map(str.isdigit, code)) >= 2)
+    return [code for code in long_enough if not (_QUANTITY.fullmatch(code) or PRICE.fullmatch(code))]

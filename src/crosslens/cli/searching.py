@@ -9,14 +9,22 @@ from crosslens.cli.shared import counted, say, show, show_json, with_collection
 
 if TYPE_CHECKING:
     from crosslens.collection import Collection
-    from crosslens.records import Hit
+
+
+def _box(context: click.Context, option: click.Parameter, text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(number) for number in text.split(",")]
+    except ValueError as error:
+        raise click.BadParameter("Write four fractions, such as 0.5,0,1,0.25.") from error
 
 
 @click.command()
 @click.argument("words", metavar="[TEXT]", nargs=-1)
-@click.option("--like", metavar="ID", help="An item of the collection as the example.")
-@click.option("--image", metavar="FILE", help="An example image.")
+@click.option("--like", metavar="ID", multiple=True, help="An item of the collection as an example. Repeatable.")
+@click.option("--image", metavar="FILE", multiple=True, help="An example image. Repeatable.")
+@click.option("--box", metavar="X0,Y0,X1,Y1", callback=_box, help="A part of the example, in fractions.")
 @click.option("--not", "exclude", metavar="TEXT", multiple=True, help="Push down what matches this.")
+@click.option("--literal", is_flag=True, help="Read no prices, dates, negations or names out of TEXT.")
 @click.option("--target", type=click.Choice(["images", "texts"]), default="images", help="Rank images or captions.")
 @click.option(
     "--mode",
@@ -25,12 +33,18 @@ if TYPE_CHECKING:
     help="Use everything, pixels only, or the items' words only.",
 )
 @click.option("--where", metavar="FILTER", multiple=True, help="Such as label=dog, year>=2020, date=2021..2023-06.")
+@click.option("--matches", is_flag=True, help="Leave out the weak hits.")
+@click.option("--facet", "facets", metavar="FIELD[:N]", multiple=True, help="Count the matches by a field's values.")
+@click.option("--sort", metavar="FIELD[:desc]", help="Order the matches by a field.")
+@click.option("--no-group", is_flag=True, help="Show every item of a group.")
 @click.option("-k", type=click.IntRange(1), default=10, show_default=True, help="The number of hits.")
-@click.option("--offset", type=click.IntRange(0), default=0, help="Skip this many hits, for paging.")
+@click.option("--offset", type=click.IntRange(0), default=0, help="Skip this many hits.")
+@click.option("--cursor", metavar="NEXT", help="Go on from the page whose JSON had this `next`.")
 @click.option("--model", metavar="NAME", help="A saved model, instead of the active one.")
 @click.option("--rescore", is_flag=True, help="With a hashing model: reorder its shortlist by the full vectors.")
-@click.option("--explain", is_flag=True, help="Say why each hit matched.")
+@click.option("--explain", is_flag=True, help="Say why, and where, each hit matched.")
 @click.option("--queries", type=Path, metavar="FILE", help="Run each line (id, tab, text) as a query.")
+@click.option("--paths", is_flag=True, help="Print only the pictures' paths, for a pipe.")
 @click.option("--trec", is_flag=True, help="Print a TREC run file.")
 @with_collection
 def search(
@@ -38,66 +52,44 @@ def search(
     as_json: bool,
     words: tuple[str, ...],
     queries: Path | None,
+    no_group: bool,
+    paths: bool,
     trec: bool,
     **options: Any,
 ) -> None:
-    """Search by text, by an example image, or by both."""
+    """Search by text, by example images, or by both. With neither, browse."""
+    from crosslens.cli import hits
     from crosslens.sources.queries import read_queries
 
     if queries and words:
         raise click.UsageError("Give TEXT or --queries, not both.")
-    if trec and as_json:
-        raise click.UsageError("Give --trec or --json, not both.")
+    if as_json + paths + trec > 1:
+        raise click.UsageError("Give just one of --json, --paths and --trec.")
+    if (paths or trec) and options["facets"]:
+        raise click.UsageError("--paths and --trec have no room for --facet. Use --json.")
+    if trec and options["sort"]:
+        raise click.UsageError("A TREC run is ordered by its scores. Leave out --sort.")
     for query_id, text in (read_queries(queries) if queries else {"1": " ".join(words)}).items():
-        hits = collection.search(text, **options)
+        # Judgements are of items, so a run has each of a group's.
+        results = collection.search(text, group=not (no_group or trec), **options)
         if as_json:
-            hints = [] if hits else collection.filter_hints(options["where"])
-            show_json({"query_id": query_id, "hits": hits, "hints": hints})
+            show_json({"query_id": query_id, "hits": results, **results.summary()})
         elif trec:
-            _show_run(query_id, hits, options["offset"])
+            hits.show_run(query_id, results)
+        elif paths:
+            hits.show_paths(results)
         else:
             if queries:
                 show(f"{query_id}: {text}")
-            _show_hits(hits)
-
-
-def _show_run(query_id: str, hits: list["Hit"], offset: int) -> None:
-    from crosslens.records import trec_id
-
-    for rank, hit in enumerate(hits, offset + 1):
-        name = trec_id(hit.id) + ("" if hit.text is None else f"#{hit.captions.index(hit.text)}")
-        show(f"{trec_id(query_id)} Q0 {name} {rank} {hit.score} crosslens")
-
-
-def _show_hits(hits: list["Hit"]) -> None:
-    if all(hit.weak for hit in hits):
-        say("No good match. These are the nearest:" if hits else "Nothing matches.")
-    for hit in hits:
-        caption = hit.text or next(iter(hit.captions), "")
-        caption = caption if len(caption) <= 100 or hit.text else caption[:99] + "…"
-        show(f"{hit.score:7.3f} {'weak' if hit.weak else '    '} {hit.path or hit.id}  {caption}".rstrip())
-        if why := hit.explanation:
-            show(f"{'':13}pixels {why['pixels']:.0%}, words {why['words']:.0%}; first stage: {_weights(why['terms'])}")
-            if why.get("query_words"):
-                show(f"{'':13}meets: {_weights(why['query_words'])}")
-            if why.get("keywords"):
-                show(f"{'':13}keywords: {_weights(why['keywords'])}")
-            for place, row in enumerate(why.get("regions", [])):
-                show(f"{'':13}{'' if place else 'regions:':10}" + " ".join(f"{cell:.2f}" for cell in row))
-
-
-def _weights(weights: dict[str, float]) -> str:
-    return ", ".join(
-        f"{name} {weight:.2f}" for name, weight in sorted(weights.items(), key=lambda pair: -pair[1]) if weight
-    )
+            hits.show_results(results)
 
 
 @click.command()
-@click.option("--threshold", type=float, help="The least cosine between near-identical images.")
+@click.option("--threshold", type=float, help="Group by this least cosine instead, which joins look-alikes too.")
 @with_collection
 def duplicates(collection: "Collection", as_json: bool, threshold: float | None) -> None:
-    """Group near-identical images."""
-    groups = collection.duplicates() if threshold is None else collection.duplicates(threshold)
+    """Group the copies of each picture, resized and recompressed ones too."""
+    groups = collection.duplicates(threshold)
     if as_json:
         return show_json({"groups": groups})
     for group in groups:

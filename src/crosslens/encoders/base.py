@@ -2,13 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from crosslens.encoders.calibration import Calibration, calibration_of
 from crosslens.records import EncoderSpec, Floats, Integers, Mask
+from crosslens.regions import Regions
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -37,10 +40,20 @@ class Encoder(ABC):
         """Whether the text side has random weights, which must train with every method."""
         return False
 
+    @cached_property
+    def calibration(self) -> Calibration:
+        """The scale of an aligned encoder's scores. Measuring it takes some seconds, once on each machine."""
+        return calibration_of(self)
+
+    def calibrate(self) -> None:
+        """Measure an aligned encoder's `calibration` now, instead of at the first search."""
+        if self.spec.aligned:
+            _ = self.calibration
+
     @property
-    @abstractmethod
-    def match_threshold(self) -> float:
-        """The cosine between a text and an image below which the text probably does not describe it."""
+    def region_basis(self) -> Floats | None:
+        """The directions in which regions are coded, or None if the patches cannot be compared with texts."""
+        return None
 
     @abstractmethod
     def prepare(self) -> None:
@@ -58,9 +71,13 @@ class Encoder(ABC):
         """Return, from one pass, each image's vector and those of its grid's cells, shaped (batch, 1 + 9, width)."""
         return self.encode_pixels(batch)[:, None].repeat(1 + GRID**2, axis=1)
 
-    def encode_views(self, batch: Sequence[Pixels], *, grid: bool) -> Floats:
-        """Return (batch, view, width): each image's vector, followed by its cells' if those are wanted."""
-        return self.encode_grid(batch) if grid else self.encode_pixels(batch)[:, None]
+    def encode_views(self, batch: Sequence[Pixels], *, grid: bool, regions: bool) -> tuple[Floats, Regions | None]:
+        """Return, from one pass, what `encode_grid` does or just its first view, and the regions if there are any."""
+        return self.encode_grid(batch) if grid else self.encode_pixels(batch)[:, None], None
+
+    def regions_of(self, tokens: Floats) -> Regions:
+        """Return the regions of what the image tower's `views_and_tokens` gives, given a `region_basis`."""
+        raise NotImplementedError
 
     @abstractmethod
     def encode_texts(self, texts: Sequence[str]) -> Floats:
@@ -69,6 +86,10 @@ class Encoder(ABC):
     @abstractmethod
     def fits(self, text: str) -> bool:
         """Say whether the text is within the token limit. The rest of a longer one is ignored."""
+
+    def is_common_word(self, word: str) -> bool:
+        """Say whether a word is known to be written in lower case more often than with a capital, unlike a name."""
+        return False
 
     def tower(self, side: Side) -> "Tower | None":
         """Return one side in PyTorch, if it is a network."""

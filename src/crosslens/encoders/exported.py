@@ -21,13 +21,9 @@ if TYPE_CHECKING:
 
     from crosslens.encoders.pytorch.tower import Tower
 
-_CLIP_MATCH_THRESHOLD = 0.22
-
 
 class ExportedEncoder(Encoder):
     """A CLIP model, or an image backbone with a text model. With no `text` tower, texts are bags of words."""
-
-    match_threshold = _CLIP_MATCH_THRESHOLD
 
     def __init__(self, spec: EncoderSpec, image: ExportedTower, text: ExportedTower | None) -> None:
         self.spec = spec

@@ -10,8 +10,10 @@ from crosslens.evaluation.retrieval import retrieval_task
 from crosslens.models.pipeline import Pipeline
 from crosslens.records import Floats, Mask
 from crosslens.search.gallery import score_gallery
+from crosslens.search.match_rule import TEXT_AND_PICTURE
 from crosslens.search.scorer_inputs import Batch
 from crosslens.search.searcher import Searcher
+from crosslens.search.visual import REGION_BONUS
 
 ALLOWED_DROP = 0.02
 _ALLOWED_MISSES = 0.15
@@ -79,6 +81,8 @@ class FreeTextCheck:
         queries, images = self._everyday
         cosines = queries @ images.T
         best = cosines.max(axis=1)
-        answered = best >= self._searcher.encoder.load().match_threshold
+        calibration = self._searcher.encoder.load().calibration
+        spreads = (cosines - images @ calibration.centre).max(axis=1) / calibration.spread + REGION_BONUS
+        answered = spreads >= TEXT_AND_PICTURE.gate(len(images))
         acceptable = cosines >= (best - cosines.std(axis=1))[:, None]
         return answered, acceptable[answered]

@@ -1,41 +1,49 @@
-"""Groups near-identical vectors, a block at a time."""
+"""Pairs up near-identical vectors, a block at a time, and joins pairs into groups."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from crosslens.index.copies import Pairs
 from crosslens.index.flat import FlatIndex
 from crosslens.progress import Progress, silent
-from crosslens.records import Floats, Integers
+from crosslens.records import Floats, Integers, Mask
 
 _BLOCK = 2048
 EXACT_UP_TO = 30_000
 _MISS_RATE = 0.01
 
 
-def duplicate_groups(index: FlatIndex, threshold: float, progress: Progress = silent) -> list[list[int]]:
-    """Return the groups of keys that are linked by a cosine of at least `threshold`, largest first."""
+def similar_pairs(index: FlatIndex, threshold: float, progress: Progress = silent) -> Iterator[Pairs]:
+    """Yield the pairs of keys that have a cosine of at least `threshold`, some more than once."""
     keys = np.flatnonzero(index.live)
-    leaders = np.arange(len(index.live))
     rounds = [None] if len(keys) <= EXACT_UP_TO else _cuts(index, len(keys), threshold)
     with progress("Comparing images", len(rounds)) as advance:
         for planes in rounds:
             for bucket in [keys] if planes is None else _buckets(index, keys, planes):
-                _link_similar(leaders, index, bucket, threshold)
+                yield from _similar_among(index, bucket, threshold)
             advance(1)
+
+
+def linked_groups(live: Mask, pairs: Iterable[Pairs]) -> list[list[int]]:
+    """Return the groups of live keys that pairs link, directly or not, largest first."""
+    keys = np.flatnonzero(live)
+    leaders = np.arange(len(live))
+    for first, second in pairs:
+        _link(leaders, first, second)
     groups = [group.tolist() for group in _grouped(keys, _roots(leaders, keys))]
     return sorted(groups, key=len, reverse=True)
 
 
-def _link_similar(leaders: Integers, index: FlatIndex, keys: Integers, threshold: float) -> None:
+def _similar_among(index: FlatIndex, keys: Integers, threshold: float) -> Iterator[Pairs]:
     blocks = np.split(keys, range(_BLOCK, len(keys), _BLOCK))
     for number, rows in enumerate(blocks):
         vectors = index.vectors[rows]
         for columns in blocks[number:]:
             others = vectors if columns is rows else index.vectors[columns]
             first, second = np.nonzero(vectors @ others.T >= threshold)
-            _link(leaders, rows[first], columns[second])
+            yield rows[first], columns[second]
 
 
 def _cuts(index: FlatIndex, count: int, threshold: float) -> Sequence[Floats | None]:

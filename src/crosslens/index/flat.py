@@ -21,11 +21,27 @@ def best(scores: NDArray[Any], count: int) -> Integers:
     return places[np.argsort(-scores[places], kind="stable")[:count]]
 
 
+def best_allowed(scores: Floats, count: int, allowed: Mask) -> Integers:
+    """Do as `best` does, among the allowed places. A bar taken from a sample spares it most of a long array."""
+    stride = count // 32
+    if stride > 1 and len(sample := scores[::stride][allowed[::stride]]) > 64:
+        places = np.flatnonzero(scores >= np.partition(sample, -64)[-64])
+        places = places[allowed[places]]
+        if len(places) >= count:
+            return places[best(scores[places], count)]
+    places = np.flatnonzero(allowed)
+    return places[best(scores[places], count)]
+
+
 class FlatIndex:
     """Row n is the vector of key n, and counts only where `live`."""
 
+    is_exact = True
+    """Whether `estimates` are the scores themselves."""
+
     def __init__(self, vectors: Rows, live: Mask) -> None:
         self.vectors, self.live = vectors, live
+        self._last_scan: tuple[bytes, Floats] = (b"", np.empty(0, np.float32))
 
     def rows(self, keys: Integers) -> Floats:
         """Return the given keys' vectors."""
@@ -35,16 +51,28 @@ class FlatIndex:
         """Score the given keys."""
         if not len(keys):
             return np.empty(0, np.float32)
+        if self.is_exact and len(keys) > len(self.vectors.data) // 4:  # gathering rows takes longer than reading all
+            return self.estimates(query)[keys]
         blocks = np.split(keys, range(256, len(keys), 256))  # small enough to stay in the processor's cache
         return np.concatenate([np.vecdot(self.rows(block), query) for block in blocks])
+
+    def estimates(self, query: Floats) -> Floats:
+        """Score every key as quickly as can be. The ranking and the match set share a scan, so the last is kept."""
+        last_query, estimates = self._last_scan
+        if last_query != query.tobytes():
+            estimates = self._scan(query) if self.live.any() else np.zeros(len(self.live), np.float32)
+            estimates.flags.writeable = False
+            self._last_scan = (query.tobytes(), estimates)
+        return estimates
+
+    def _scan(self, query: Floats) -> Floats:
+        # `vecdot` stays on one thread. A matrix product would leave BLAS threads spinning against the encoder.
+        return np.asarray(np.vecdot(self.vectors.data, query)[self.vectors.slots])
 
     def shortlist(self, query: Floats, count: int, allowed: Mask) -> Integers:
         """Return the best allowed keys."""
         keys = np.flatnonzero(allowed)
-        # `vecdot` stays on one thread. A matrix product would leave BLAS threads spinning against the encoder.
-        if len(keys) <= len(self.vectors.data) // 4:
-            return keys[best(self.scores(query, keys), count)]
-        return keys[best(np.vecdot(self.vectors.data, query)[self.vectors.slots[keys]], count)]
+        return keys[best(self.scores(query, keys), count)]
 
     def spread_keys(self, count: int) -> Integers:
         """Return keys spread evenly over the whole collection."""

@@ -19,7 +19,7 @@ from crosslens.records import Integers, Mask
 from crosslens.store.changes import Changes, Mirrored, Revision
 
 Arrays = dict[str, Any]
-"""Arrays by name. Those of floats come back as `Rows`."""
+"""Arrays by name. Those with more than a number for each key come back as `Rows`."""
 Derive = Callable[[Integers], Arrays]
 _BLOCK = 2048
 _TILED = ("codes", "scales")  # columns that are laid out for the popcount kernels
@@ -70,7 +70,7 @@ class Mirror:
             # A copy, since another process may give a key a slot that lies beyond what is mapped here.
             slots = np.array(columns.pop("slots"))
         for name, layout in state.layout.items():
-            if _is_wide(layout):
+            if _is_wide(name, layout):
                 columns[name] = Rows(columns[name], slots)
         if self.live is not None:
             return columns, self
@@ -81,7 +81,7 @@ class Mirror:
         if name in _TILED:
             shape = (-(-state.key_count // LANES), *row_shape, LANES)
         else:
-            shape = (state.slot_count if _is_wide(state.layout[name]) else state.key_count, *row_shape)
+            shape = (state.slot_count if _is_wide(name, state.layout[name]) else state.key_count, *row_shape)
         if not all(shape):
             return np.zeros(shape, dtype)
         return np.asarray(np.memmap(self.folder / name, dtype, "r", shape=shape))
@@ -144,7 +144,7 @@ class Mirror:
                 for name, rows in columns.items():
                     if name in _TILED:
                         _write_tiles(files[name], block, rows)
-                    elif not _is_wide(state.layout[name]):
+                    elif not _is_wide(name, state.layout[name]):
                         _write_rows(files[name], block, rows)
                     elif live.any():
                         _write_rows(files[name], columns["slots"][live], rows if live.all() else rows[live])
@@ -179,8 +179,9 @@ class _Slots:
         return self.of_keys[keys]
 
 
-def _is_wide(layout: list[Any]) -> bool:
-    return bool(np.dtype(layout[0]).kind == "f")
+def _is_wide(name: str, layout: list[Any]) -> bool:
+    _, row_shape = layout
+    return bool(row_shape) and name not in _TILED
 
 
 def _write_rows(file: BinaryIO, keys: Integers, rows: NDArray[Any]) -> None:

@@ -5,21 +5,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from crosslens.records import Floats
-
 
 class Rows:
     """Key n's row is `data[slots[n]]`. Keys that have no row share slot 0."""
 
-    def __init__(self, data: Floats, slots: NDArray[np.int32] | None = None) -> None:
+    def __init__(self, data: NDArray[Any], slots: NDArray[np.int32] | None = None) -> None:
         self.data = data
         self.slots = np.arange(len(data), dtype=np.int32) if slots is None else slots
 
     def __len__(self) -> int:
         return len(self.slots)
 
-    def __getitem__(self, keys: Any) -> Floats:
-        rows: Floats = self.data[self.slots[keys]]
+    def __getitem__(self, keys: Any) -> NDArray[Any]:
+        rows: NDArray[Any] = self.data[self.slots[keys]]
         return rows
 
     @property
@@ -27,6 +25,6 @@ class Rows:
         """The length of a row."""
         return int(self.data.shape[1])
 
-    def head(self, count: int) -> "Rows":
-        """Return the rows of the first keys."""
-        return Rows(self.data, self.slots[:count])
+    def resized(self, count: int) -> "Rows":
+        """Return the rows of the first `count` keys, of which any beyond the end have none."""
+        return Rows(self.data, np.pad(self.slots[:count], (0, max(count - len(self.slots), 0))))

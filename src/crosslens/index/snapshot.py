@@ -1,16 +1,21 @@
 """Everything that a search scans, as of one revision of the store."""
 
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from crosslens.index import two_stage
 from crosslens.index.mirror import Arrays, Mirror
+from crosslens.index.regions import WHOLE_WEIGHT, RegionIndex, region_rows
 from crosslens.index.two_stage import vector_index
 from crosslens.records import Floats, Integers, Mask
+from crosslens.regions import Regions
 from crosslens.store import Store
 from crosslens.store.changes import Mirrored
 from crosslens.store.spaces import Space
+from crosslens.store.vectors import Pictures
 
 
 def cache_of(store: Store, space: Space) -> Path:
@@ -54,9 +59,50 @@ class Snapshot:
         return _owned_rows(*self.vectors.of_extra_segments(keys))
 
     @cached_property
+    def regions(self) -> RegionIndex | None:
+        """The regions of items' first pictures, or None if the space has no regions."""
+        return self._region_index("items", self.vectors.of_items, len(self.present))
+
+    @cached_property
+    def extra_regions(self) -> RegionIndex | None:
+        """The regions of items' further pictures."""
+        if not self.has_extra_images:
+            return None
+        return self._region_index("extra_segments", self.vectors.of_extra_segments, len(self.extra_items))
+
+    def _region_index(
+        self, table: Pictures, read_wholes: Callable[[Integers], tuple[Floats, Integers]], size: int
+    ) -> RegionIndex | None:
+        if not (sizes := self.vectors.region_sizes()):
+            return None
+
+        def derive(keys: Integers) -> Arrays:
+            stored = self.vectors.blobs_of(table, "regions", keys)
+            blobs = [stored.get(key) for key in keys.tolist()]
+            live = np.array([blob is not None for blob in blobs])
+            wholes, _ = read_wholes(np.where(live, keys, 0))
+            return region_rows(Regions.loads(sizes, blobs), wholes) | {"live": live}
+
+        return RegionIndex(self._mirror(table).child(f"regions-{WHOLE_WEIGHT}"), derive, size)
+
+    def prepare(self) -> None:
+        """Fill the caches that the first search would otherwise wait for."""
+        _ = self.regions, self.extra_regions
+
+    @cached_property
     def count(self) -> int:
         """The number of present items."""
         return int(np.count_nonzero(self.present))
+
+    @property
+    def is_small(self) -> bool:
+        """Whether every item is scored for every query."""
+        return self.count < two_stage.TWO_STAGES_FROM
+
+    @cached_property
+    def captioned(self) -> Mask:
+        """The items that have a caption."""
+        return self.mask(self.caption_items) & self.present
 
     @cached_property
     def mean_word_count(self) -> float:

@@ -1,25 +1,13 @@
-"""How codes are packed and laid out. Kept apart from the kernels, so that small collections never load Numba."""
+"""How codes are laid out. Kept apart from the kernels, so that small collections never load Numba."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-PackedBits = NDArray[np.uint64]
-"""Binary codes, 64 bits to a word."""
 Scales = NDArray[np.uint16]
 LANES = 256
 """The number of codes in a tile."""
-UNSCALED: Scales = np.empty(0, np.uint16)
-
-
-def pack(bits: NDArray[np.bool_]) -> PackedBits:
-    """Pack the last axis into 64-bit words. Viewed as bytes, this is the layout that FAISS reads."""
-    length = bits.shape[-1]
-    padding = -length % 64
-    padded = np.zeros((*bits.shape[:-1], length + padding), bool)
-    padded[..., :length] = bits
-    return np.packbits(padded, axis=-1, bitorder="little").view(np.uint64)
 
 
 def to_tiles(rows: NDArray[Any]) -> NDArray[Any]:

@@ -9,23 +9,27 @@ import hashlib
 import math
 import shutil
 import zipfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
 
+from crosslens.bits import pack
 from crosslens.files import replacing
-from crosslens.index.codes import nearest_keys
-from crosslens.index.flat import FlatIndex, best
+from crosslens.index.codes import QuantisedQuery, inner_products
+from crosslens.index.flat import FlatIndex, best, best_allowed
 from crosslens.index.mirror import Arrays, Mirror
 from crosslens.index.rows import Rows
-from crosslens.index.tiles import pack
 from crosslens.records import Floats, Integers, Mask
 
 TWO_STAGES_FROM = 30_000
 _FIT_ON = 16_384
 _REFIT_GROWTH = 8
-_QUERY_LEVELS = 3  # two bits, spanning ±1.5 standard deviations
+_QUERY_BITS = 2
+_FIRST_FEW = 10
+_WIDENING = 6
 _TYPICAL_SCALE = 1024
 
 
@@ -37,6 +41,8 @@ def vector_index(place: Mirror, vectors: Rows, live: Mask) -> FlatIndex:
 
 class TwoStageIndex(FlatIndex):
     """Scores are exact. Only the choice of candidates is approximate."""
+
+    is_exact = False
 
     def __init__(self, place: Mirror, vectors: Rows, live: Mask) -> None:
         super().__init__(vectors, live)
@@ -76,19 +82,44 @@ class TwoStageIndex(FlatIndex):
             "scales": (_TYPICAL_SCALE * scales / self._fit["scale"]).clip(0, 65535).astype(np.uint16),
         }
 
+    def _scan(self, query: Floats) -> Floats:
+        decoded = QuantisedQuery.of(np.vecdot(self._fit["decoder"], query) / _TYPICAL_SCALE, _QUERY_BITS)
+        estimates = inner_products(self._tiles, decoded, self._scales)[: len(self.live)]
+        estimates += self._fit["centre"] @ query
+        return estimates
+
     def shortlist(self, query: Floats, count: int, allowed: Mask) -> Integers:
-        """Return the best allowed keys. A narrow filter is simply scored in full."""
-        size = int(np.count_nonzero(allowed))
-        depth = round(
-            max(3 * count, 1.5 * math.sqrt(size)) * max(1, 12 / self._tiles.shape[1]) ** 0.5
-        )  # short codes err more
-        if size <= 4 * depth:
-            return super().shortlist(query, count, allowed)
-        decoded = np.vecdot(self._fit["decoder"], query)
-        levels = np.rint(decoded / (decoded.std() + 1e-20) + _QUERY_LEVELS / 2).clip(0, _QUERY_LEVELS).astype(np.uint8)
-        planes = pack(np.stack([levels & 1, levels >> 1]) > 0)
-        keys = np.sort(nearest_keys(self._tiles, planes, depth, allowed, self._scales))
-        return keys[best(self.scores(query, keys), count)]
+        """Return the best allowed keys."""
+        coarseness = max(1, 12 / self._tiles.shape[1]) ** 0.5  # short codes err more
+        return rescored(partial(self.estimates, query), partial(self.scores, query), count, allowed, coarseness)
+
+
+def rescored(
+    estimate: Callable[[], Floats],
+    score: Callable[[Integers], Floats],
+    count: int,
+    allowed: Mask,
+    coarseness: float = 1,
+) -> Integers:
+    """Return the best allowed keys by `score`, among those that `estimate` puts first.
+
+    A narrow filter is simply scored in full. Where many estimates lie within their error of the first few scores, as
+    those of near-duplicates do, more keys are scored.
+    """
+    size = int(np.count_nonzero(allowed))
+    depth = round(max(3 * count, 1.5 * math.sqrt(size)) * coarseness)
+    if size <= 4 * depth:
+        keys = np.flatnonzero(allowed)
+        return keys[best(score(keys), count)]
+    estimates = estimate()
+    candidates = best_allowed(estimates, _WIDENING * depth, allowed)
+    keys = np.sort(candidates[:depth])
+    scores = score(keys)
+    errors = scores - estimates[keys]
+    bar = scores[best(scores, _FIRST_FEW)[-1]] - errors.mean() - 3 * errors.std()
+    doubtful = np.sort(candidates[depth:][estimates[candidates[depth:]] >= bar])
+    keys, scores = np.concatenate([keys, doubtful]), np.concatenate([scores, score(doubtful)])
+    return keys[best(scores, count)]
 
 
 def _signs_and_scales(rotated: Floats) -> tuple[Mask, Floats]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from crosslens.encoders.base import Encoder, Pixels
 from crosslens.encoders.choice import EncoderSlot
 from crosslens.errors import EncoderError, ImageError
-from crosslens.ingest.reading import input_hash
+from crosslens.ingest.encoding import Wanted, encode_pictures
 from crosslens.ingest.streaming import batched
 from crosslens.ingest.workers import TEXTS_PER_IMAGE, Workers, encode_texts
 from crosslens.locators import Locator
@@ -58,18 +58,14 @@ class StoredImage(NamedTuple):
 
 
 def _encode_images(
-    grid: bool, encoder: Encoder, images: list[tuple[int, StoredImage | None]]
+    wanted: Wanted, encoder: Encoder, images: list[tuple[int, StoredImage | None]]
 ) -> list[tuple[int, EncodedImage | None]]:
     pixels = {}
     for segment, image in images:
         with suppress(OSError, ImageError):
             if image:
                 pixels[segment] = image.pixels(encoder)
-    encoded = {}
-    if pixels:
-        all_views = encoder.encode_views(list(pixels.values()), grid=grid)
-        for (segment, own), views in zip(pixels.items(), all_views, strict=True):
-            encoded[segment] = EncodedImage(views, input_hash(own))
+    encoded = dict(zip(pixels, encode_pictures(encoder, list(pixels.values()), wanted), strict=True)) if pixels else {}
     return [(segment, encoded.get(segment)) for segment, _ in images]
 
 
@@ -101,7 +97,7 @@ class Backlog:
                 log.warning("A fine-tuned model lacks the new items: %s", error)
                 continue
             if unread:
-                log.warning("%d images cannot be read, so they are found by their words until `index` can.", unread)
+                log.warning("%d images cannot be read, so searches may miss them until `index` can.", unread)
 
     def clear(
         self, space: Space, workers: Workers | None = None, after_commit: Callable[[], object] | None = None
@@ -116,12 +112,19 @@ class Backlog:
             images = [pair for pair in images if pair[0] not in unread]
             if not images and not captions:
                 break
+            if images and space.base is None:
+                self.calibrate(space)
             unread |= self._encode(vectors, images, captions, self._workers(space, workers), after_commit)
             since = until
         if before != (until, bool(unread)):
             with self.store.transaction():
                 vectors.set_progress(until, incomplete=bool(unread))
         return len(unread)
+
+    def calibrate(self, space: Space) -> None:
+        """Measure the scale of a space's scores, unless that is known on this machine."""
+        with self.progress("Calibrating the encoder, once", None):
+            self.slot.load(space.spec).calibrate()
 
     def clear_edit(self, since: int, until: int) -> None:
         """Encode what one edit brought, in each space that searches use, leaving the rest to the indexer."""
@@ -134,9 +137,11 @@ class Backlog:
                 log.warning("The change is saved, and the next `index` encodes it: %s", error)
 
     def lacking(self, space: Space, since: int, until: int) -> tuple[Lacking, list[int]]:
-        """Return the segments and captions, changed between two revisions, that have no vector of a space's own."""
+        """Return the segments and captions, changed between two revisions, that lack what a space keeps of its own."""
         vectors = self.store.vectors(space)
         images = vectors.lacking_images("image", since, until) if space.image_space == space.key else []
+        if Wanted.by(vectors).details:  # any encoder's pass gives a perceptual hash, so that shows whether it was made
+            images = sorted(dict(images + vectors.lacking_images("perceptual_hash", since, until)).items())
         captions = vectors.lacking_captions(since, until) if space.text_space == space.key else []
         return images, captions
 
@@ -145,17 +150,18 @@ class Backlog:
         vectors, workers = self.store.vectors(space), self._workers(space, None)
         if not (lacking := vectors.lacking_images("grid", 0, 0)):
             return
+        wanted = Wanted(grid=True, details=False)
         trial = list(self._images(lacking[:_TRIAL]))
-        _encode_images(True, workers.encoder(), trial[:1])
+        _encode_images(wanted, workers.encoder(), trial[:1])
         start = time.monotonic()
-        list(workers.run(partial(_encode_images, True), trial, len(trial), ignore_steps))
+        list(workers.run(partial(_encode_images, wanted), trial, len(trial), ignore_steps))
         minutes = max((time.monotonic() - start) / len(trial) * len(lacking) / 60, 1)
         log.info(
             "Encoding the 3×3 grids of %s images takes about %.0f min. If it is stopped, it resumes.",
             f"{len(lacking):,}",
             minutes,
         )
-        self._encode_segments(vectors, lacking, workers, grid=True)
+        self._encode_segments(vectors, lacking, workers, wanted)
 
     def _tuned_in_use(self, base: Space) -> list[Space]:
         return [space for space in self.store.spaces.tuned(base) if space.state == "active"]
@@ -173,9 +179,7 @@ class Backlog:
         after_commit: Callable[[], object] | None,
     ) -> set[int]:
         """Return the segments that could not be read."""
-        unread = (
-            self._encode_segments(vectors, images, workers, grid=bool(vectors.width("grid"))) if images else set()
-        )
+        unread = self._encode_segments(vectors, images, workers, Wanted.by(vectors)) if images else set()
         if captions:
             with self.progress("Encoding captions", len(captions)) as advance:
                 for encoded in workers.run(
@@ -187,10 +191,10 @@ class Backlog:
                         after_commit()
         return unread
 
-    def _encode_segments(self, vectors: Vectors, lacking: Lacking, workers: Workers, *, grid: bool) -> set[int]:
+    def _encode_segments(self, vectors: Vectors, lacking: Lacking, workers: Workers, wanted: Wanted) -> set[int]:
         unread = set()
-        with self.progress("Encoding grids" if grid else "Encoding images", len(lacking)) as advance:
-            for results in workers.run(partial(_encode_images, grid), self._images(lacking), len(lacking), advance):
+        with self.progress("Encoding images", len(lacking)) as advance:
+            for results in workers.run(partial(_encode_images, wanted), self._images(lacking), len(lacking), advance):
                 unread |= {segment for segment, encoded in results if not encoded}
                 with self.store.transaction():
                     vectors.add_images({segment: encoded for segment, encoded in results if encoded})

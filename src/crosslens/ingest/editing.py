@@ -9,6 +9,7 @@ from crosslens.encoders.choice import choose_spec
 from crosslens.errors import ImageError, QueryError, UnknownItemError
 from crosslens.ingest import uploads
 from crosslens.ingest.backlog import Backlog
+from crosslens.ingest.encoding import Wanted
 from crosslens.ingest.item_parts import ItemParts, describe, tidy_texts
 from crosslens.ingest.reading import FileReader
 from crosslens.ingest.tally import Tally
@@ -96,7 +97,7 @@ class Editor:
         with uploads.kept(store, content, given_id) as upload:
             vectors = store.vectors(space or store.spaces.start(encoder.spec))
             listing = Listing(upload, 0, given_id, upload.path, "uploaded", words.dumps())
-            reader = FileReader(store.uploads, bool(vectors.width("grid")), store=store, vectors=vectors)
+            reader = FileReader(store.uploads, Wanted.by(vectors), store=store, vectors=vectors)
             (reading,) = reader(encoder, [Change(listing)])
             if reading.problems:
                 raise ImageError(f"Cannot add the image: {reading.problems[0].reason}.")

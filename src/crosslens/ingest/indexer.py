@@ -9,6 +9,7 @@ from functools import partial
 from crosslens.description import Description
 from crosslens.errors import EncoderError, MissingExtraError, SourceError
 from crosslens.ingest.backlog import Backlog
+from crosslens.ingest.encoding import Wanted
 from crosslens.ingest.fingerprints import Fingerprints
 from crosslens.ingest.reading import FileReader, Reading
 from crosslens.ingest.ready import VectorReader
@@ -76,6 +77,8 @@ class Indexer:
             store.sources.save(source)
             store.sources.clear_skipped(source.key)
             store.sources.add_skipped(source.key, scan.skipped)
+        if changed and self._has_encoder:
+            self.backlog.calibrate(space)
         if changed:
             _warn_of_merged_rows(staging)
             self._check_rewritten_files(staging)
@@ -209,7 +212,7 @@ class Indexer:
         if self._ready:
             return in_commits(self._ready, changes, VectorReader.batch_size, advance)
         vectors = self.store.vectors(space)
-        reader = FileReader(self.store.uploads, bool(vectors.width("grid")), source.options.encoding)
+        reader = FileReader(self.store.uploads, Wanted.by(vectors), source.options.encoding)
         if self.workers.see_the_store:
             reader = replace(reader, store=self.store, vectors=vectors)
         self.workers.encoder().prepare()

@@ -8,9 +8,10 @@ from pathlib import Path
 from crosslens.description import Description
 from crosslens.encoders.base import Encoder, Pixels
 from crosslens.errors import ImageError, SourceError
+from crosslens.ingest.encoding import Wanted, encode_pictures, input_hash
 from crosslens.locators import Locator
 from crosslens.media.content import file_hash, picture_hash
-from crosslens.records import Asset, Floats, Skipped, Unreachable, content_hash
+from crosslens.records import Asset, Floats, Skipped, Unreachable
 from crosslens.sources.places import image_at
 from crosslens.sources.sidecars import read_sidecar
 from crosslens.store import Store
@@ -39,7 +40,7 @@ class FileReader:
     """Reads batches of files, in any thread or on any machine. With a `store`, it reuses what copies have there."""
 
     uploads: Path
-    grid: bool
+    wanted: Wanted
     encoding: str = "utf-8"
     store: Store | None = None
     vectors: Vectors | None = None
@@ -55,9 +56,9 @@ class FileReader:
             if reading.change.listing.sidecars:
                 self._read_sidecars(reading)
         if waiting:
-            encoded = encoder.encode_views([pixels for _, pixels in waiting], grid=self.grid)
-            for (reading, pixels), views in zip(waiting, encoded, strict=True):
-                reading.encoded, reading.used_encoder = EncodedImage(views, input_hash(pixels)), True
+            encoded = encode_pictures(encoder, [pixels for _, pixels in waiting], self.wanted)
+            for (reading, _), one in zip(waiting, encoded, strict=True):
+                reading.encoded, reading.used_encoder = one, True
         return readings
 
     def _read_picture(self, encoder: Encoder, reading: Reading) -> Pixels | None:
@@ -106,8 +107,3 @@ class FileReader:
                     reading.sidecars_failed = True
                     reading.problems.append(Unreachable(path, str(error)))
         listing.sidecar_words = Description.joined(parts).dumps()
-
-
-def input_hash(pixels: Pixels) -> bytes:
-    """Name what goes into an encoder."""
-    return content_hash(pixels.tobytes())

@@ -54,7 +54,7 @@ def _build_and_switch(store: Store, backlog: Backlog, space: Space, workers: Wor
                 "Mount them or run `crosslens index`, which names them, then run `reencode` again, which resumes. "
                 "--force switches without them."
             )
-        Snapshot(store, space)  # builds the caches, so that no search has to
+        Snapshot(store, space).prepare()
         with store.transaction():
             caught_up, _ = store.vectors(space).progress()
             latest = store.changes.latest().number

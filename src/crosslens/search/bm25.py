@@ -2,12 +2,14 @@
 
 import functools
 import math
+import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from crosslens.index.snapshot import Snapshot
+from crosslens.media import SUFFIXES
 from crosslens.records import Floats, Integers, Mask
 from crosslens.store.postings import COLUMNS
 from crosslens.store.stemming import stems_of
@@ -22,9 +24,20 @@ class WordMatch(NamedTuple):
 
     scores: Floats
     """BM25 over the query's total IDF: about 1 for all of a short query's words, and small for one stray word."""
+    coverage: Floats
+    """The share of the query's IDF that the item has."""
     complete: Mask
+    has_known: Mask
+    """The item has each of the query's words that any item has."""
     exact: Mask
     """The query is one of the item's keywords, or contains its id or product code."""
+    length: int
+    """The number of the query's words."""
+
+    def clear(self, items: Mask) -> None:
+        """Let some items have none of the words."""
+        for column in (self.scores, self.coverage, self.complete, self.has_known, self.exact):
+            column[items] = 0
 
 
 class KeywordIndex:
@@ -53,13 +66,25 @@ class KeywordIndex:
         snapshot = self._snapshot
         stems = sorted(set(stems_of(content_words(text)).values()))
         scores, found = np.zeros(len(snapshot.present), np.float32), np.zeros(len(snapshot.present), np.int16)
+        coverage = np.zeros_like(scores)
         total = 1e-9
         for keys, saturation in map(self._postings, stems):
             idf = math.log(1 + (max(snapshot.count - len(keys), 0) + 0.5) / (len(keys) + 0.5))
             scores[keys] += idf * saturation
+            coverage[keys] += idf
             found[keys] += 1
             total += idf
-        total *= max(1, len(stems) / _SHORT_QUERY)
-        phrases = [spelling for spelling in (phrase(text), *codes(text)) if spelling]
-        exact = snapshot.mask(snapshot.store.fields.exact_matches(phrases, self._columns))
-        return WordMatch(scores / np.float32(total), found == max(len(stems), 1), exact)
+        scores /= total * max(1, len(stems) / _SHORT_QUERY)
+        coverage /= total
+        exact = self.named(text) | self._exactly(codes(text))
+        known = sum(len(self.having(stem)) > 0 for stem in stems)
+        return WordMatch(scores, coverage, found == max(len(stems), 1), found == max(known, 1), exact, len(stems))
+
+    def named(self, text: str) -> Mask:
+        """Mark the items that have the whole text as an id, code, keyword or file name."""
+        is_path = os.path.splitext(text)[1].lower() in SUFFIXES
+        return self._exactly([phrase(text), phrase(os.path.basename(text)) if is_path else ""])
+
+    def _exactly(self, phrases: list[str]) -> Mask:
+        phrases = [one for one in phrases if one]
+        return self._snapshot.mask(self._snapshot.store.fields.exact_matches(phrases, self._columns))

@@ -19,12 +19,13 @@ from crosslens.store.fields import Bound
 from crosslens.terms import fold
 
 _CONDITION = re.compile(r"([^<>!=]+)(<=|>=|!=|==?|<|>)(.+)", re.DOTALL)
-_STANDS_FOR = {
+STANDS_FOR = {
     **dict.fromkeys(("labels", "category", "categories", "class"), "label"),
     **dict.fromkeys(("keywords", "tag", "tags"), "keyword"),
     "year": "date",
 }
 """What answers for a name on the items that have no field of that name."""
+MENTIONS = "mentions"
 _NAMES_ONLY = {"label", "keyword", "folder", "source", "id"}
 _BUILT_IN = {*_NAMES_ONLY, "date"}
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -57,14 +58,32 @@ class Condition(NamedTuple):
         return [choice.strip() for choice in self.text.split("|")]
 
 
+def check_name(store: Store, name: str) -> None:
+    """Refuse a field that the collection does not have."""
+    if name not in _BUILT_IN and name not in STANDS_FOR and name not in (known := store.fields.names()):
+        raise UnknownFieldError(f"There is no field {name!r}. Choose from {', '.join(sorted({*known, 'source'}))}.")
+
+
+def is_on_field(condition: str, name: str) -> bool:
+    """Say whether a condition is on a field, under any of its names."""
+    asked = Condition.parse(condition).name
+    return STANDS_FOR.get(asked, asked) == STANDS_FOR.get(name, name)
+
+
+def asks_for_mentions(store: Store, asked: Condition) -> bool:
+    """Say whether a condition is on the items' words, as `mentions=Anna` is, and not on a field."""
+    if asked.name != MENTIONS or store.fields.type_of(MENTIONS):
+        return False
+    if asked.operator in _COMPARISONS:
+        raise QueryError(f"The filter {MENTIONS} takes = or !=.")
+    return True
+
+
 def matching(store: Store, condition: str) -> tuple[Integers, bool]:
     """Return the keys that a condition names, and whether they are the wanted ones or the unwanted."""
     asked, known = Condition.parse(condition), store.fields.names()
-    other = _STANDS_FOR.get(asked.name)
-    if asked.name not in known and asked.name not in _BUILT_IN and not other:
-        raise UnknownFieldError(
-            f"There is no field {asked.name!r}. Choose from {', '.join(sorted({*known, 'source'}))}."
-        )
+    other = STANDS_FOR.get(asked.name)
+    check_name(store, asked.name)
     if other and asked.name not in known:
         keys = _select(store, asked._replace(name=other))
     elif other in known:
@@ -78,8 +97,8 @@ def matching(store: Store, condition: str) -> tuple[Integers, bool]:
 def hint(store: Store, condition: str) -> str | None:
     """Offer the nearest values, for a condition on text that no item meets."""
     asked = Condition.parse(condition)
-    name = asked.name if store.fields.type_of(asked.name) else _STANDS_FOR.get(asked.name, asked.name)
-    if asked.operator != "=" or len(matching(store, condition)[0]):
+    name = asked.name if store.fields.type_of(asked.name) else STANDS_FOR.get(asked.name, asked.name)
+    if asked.operator != "=" or asks_for_mentions(store, asked) or len(matching(store, condition)[0]):
         return None
     if name == "source":
         values = [source.name for source in store.sources.all()]

@@ -1,6 +1,7 @@
 """Chooses the signals for one query, and says how they add up."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,11 +10,13 @@ from crosslens.index.flat import FlatIndex
 from crosslens.index.snapshot import Snapshot
 from crosslens.records import Integers, Mask
 from crosslens.search.bm25 import WordMatch
+from crosslens.search.encoded_query import EncodedQuery
 from crosslens.search.fusion import EXACT_BONUS, Standardiser, caption_confidence, fuse
 from crosslens.search.model_view import ModelView
 from crosslens.search.query import Part, Query, Target
-from crosslens.search.signals import ArraySignal, BestPerItem, PictureSignal, Signal, SumSignal, VectorSignal
+from crosslens.search.signals import ArraySignal, BestPerItem, Estimable, PictureSignal, Signal, SumSignal, VectorSignal
 from crosslens.search.top_k import Plan, Terms
+from crosslens.search.visual import GainSignal, VisualEvidence
 
 PartsByIndex = list[tuple[FlatIndex, Part]]
 """Each part of a query, with the index that it is scored against."""
@@ -26,15 +29,18 @@ class FirstStage:
         self._snapshot = snapshot
         self._view = view
         self._pipeline = view.pipeline
-        self._standardiser = functools.cache(lambda index: Standardiser(index.sample))
+        self.standardiser = functools.cache(lambda index: Standardiser(index.sample))
 
-    def plan(self, query: Query, parts: list[Part], words: WordMatch | None, allowed: Mask) -> Plan:
-        """Return the plan for a query's encoded `parts` and keyword matches, among the `allowed` items."""
+    def plan(self, encoded: EncodedQuery, allowed: Mask) -> Plan:
+        """Return the plan for a query, among the `allowed` items or captions."""
+        query, words = encoded.query, encoded.words
         if query.target == "texts":
-            return self._for_captions(query, parts, words, allowed)
-        if words and query.mode == "keyword":
-            return _by_keywords(words, allowed)
-        return self._for_images(parts, words, allowed)
+            plan = self._for_captions(query, encoded.parts, words, allowed)
+        elif words and query.mode == "keyword":
+            plan = _by_keywords(words, allowed)
+        else:
+            plan = self._for_images(encoded, allowed)
+        return replace(plan, exhaustive=self._snapshot.is_small)
 
     def untrained_signal(self, target: Target, parts: list[Part]) -> Signal:
         """Return the parts' similarity in the encoder's own space, whatever the model."""
@@ -42,12 +48,21 @@ class FirstStage:
             return self._vector_signal([(self._snapshot.captions, part) for part in parts], fused=False)
         return self._pixel_signal([(self._snapshot.images, part) for part in parts], fused=False)
 
-    def _for_images(self, parts: list[Part], words: WordMatch | None, allowed: Mask) -> Plan:
+    def similarity(self, target: Target, part: Part) -> Estimable:
+        """Return one part's cosines, through the model's projector if it is a text for images, or the reverse."""
+        if target == "texts":
+            index, projected = self._against_captions(part)
+            return VectorSignal(index, projected.vector)
+        if part.kind != "text":
+            return self._pictures(VectorSignal(self._snapshot.images, part.vector))
+        return self._pictures(VectorSignal(self._view.images, self._pipeline.project("text", part.vector[None])[0]))
+
+    def _for_images(self, encoded: EncodedQuery, allowed: Mask) -> Plan:
         """Texts are scored against projected image vectors; example images and vectors against the encoder's."""
-        snapshot = self._snapshot
+        snapshot, words = self._snapshot, encoded.words
         for_pixels: PartsByIndex = []
         for_captions: PartsByIndex = []
-        for part in parts:
+        for part in encoded.parts:
             if part.kind != "text":
                 for_pixels.append((snapshot.images, part))
                 continue
@@ -57,16 +72,16 @@ class FirstStage:
             for_pixels.append((self._view.images, pixel_part))
             for_captions.append((snapshot.captions, caption_part))
 
-        pixels = self._pixel_signal(for_pixels, fused=words is not None)
+        pixels = self._pixel_signal(for_pixels, fused=words is not None, evidence=encoded.evidence)
         if words is None:
             return Plan([pixels], lambda keys: {"pixels": pixels.scores(keys)}, [allowed & snapshot.images.live])
-        each_caption = self._vector_signal(for_captions, fused=True)
-        captions = BestPerItem(each_caption, snapshot.caption_items, snapshot.captions_of)
+        (each_caption,) = self._signal_per_index(for_captions, fused=True)
+        captions = BestPerItem(each_caption, snapshot.caption_items, snapshot.captions_of, len(allowed))
         weights = self._pipeline.config.weights
 
         def terms(keys: Integers) -> Terms:
             best_captions, owners = captions.scores_and_owners(keys)
-            confidence = caption_confidence(self._standardiser(snapshot.captions), owners, len(keys))
+            confidence = caption_confidence(self.standardiser(snapshot.captions), owners, len(keys))
             fused = fuse(weights, pixels.scores(keys), best_captions, words.scores[keys], confidence)
             if snapshot.pictureless is not None:  # an item's caption stands in for the picture that it lacks
                 fused["captions"] = fused["captions"] + best_captions * snapshot.pictureless[keys]
@@ -75,18 +90,8 @@ class FirstStage:
         return _exact_first(Plan([pixels, captions, ArraySignal(words.scores)], terms, [allowed]), words)
 
     def _for_captions(self, query: Query, parts: list[Part], words: WordMatch | None, allowed: Mask) -> Plan:
-        """An image is scored against projected caption vectors; texts and vectors against the encoder's."""
         snapshot = self._snapshot
-        allowed = allowed[snapshot.caption_items]
-        by_index: PartsByIndex = []
-        for part in parts:
-            if part.kind == "image":
-                projected = self._pipeline.project("image", part.vector[None])[0]
-                by_index.append((self._view.captions, replace(part, vector=projected)))
-            else:
-                by_index.append((snapshot.captions, part))
-
-        captions = self._vector_signal(by_index, fused=words is not None)
+        captions = self._vector_signal([self._against_captions(part) for part in parts], fused=words is not None)
         if words is None:
             return Plan([captions], lambda keys: {"captions": captions.scores(keys)}, [allowed])
         keywords = ArraySignal(self._pipeline.config.weights.keywords * words.scores[snapshot.caption_items])
@@ -98,26 +103,45 @@ class FirstStage:
 
         return Plan([captions, keywords], terms, [allowed])
 
-    def _pixel_signal(self, by_index: PartsByIndex, *, fused: bool) -> Signal:
-        """Score items by their best pictures."""
-        snapshot, signals = self._snapshot, []
-        for first in self._signal_per_index(by_index, fused=fused):
-            extra_images = snapshot.extra_images if first.index is snapshot.images else self._view.extra_images
-            signals.append(PictureSignal.over(first, extra_images, snapshot))
-        return SumSignal(signals)
+    def _against_captions(self, part: Part) -> tuple[FlatIndex, Part]:
+        """An image is scored against projected caption vectors; texts and vectors against the encoder's."""
+        if part.kind != "image":
+            return self._snapshot.captions, part
+        return self._view.captions, replace(part, vector=self._pipeline.project("image", part.vector[None])[0])
+
+    def _pixel_signal(self, by_index: PartsByIndex, *, fused: bool, evidence: Sequence[VisualEvidence] = ()) -> Signal:
+        """Score items by their best pictures, with what the regions add to that."""
+        signals: list[Signal] = [self._pictures(first) for first in self._signal_per_index(by_index, fused=fused)]
+        if self._pipeline.config.bits:  # a hashing model ranks by its codes alone
+            return SumSignal(signals)
+        unit = 1.0
+        if _keeps_cosines(by_index, fused=fused):
+            index, part = by_index[0]
+            unit = float(self.standardiser(index).spread(part.vector)[0])
+        return SumSignal(signals + [GainSignal(one, unit * one.part.weight) for one in evidence if one.has_regions])
+
+    def _pictures(self, first: VectorSignal) -> Estimable:
+        snapshot = self._snapshot
+        extra_images = snapshot.extra_images if first.index is snapshot.images else self._view.extra_images
+        return PictureSignal.of(first, replace(first, index=extra_images), snapshot)
 
     def _vector_signal(self, by_index: PartsByIndex, *, fused: bool) -> Signal:
         return SumSignal(self._signal_per_index(by_index, fused=fused))
 
     def _signal_per_index(self, by_index: PartsByIndex, *, fused: bool) -> list[VectorSignal]:
-        """Add up the parts' z-scores. A single part that is not `fused` with other signals keeps its cosine."""
-        if len(by_index) == 1 and not fused:
+        """Add up the parts' z-scores."""
+        if _keeps_cosines(by_index, fused=fused):
             index, part = by_index[0]
             return [VectorSignal(index, part.vector)]
         grouped: dict[FlatIndex, list[Part]] = {}
         for index, part in by_index:
             grouped.setdefault(index, []).append(part)
-        return [VectorSignal.standardised(index, self._standardiser(index), parts) for index, parts in grouped.items()]
+        return [VectorSignal.standardised(index, self.standardiser(index), parts) for index, parts in grouped.items()]
+
+
+def _keeps_cosines(by_index: PartsByIndex, *, fused: bool) -> bool:
+    """A single wanted part that is not `fused` with other signals is scored on its cosine's scale."""
+    return len(by_index) == 1 and by_index[0][1].weight > 0 and not fused
 
 
 def _by_keywords(words: WordMatch, allowed: Mask) -> Plan:

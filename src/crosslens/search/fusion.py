@@ -37,7 +37,7 @@ class Standardiser:
 
     def __init__(self, sample: Array) -> None:
         self.sample = sample
-        self._mean = sample.mean(0)[None] if len(sample) else None
+        self.mean = sample.sum(0) / max(len(sample), 1)
 
     def spread(self, queries: Array) -> Array:
         """Return the standard deviation of each query's scores, with a last axis of length one."""
@@ -51,7 +51,7 @@ class Standardiser:
 
     def centre(self, scores: Array, queries: Array) -> Array:
         """Subtract each query's mean score from its `scores`."""
-        return scores if self._mean is None else scores - inner_products(queries, self._mean)
+        return scores - inner_products(queries, self.mean[None]) if len(self.sample) else scores
 
 
 def best_per_item(scores: Array, owners: Integers, count: int) -> Array:

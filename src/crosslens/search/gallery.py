@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from crosslens.bits import pack
 from crosslens.encoders.base import Side
 from crosslens.index.hamming import all_distances
-from crosslens.index.tiles import pack, to_tiles
+from crosslens.index.tiles import to_tiles
 from crosslens.models.pipeline import Pipeline
 from crosslens.records import Floats, Integers
 from crosslens.search.fusion import combine, inner_products

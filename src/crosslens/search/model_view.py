@@ -5,13 +5,13 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from crosslens.bits import pack
 from crosslens.encoders.base import Side
 from crosslens.index.codes import HammingIndex
 from crosslens.index.flat import FlatIndex
 from crosslens.index.mirror import Mirror
 from crosslens.index.rows import Rows
 from crosslens.index.snapshot import Snapshot
-from crosslens.index.tiles import pack
 from crosslens.index.two_stage import vector_index
 from crosslens.models.onnx_graph import OnnxGraph
 from crosslens.models.pipeline import Pipeline
@@ -75,7 +75,7 @@ class ModelView:
             columns, _ = cache.open(lambda keys: {"codes": pack(project(untrained.rows(keys)) > 0)})
             return HammingIndex(columns["codes"], untrained.live, bits)
         columns, _ = cache.open(lambda keys: {"vectors": project(untrained.rows(keys))})
-        return vector_index(cache, columns["vectors"].head(len(untrained.live)), untrained.live)
+        return vector_index(cache, columns["vectors"].resized(len(untrained.live)), untrained.live)
 
     @cached_property
     def _cached_states(self) -> Callable[[Integers], Floats]:

@@ -2,17 +2,20 @@
 
 import functools
 import logging
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from crosslens.encoders.base import Encoder, unit
+from crosslens.encoders.calibration import Calibration
 from crosslens.errors import ImageError, QueryError
 from crosslens.records import Floats, printable
 from crosslens.search.batching import Batcher
+from crosslens.sources.table import column_name
 
 if TYPE_CHECKING:
     from crosslens.media.decode import ImageLike
@@ -22,6 +25,22 @@ log = logging.getLogger(__name__)
 Mode = Literal["hybrid", "visual", "keyword"]
 Target = Literal["images", "texts"]
 MAX_QUERY_CHARACTERS = 10_000
+MAX_EXAMPLES = 16
+
+
+class SortOrder(NamedTuple):
+    """A field to order the matches by."""
+
+    name: str
+    descending: bool
+
+    @classmethod
+    def parse(cls, text: str) -> "SortOrder":
+        """Read FIELD, FIELD:asc or FIELD:desc."""
+        name, _, direction = text.partition(":")
+        if direction.strip().lower() not in ("", "asc", "desc"):
+            raise QueryError(f"Cannot sort by {text!r}. Write FIELD, or FIELD:desc for the highest first.")
+        return cls(column_name(name), direction.strip().lower() == "desc")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,32 +48,58 @@ class Query:
     """What to look for. `Collection.search` describes the parts."""
 
     text: str | None = None
-    image: "ImageLike | None" = None
-    like: str | None = None
+    images: "Sequence[ImageLike]" = ()
+    likes: Sequence[str] = ()
+    box: Sequence[float] | None = None
     vector: ArrayLike | None = None
     exclude: Sequence[str] = ()
+    without: Sequence[str] = ()
+    """Negations that were read from the text. Unlike `exclude`, they take out the items whose words name them."""
+    leave_out: Sequence[str] = ()
+    """The ids of items that `images` were taken from."""
     where: Sequence[str] = ()
     source: int | None = None
+    fields: Collection[str] | None = None
     mode: Mode = "hybrid"
     target: Target = "images"
+    literal: bool = False
+    matches: bool = False
+    group: bool = True
+    facets: Sequence[str] = ()
+    sort: str | None = None
     k: int = 10
     offset: int = 0
+    cursor: str | None = None
     explain: bool = False
     rescore: bool = False
 
     def __post_init__(self) -> None:
-        has_example = any(example is not None for example in (self.image, self.like, self.vector))
-        if not (self.text or has_example):
-            raise QueryError("There is nothing to search for. Give some words, an image, or both.")
         for name, choices in (("mode", get_args(Mode)), ("target", get_args(Target))):
             if getattr(self, name) not in choices:
                 raise QueryError(f"There is no {name} {getattr(self, name)!r}. Choose from {', '.join(choices)}.")
-        if self.mode == "keyword" and has_example:
-            raise QueryError("Keyword mode searches words only. Leave out the image, or use hybrid mode.")
+        self._check_examples()
         if self.k < 1 or self.offset < 0:
             raise QueryError("k must be at least 1, and the offset at least 0.")
-        if sum(map(len, [self.text or "", *self.exclude, *self.where])) > MAX_QUERY_CHARACTERS:
+        if self.cursor and self.offset:
+            raise QueryError("Give a cursor or an offset, not both.")
+        if sum(map(len, [self.text or "", *self.exclude, *self.where, *self.facets])) > MAX_QUERY_CHARACTERS:
             raise QueryError(f"The query is over the limit of {MAX_QUERY_CHARACTERS:,} characters. Shorten it.")
+
+    def _check_examples(self) -> None:
+        examples = len(self.images) + len(self.likes)
+        has_example = examples > 0 or self.vector is not None
+        if self.target == "texts" and not (self.text or has_example):
+            raise QueryError("There is nothing to rank captions by. Give some words, an image, or both.")
+        if self.mode == "keyword" and has_example:
+            raise QueryError("Keyword mode searches words only. Leave out the image, or use hybrid mode.")
+        if examples > MAX_EXAMPLES:
+            raise QueryError(f"A query takes up to {MAX_EXAMPLES} examples, and this has {examples}.")
+        if self.box is None:
+            return
+        if examples != 1:
+            raise QueryError("A box is a part of one example. Give exactly one image or item with it.")
+        if len(self.box) != 4 or not (0 <= self.box[0] < self.box[2] <= 1 and 0 <= self.box[1] < self.box[3] <= 1):
+            raise QueryError("A box is X0,Y0,X1,Y1, in fractions from the top left, such as 0.5,0,1,0.25.")
 
 
 @dataclass(frozen=True)
@@ -66,8 +111,9 @@ class Part:
     weight: float = 1.0
     unadapted: Floats | None = None
     """For an adapted query: its vector before the adapter, which sets the spread of its z-scores."""
-    match_threshold: float = 0.106
-    """As `Encoder.match_threshold`. The default serves a user's own vector, which needs no encoder."""
+    text: str = ""
+    calibration: Calibration | None = None
+    """The scale of its scores. A user's own vector has none, and nor has a pair of encoders or a tuned one."""
 
     def crosses(self, target: Target) -> bool:
         """Say whether this is a text that looks for images, or the reverse."""
@@ -75,32 +121,38 @@ class Part:
 
 
 class QueryEncoder:
-    """Encodes the parts of queries, remembering recent texts."""
+    """Encodes the parts of queries, remembering recent texts. It is `calibrated` if it is aligned and untuned."""
 
-    def __init__(self, load_encoder: Callable[[], Encoder]) -> None:
+    def __init__(self, load_encoder: Callable[[], Encoder], *, calibrated: bool) -> None:
         self.load = load_encoder
+        self._calibrated = calibrated
         self._batcher = Batcher(lambda texts: load_encoder().encode_texts(texts))
         self.text = functools.lru_cache(maxsize=4096)(self._text)
 
     def _text(self, text: str) -> Part:
-        encoder = self.load()
-        if not encoder.fits(text):
+        if not self.load().fits(text):
             log.warning("The query %r… is over the model's token limit, so its end was cut.", printable(text[:40]))
-        return Part("text", self._batcher(text), match_threshold=encoder.match_threshold)
+        return self.part("text", self._batcher(text), text)
 
-    def image(self, image: "ImageLike") -> Part:
-        """Encode an example image."""
+    def part(self, kind: Literal["text", "image"], vector: Floats, text: str = "") -> Part:
+        """Return the part for a vector that this encoder has made."""
+        return Part(kind, vector, text=text, calibration=self.load().calibration if self._calibrated else None)
+
+    def image(self, image: "ImageLike", box: Sequence[float] | None = None) -> Part:
+        """Encode an example image, or the part of it within a box."""
         from crosslens.media.decode import decode
 
         encoder = self.load()
+        x0, y0, x1, y1 = box or (0, 0, 1, 1)
         try:
-            picture = decode(image, at_least=encoder.resolution)
+            picture = decode(image, at_least=round(encoder.resolution / max(min(x1 - x0, y1 - y0), 0.05))).image
         except (OSError, ImageError) as error:
             name = "the image" if isinstance(image, bytes) else image
             cause = error.strerror if isinstance(error, OSError) else error
             raise QueryError(f"Cannot search with {name}: {cause}. Give an image file.") from error
-        vector = encoder.encode_pixels([encoder.preprocess(picture.image)])[0]
-        return Part("image", vector, match_threshold=encoder.match_threshold)
+        width, height = picture.size
+        inside = picture.crop((int(x0 * width), int(y0 * height), math.ceil(x1 * width), math.ceil(y1 * height)))
+        return self.part("image", encoder.encode_pixels([encoder.preprocess(inside)])[0])
 
 
 def checked_vector(vector: ArrayLike, width: int) -> Floats:

@@ -3,16 +3,19 @@
 `gallery.py` scores many queries at once with the same projector, scorer and formulas.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
 
 from crosslens.errors import UNALIGNED, ModelError, QueryError
 from crosslens.index.snapshot import Snapshot
 from crosslens.records import Floats, Integers, Mask
-from crosslens.search.bm25 import WordMatch
+from crosslens.search.encoded_query import EncodedQuery
 from crosslens.search.explanations import Explanation, explain_first_stage, explain_scorer
 from crosslens.search.first_stage import FirstStage
+from crosslens.search.fusion import total
 from crosslens.search.model_view import ModelView
 from crosslens.search.query import Part, Query
 from crosslens.search.scorer_inputs import Batch
@@ -21,13 +24,43 @@ from crosslens.search.top_k import SHORTLIST, Plan, Reranker, rerank, top_k
 _RESCORED = 2000
 
 
-@dataclass(frozen=True)
-class Ranking:
-    """The keys of items or captions, best first, with scores that never rise. `explain` takes some of the keys."""
+class Ranking(NamedTuple):
+    """The keys of items or captions, best first, with scores that never rise."""
 
     keys: Integers
     scores: Floats
-    explain: Callable[[Integers], list[Explanation]]
+
+
+@dataclass(frozen=True)
+class QueryRanker:
+    """Ranks the `allowed` items, or captions, for one query."""
+
+    ranker: "Ranker"
+    encoded: EncodedQuery
+    allowed: Mask
+
+    @cached_property
+    def _plan(self) -> Plan:
+        return self.ranker.first_stage.plan(self.encoded, self.allowed)
+
+    def first(self, count: int) -> Ranking:
+        """Return the first results, which are the same however many are asked for."""
+        if reranker := self.ranker.reranker(self.encoded.query, self.encoded.parts):
+            keys, scores = rerank(*top_k(self._plan, max(count, reranker.depth)), reranker)
+        else:
+            keys, scores = top_k(self._plan, count)
+        return Ranking(keys[:count], scores[:count])
+
+    def scores(self, keys: Integers) -> Floats:
+        """Return the first stage's scores of any keys, for results that are in another order."""
+        if self.encoded.browses or not len(keys):
+            return np.zeros(len(keys), np.float32)
+        ascending, positions = np.unique(keys, return_inverse=True)
+        return np.asarray(total(self._plan.terms(ascending))[positions])
+
+    def explain(self, keys: Integers) -> list[Explanation]:
+        """Say why some keys rank where they do."""
+        return self.ranker.explain(self.encoded.query, self.encoded.parts, self._plan, keys)
 
 
 class Ranker:
@@ -45,21 +78,6 @@ class Ranker:
         """Whether texts and images share a space, through the encoder or the model's projector."""
         return self._snapshot.vectors.spec.aligned or self._pipeline.projects
 
-    def rank(self, query: Query, parts: list[Part], words: WordMatch | None, allowed: Mask) -> Ranking:
-        """Return the first `query.offset + query.k` results.
-
-        `parts` are the query's vectors, `words` its keyword matches, and `allowed` marks the items that may be ranked.
-        """
-        self._check(query, parts)
-        count = query.offset + query.k
-        plan = self.first_stage.plan(query, parts, words, allowed)
-        if reranker := self._reranker(query, parts):
-            keys, scores = top_k(plan, max(count, reranker.depth))
-            keys, scores = rerank(keys, scores, reranker)
-        else:
-            keys, scores = top_k(plan, count)
-        return Ranking(keys[:count], scores[:count], partial(self._explain, query, parts, plan))
-
     def score_items(self, text: str, vector: Floats, keys: Integers) -> Floats:
         """Return the scorer's output for a query's text and vector, and some items."""
         return self._pipeline.score_pairs(*self._states(text, vector, keys)).ravel()
@@ -72,7 +90,8 @@ class Ranker:
         query = Batch(vector[None], stored=self._view.features, query_text=text)
         return self._scorer.query_states(query), self._view.item_states(keys, text)
 
-    def _check(self, query: Query, parts: list[Part]) -> None:
+    def check(self, query: Query, parts: list[Part]) -> None:
+        """Refuse a query that this model cannot answer."""
         if query.rescore and not (self._pipeline.config.bits and self._snapshot.vectors.spec.aligned):
             raise QueryError(
                 "Rescoring is for hashing models on CLIP or SigLIP. Name one with --model, or leave out --rescore."
@@ -82,13 +101,14 @@ class Ranker:
 
     def _scorer_applies(self, query: Query, parts: list[Part]) -> bool:
         """A scorer compares one text with one image."""
-        if len(parts) != 1 or not parts[0].crosses(query.target):
+        if len(parts) != 1 or parts[0].weight < 0 or not parts[0].crosses(query.target):
             return False
         if query.target == "texts":
             return self._scorer.applies(stored_images=False, own_words=False, query_text=False)
         return self._scorer.applies(stored_images=True, own_words=query.mode != "visual", query_text=True)
 
-    def _reranker(self, query: Query, parts: list[Part]) -> Reranker | None:
+    def reranker(self, query: Query, parts: list[Part]) -> Reranker | None:
+        """Return what reorders the first ranks, if anything does."""
         if query.rescore and parts:
             return Reranker(self.first_stage.untrained_signal(query.target, parts).scores, _RESCORED, adds=False)
         if not self._scorer_applies(query, parts):
@@ -99,7 +119,8 @@ class Ranker:
             scores = partial(self.score_items, query.text or "", parts[0].vector)
         return Reranker(scores, SHORTLIST, adds=self._pipeline.config.adds_to_first_stage)
 
-    def _explain(self, query: Query, parts: list[Part], plan: Plan, keys: Integers) -> list[Explanation]:
+    def explain(self, query: Query, parts: list[Part], plan: Plan, keys: Integers) -> list[Explanation]:
+        """Give the first stage's terms for some keys, and what the scorer attended to."""
         explanations = explain_first_stage(plan, keys)
         config = self._pipeline.config
         if query.target == "texts" or not config.pair_outputs or not self._scorer_applies(query, parts):

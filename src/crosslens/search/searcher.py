@@ -1,21 +1,27 @@
-"""Answers queries against one snapshot: encodes, filters, calls the ranker and builds the hits."""
+"""Answers queries against one snapshot: understands and encodes them, and has the results built."""
 
 import functools
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from crosslens.errors import QueryError
+from crosslens.errors import EncoderError, QueryError
 from crosslens.index.snapshot import Snapshot
+from crosslens.models.pipeline import Pipeline
 from crosslens.models.saved import Model
-from crosslens.records import Hit, Integers, Mask
+from crosslens.records import Integers, Mask, Results
 from crosslens.search.bm25 import KeywordIndex, WordMatch
+from crosslens.search.encoded_query import EncodedQuery
 from crosslens.search.item_features import ItemFeatures
 from crosslens.search.model_view import ModelView
-from crosslens.search.query import Part, Query, QueryEncoder, checked_vector
-from crosslens.search.ranker import Ranker, Ranking
-from crosslens.search.weak import weak_hits
+from crosslens.search.query import Part, Query, QueryEncoder, Target, checked_vector
+from crosslens.search.ranker import QueryRanker, Ranker, Ranking
+from crosslens.search.results import ResultBuilder, starting_point
+from crosslens.search.selection import Selection
+from crosslens.search.understanding import QueryContext, understand
+from crosslens.search.visual import VisualEvidence
 from crosslens.store.postings import COLUMNS
 
 EXCLUDED_WEIGHT = 0.5
@@ -25,7 +31,8 @@ EXCLUDED_WEIGHT = 0.5
 class Searcher:
     """`columns` are the parts of an item's words that are searched.
 
-    If the model has a tuned encoder, `untuned` gives the search that answers examples and vectors, and marks weak hits.
+    If the model has a tuned encoder, `untuned` gives the search that has the regions and the match set, and that
+    answers examples and vectors.
     """
 
     def __init__(
@@ -40,89 +47,53 @@ class Searcher:
         self.encoder = encoder
         self.model = model
         self.words = KeywordIndex(snapshot, columns)
+        self.selection = Selection(snapshot, self.words)
         self.view = ModelView(snapshot, model.pipeline, ItemFeatures(snapshot, encoder.load, self.words, model.seen))
         self.ranker = Ranker(snapshot, self.view)
-        self._untuned = untuned
-        self._filter = functools.lru_cache(maxsize=32)(self._read_filter)
-        self._listed_by = functools.lru_cache(maxsize=2)(self._read_listed)
+        self._untuned_searcher = untuned
 
-    def search(self, query: Query) -> list[Hit]:
+    def with_pipeline(self, pipeline: Pipeline) -> "Searcher":
+        """Return this search with other graphs, as while those are trained."""
+        model = replace(self.model, pipeline=pipeline)
+        return Searcher(self.snapshot, self.encoder, model, untuned=self._untuned_searcher)
+
+    @functools.cached_property
+    def untuned(self) -> "Searcher":
+        """The search with the untuned encoder, whose snapshot is no older than this one's."""
+        return self._untuned_searcher() if self._untuned_searcher else self
+
+    def search(self, asked: Query) -> Results:
         """Return one page of hits."""
-        untuned = self._untuned() if self._untuned else self
-        if untuned is not self and _needs_untuned_encoder(query):
-            return untuned.search(replace(query, rescore=False))
-        parts = self._encode(query)
-        words = self._match_words(query)
-        ranking = self.ranker.rank(query, parts, words, self.allowed(query.where, query.source))
-        untuned_parts = parts if untuned is self else untuned._encode(query)
-        weak = weak_hits(untuned.snapshot, query.target, ranking.keys[query.offset :], untuned_parts, words)
-        return self._hits(query, ranking, weak)
+        untuned = self.untuned
+        if untuned is not self and _needs_untuned_encoder(asked):
+            return untuned.search(replace(asked, rescore=False))
+        scope = self.selection.scope(asked.source)
+        start = starting_point(asked, scope)
+        if asked.cursor:
+            scope = scope & (np.arange(len(scope)) <= start.last_item)
+        query, understood = self._understand(asked)
+        encoded = self._encode(query)
+        matched = self._match_set(encoded, scope)
+        return ResultBuilder(self.snapshot, self.selection, self.ranker, encoded, scope, matched).results(
+            start, understood
+        )
 
-    def ranking(self, query: Query, among: Integers | None = None) -> Ranking:
-        """Rank without building hits. If `among` is given, only the items with those keys are ranked."""
-        allowed = self.allowed(query.where, query.source)
+    def ranking(self, asked: Query, among: Integers | None = None) -> Ranking:
+        """Rank without building hits. If `among` is given, just the items with those keys are ranked, literally."""
+        query = asked if among is not None else self._understand(asked)[0]
+        encoded = self._encode(query)
+        allowed = self.selection.allowed(query.where, query.source) & ~encoded.negated & ~encoded.examples
         if among is not None:
             allowed = allowed & self.snapshot.mask(among)
-        return self.ranker.rank(query, self._encode(query), self._match_words(query), allowed)
-
-    def _hits(self, query: Query, ranking: Ranking, weak: Mask) -> list[Hit]:
-        store = self.snapshot.store
-        keys = ranking.keys[query.offset :]
-        scores = ranking.scores[query.offset :].tolist()
         if query.target == "texts":
-            item_keys = self.snapshot.caption_items[keys].tolist()
-            texts = store.captions.read(keys.tolist())
-        else:
-            item_keys = keys.tolist()
-            texts = {}
-        explanations = ranking.explain(keys) if query.explain and len(keys) else None
-        items = store.items.read(item_keys, query.source)
-        # An item may have been deleted since the snapshot, and a caption may be another source's.
-        return [
-            Hit(
-                **vars(items[item_key]),
-                score=round(scores[rank], 6),
-                weak=bool(weak[rank]),
-                text=texts.get(key),
-                explanation=explanations[rank] if explanations else None,
-            )
-            for rank, (key, item_key) in enumerate(zip(keys.tolist(), item_keys, strict=True))
-            if item_key in items and (query.target == "images" or texts.get(key) in items[item_key].captions)
-        ]
+            allowed = allowed[self.snapshot.caption_items]
+        return QueryRanker(self.ranker, encoded, allowed).first(query.offset + query.k)
 
-    def allowed(self, where: Sequence[str], source: int | None = None) -> Mask:
-        """Mark the present items that pass all the filters and, given a source's key, that it lists."""
-        masks = [self._filter(condition, source) for condition in where]
-        if source is not None:
-            masks.append(self._listed_by(source))
-        return functools.reduce(np.logical_and, masks, self.snapshot.present)
-
-    def _read_listed(self, source: int) -> Mask:
-        return self.snapshot.mask(self.snapshot.store.listings.items_of(source))
-
-    def _read_filter(self, condition: str, source: int | None) -> Mask:
-        from crosslens.search import filters
-
-        keys, wanted = filters.matching(self.snapshot.store, condition)
-        named = self.snapshot.mask(keys)
-        if source is not None and len(viewed := self.snapshot.store.items.with_view(source)):
-            own, _ = filters.matching(self.snapshot.store.viewed_by(source), condition)
-            named = np.where(self.snapshot.mask(viewed), self.snapshot.mask(own), named)
-        return named if wanted else ~named
-
-    def _encode(self, query: Query) -> list[Part]:
-        if query.mode == "keyword" and query.target == "images":
-            return []
-        parts = [self.encoder.text(query.text)] if query.text else []
-        if query.image is not None:
-            parts.append(self.encoder.image(query.image))
-        if query.like is not None:
-            parts.append(Part("image", self.snapshot.images.rows(np.array([self.key_with_picture(query.like)]))[0]))
-        if query.vector is not None:
-            by_captions = query.target == "texts" and self.snapshot.vectors.width("text")
-            index = self.snapshot.captions if by_captions else self.snapshot.images
-            parts.append(Part("vector", checked_vector(query.vector, index.vectors.width)))
-        return parts + [replace(self.encoder.text(text), weight=-EXCLUDED_WEIGHT) for text in query.exclude]
+    def evidence(self, part: Part) -> VisualEvidence:
+        """Return what the pictures show of a part. This searcher's encoder must be untuned."""
+        snapshot = self.snapshot
+        basis = self.encoder.load().region_basis if snapshot.regions else None
+        return VisualEvidence(snapshot, self.ranker.first_stage.standardiser(snapshot.images), part, basis)
 
     def key_with_picture(self, public_id: str) -> int:
         """Return the key of an item that can be used as an example."""
@@ -133,16 +104,79 @@ class Searcher:
             raise QueryError(f"{public_id!r} has no picture. Choose an item that has one.")
         return key
 
-    def _match_words(self, query: Query) -> WordMatch | None:
+    def _understand(self, query: Query) -> tuple[Query, list[str]]:
+        if query.literal or query.target == "texts":
+            return query, []
+        untuned = self.untuned
+
+        def evidence(text: str) -> VisualEvidence:
+            return untuned.evidence(untuned.encoder.text(text))
+
+        context = QueryContext(query, self.snapshot, self.selection, self.words, untuned.encoder.load, evidence)
+        return understand(query, context)
+
+    def _encode(self, query: Query) -> EncodedQuery:
+        untuned, parts, evidence = self.untuned, self._parts(query), []
+        self.ranker.check(query, parts)
+        if self.snapshot.space.spec.aligned:
+            untuned_parts = parts if untuned is self else untuned._parts(query)
+            evidence = [untuned.evidence(part) for part in untuned_parts if part.kind != "vector"]
+        examples = [self.snapshot.store.items.find(one) for one in (*query.likes, *query.leave_out)]
+        negated = self._naming(query, query.without)
+        excluded = negated | self._naming(query, query.exclude)
+        words = self._match_words(query, excluded)
+        left_out = self.snapshot.mask(np.array(examples if query.target == "images" else [], np.int64))
+        return EncodedQuery(query, parts, words, evidence, left_out, negated, excluded)
+
+    def _parts(self, query: Query) -> list[Part]:
+        if query.mode == "keyword" and query.target == "images":
+            return []
+        parts = [self.encoder.text(query.text)] if query.text else []
+        parts += [self.encoder.image(image, query.box) for image in query.images]
+        parts += [self._like(like, query.target) for like in query.likes]
+        if query.vector is not None:
+            by_captions = query.target == "texts" and self.snapshot.vectors.width("text")
+            index = self.snapshot.captions if by_captions else self.snapshot.images
+            parts.append(Part("vector", checked_vector(query.vector, index.vectors.width)))
+        unwanted = (*query.exclude, *query.without)
+        return parts + [replace(self.encoder.text(text), weight=-EXCLUDED_WEIGHT) for text in unwanted]
+
+    def _like(self, public_id: str, target: Target) -> Part:
+        (vector,) = self.snapshot.images.rows(np.array([self.key_with_picture(public_id)]))
+        if target == "texts":
+            with suppress(EncoderError):  # ready vectors are searched by example even without their encoder
+                return self.encoder.part("image", vector)
+        return Part("image", vector)
+
+    def _naming(self, query: Query, texts: Sequence[str]) -> Mask:
+        """Mark the items that have all the words of any of the texts."""
+        named = np.zeros_like(self.snapshot.present)
+        for words in map(self.words.match, texts if query.mode != "visual" else ()):
+            named |= words.complete | words.exact
+        return named
+
+    def _match_words(self, query: Query, excluded: Mask) -> WordMatch | None:
         if query.mode == "visual" or not query.text:
             return None
         words = self.words.match(query.text)
-        for unwanted in map(self.words.match, query.exclude):
-            excluded = unwanted.complete | unwanted.exact
-            words.scores[excluded] = 0
-            words.complete[excluded] = False
-            words.exact[excluded] = False
+        if query.exclude or query.without:
+            words.clear(excluded)
         return words
+
+    def _match_set(self, encoded: EncodedQuery, scope: Mask) -> Mask:
+        """A tuned encoder has no calibration, so its untuned form decides."""
+        judge = self.untuned if self.snapshot.space.spec.aligned else self
+        uncalibrated = functools.partial(judge.ranker.first_stage.similarity, encoded.query.target)
+        if judge is self:
+            return encoded.match_set(self.snapshot, scope, uncalibrated)
+        scope = _resized(scope, len(judge.snapshot.present)) & judge.snapshot.present
+        matched = judge._encode(replace(encoded.query, rescore=False)).match_set(judge.snapshot, scope, uncalibrated)
+        ranked = self.snapshot.caption_items if encoded.query.target == "texts" else self.snapshot.present
+        return _resized(matched, len(ranked))
+
+
+def _resized(mask: Mask, length: int) -> Mask:
+    return np.pad(mask[:length], (0, max(length - len(mask), 0)))
 
 
 def _needs_untuned_encoder(query: Query) -> bool:

@@ -59,7 +59,7 @@ class Searchers:
         return self._slot.load(spec, tuning)
 
     def _query_encoder(self, spec: EncoderSpec, tuning: Tuning) -> QueryEncoder:
-        return QueryEncoder(functools.partial(self.encoder, spec, tuning))
+        return QueryEncoder(functools.partial(self.encoder, spec, tuning), calibrated=spec.aligned and not any(tuning))
 
     def get(self, name: str | None = None, columns: Sequence[str] = COLUMNS) -> Searcher:
         """Return a searcher for a saved model, by default the active one."""
@@ -94,7 +94,7 @@ class Searchers:
 
     def prepare(self, name: str | None = None) -> None:
         """Bring a model's caches up to date. Whatever is wrong with the model is left for a search to say."""
-        self.snapshot()
+        self.snapshot().prepare()
         with suppress(ModelError, EncoderError):
             self.get(name).view.prepare()
 

@@ -27,6 +27,8 @@ class Plan:
     """Returns the named parts of the scores of some keys, which are in ascending order."""
     tiers: list[Mask]
     """The keys that may be returned. All those of one tier rank above those of the next."""
+    exhaustive: bool = False
+    """Whether to score every key, and so do without candidates."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ def top_k(plan: Plan, count: int) -> tuple[Integers, Floats]:
         left = tier.copy()
         round_size = SHORTLIST
         while count > 0 and (left_count := int(np.count_nonzero(left))):
-            if left_count <= max(_SCORE_ALL_UP_TO, round_size):
+            if plan.exhaustive or left_count <= max(_SCORE_ALL_UP_TO, round_size):
                 candidates = np.flatnonzero(left)
                 round_size = left_count
             else:

@@ -39,13 +39,20 @@ def _metadata(site: Site, item: Item, request: Request) -> dict[str, Any]:
 
 @router.post("/knn-service", response_model=list[dict[str, Any]])
 def knn_service(site: TheSite, asked: Neighbours, request: Request) -> Json:
-    """Search. `id` is the item's key, and `similarity` a cosine, as those clients expect."""
+    """Search. `id` is the item's key, and `similarity` is on a cosine's scale, as those clients expect."""
     if asked.image_url:
         raise QueryError("This server fetches nothing. Send the image itself, in Base64.")
+    if not (asked.text or asked.image or asked.embedding_input):
+        raise QueryError("There is nothing to search for. Give some words, an image, or both.")
     search = Search(
-        q=asked.text, k=asked.num_images, mode="visual", target="texts" if asked.modality == "text" else "images"
+        q=asked.text,
+        k=asked.num_images,
+        mode="visual",
+        target="texts" if asked.modality == "text" else "images",
+        literal=True,
+        group=False,
     )
-    hits = find(site, search, asked.image or None, asked.embedding_input)
+    hits = find(site, search, [asked.image] if asked.image else [], asked.embedding_input)
     return Json([{"id": hit.key, "similarity": hit.score, **_metadata(site, hit, request)} for hit in hits])
 
 

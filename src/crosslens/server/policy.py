@@ -78,14 +78,23 @@ class Policy:
         """Whether clicks are logged."""
         return not self.public or self.public_clicks
 
+    @cached_property
+    def fields(self) -> list[str] | None:
+        """What may be filtered, counted and sorted by, or None if everything may."""
+        if not self.public:
+            return None
+        listed = [name for name in ("label", "keyword") if f"{name}s" in self.visible]
+        return [*(name for name in self.visible if name not in _LISTS), *listed]
+
     def check_filters(self, where: Sequence[str]) -> None:
         """Refuse filters on what is hidden."""
-        if not self.public:
-            return
-        for condition in where:
-            name = Condition.parse(condition).name
-            is_shown_field = name in self.visible and name not in _LISTS
-            if not is_shown_field and not (name in ("label", "keyword") and f"{name}s" in self.visible):
+        if self.public:
+            self.check_fields([Condition.parse(condition).name for condition in where])
+
+    def check_fields(self, names: Sequence[str]) -> None:
+        """Refuse the names of hidden fields."""
+        for name in names:
+            if self.fields is not None and name not in self.fields:
                 raise QueryError(f"There is no filter {name!r} here.")
 
     def show(self, item: Item) -> dict[str, Any]:

@@ -2,33 +2,54 @@
 
 import base64
 import uuid
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 from starlette.responses import Response
 
 from crosslens.errors import QueryError, UnknownItemError
-from crosslens.records import Hit
-from crosslens.search.query import Mode, Target
+from crosslens.records import FacetValue, Hit, Results
+from crosslens.search.facets import FacetRequest
+from crosslens.search.paging import Cursor
+from crosslens.search.query import MAX_EXAMPLES, Mode, SortOrder, Target
 from crosslens.server.context import Body, Json, Site, Text, TheSite
 from crosslens.server.policy import MAX_K, MAX_OFFSET
 
 searches, clicks = APIRouter(prefix="/api", tags=["search"]), APIRouter(prefix="/api", tags=["clicks"])
 QueryId = Annotated[str, Field(min_length=1, max_length=100)]
+_LONGEST_CURSOR = 60_000
+
+
+def _listed(given: Any) -> list[Any]:
+    """Take one value, or a list of them."""
+    return [one for one in (given if isinstance(given, list) else [given]) if one not in (None, "")]
+
+
+def _corners(given: Any) -> list[Any]:
+    """A URL has the four numbers in one parameter."""
+    return [part for one in _listed(given) for part in (one.split(",") if isinstance(one, str) else [one])]
 
 
 class Search(Body):
-    """A search, as in `crosslens search`. Pass a first page's `query_id` with the later ones."""
+    """As `crosslens search`. For a later page, pass the last one's `query_id`, and its `next` as `cursor`."""
 
     q: Text | None = None
-    like: Text | None = None
+    like: Annotated[list[Text], Field(max_length=MAX_EXAMPLES), BeforeValidator(_listed)] = []
+    box: Annotated[list[float], Field(max_length=4), BeforeValidator(_corners)] = []
     exclude: Annotated[list[Text], Field(max_length=8)] = []
     where: Annotated[list[Text], Field(max_length=16)] = []
     mode: Mode = "hybrid"
     target: Target = "images"
+    literal: bool = False
+    matches: bool = False
+    group: bool = True
+    facet: Annotated[list[Text], Field(max_length=16), BeforeValidator(_listed)] = []
+    sort: Text | None = None
     k: int = Field(default=10, ge=1, le=MAX_K)
     offset: int = Field(default=0, ge=0, le=MAX_OFFSET)
+    cursor: Annotated[str, Field(max_length=_LONGEST_CURSOR)] | None = None
     model: Text | None = None
     explain: bool = False
     rescore: bool = False
@@ -36,9 +57,9 @@ class Search(Body):
 
 
 class SearchByExample(Search):
-    """`image` is a file's bytes in Base64."""
+    """`image` is a file's bytes in Base64, or a list of those."""
 
-    image: str | None = None
+    image: Annotated[list[str], Field(max_length=MAX_EXAMPLES), BeforeValidator(_listed)] = []
     vector: Annotated[list[float], Field(max_length=8192)] | None = None
 
 
@@ -47,7 +68,11 @@ class Answer(BaseModel):
 
     query_id: str
     hits: list[Hit]
+    total: int
+    facets: dict[str, list[FacetValue]]
+    understood: list[str]
     hints: list[str]
+    next: str | None
 
 
 def image_bytes(text: str) -> bytes:
@@ -58,42 +83,53 @@ def image_bytes(text: str) -> bytes:
         raise QueryError("The image is not valid Base64.") from error
 
 
-def find(site: Site, asked: Search, image: str | None = None, vector: list[float] | None = None) -> list[Hit]:
+def find(site: Site, asked: Search, images: Sequence[str] = (), vector: list[float] | None = None) -> Results:
     """Search within what the policy allows."""
-    policy, options = site.policy, asked.model_dump(include=set(Search.model_fields) - {"q", "query_id"})
+    policy = site.policy
+    options = asked.model_dump(include=set(Search.model_fields) - {"q", "like", "box", "facet", "query_id"})
     policy.check_filters(asked.where)
+    policy.check_fields([FacetRequest.parse(one).name for one in asked.facet])
+    policy.check_fields([SortOrder.parse(asked.sort).name] if asked.sort else [])
     if policy.public and (asked.model or (asked.target == "texts" and "captions" not in policy.visible)):
         raise QueryError("This server does not offer that search.")
-    options["source"] = site.source()
-    if asked.like:
-        options["like"] = site.item_shown_as(asked.like).id
+    if asked.cursor and len(Cursor.loads(asked.cursor).shown) > MAX_OFFSET + MAX_K:
+        raise QueryError(f"A search can be followed for {MAX_OFFSET:,} hits. Narrow it with a filter.")
     if not policy.columns:
         options["mode"] = "visual"
+    likes = [site.item_shown_as(like).id for like in asked.like]
     if not site.collection.encoder:
-        return []
+        return Results()
     return site.collection.search(
-        asked.q, image=None if image is None else image_bytes(image), vector=vector, columns=policy.columns, **options
+        asked.q,
+        image=[image_bytes(image) for image in images],
+        like=likes,
+        box=asked.box or None,
+        vector=vector,
+        facets=asked.facet,
+        columns=policy.columns,
+        fields=policy.fields,
+        source=site.source(),
+        **options,
     )
 
 
-def _answer(site: Site, asked: Search, image: str | None = None, vector: list[float] | None = None) -> Json:
-    hits, query_id = find(site, asked, image, vector), asked.query_id or uuid.uuid4().hex
-    by_words_alone = asked.target == "images" and not (image or vector or asked.like)
-    site.recent.remember(query_id, (by_words_alone and asked.q) or "", asked.offset, [hit.key for hit in hits])
-    # Hints draw on the whole collection, so visitors get none.
-    hints = [] if hits or site.policy.public else site.collection.filter_hints(asked.where)
-    return Json({"query_id": query_id, "hits": list(map(site.policy.show, hits)), "hints": hints})
+def _answer(site: Site, asked: Search, images: Sequence[str] = (), vector: list[float] | None = None) -> Json:
+    results, query_id = find(site, asked, images, vector), asked.query_id or uuid.uuid4().hex
+    by_words_alone = asked.target == "images" and not (images or vector or asked.like)
+    text = (by_words_alone and asked.q) or ""
+    site.recent.remember(query_id, text, results.offset, [hit.key for hit in results])
+    return Json({"query_id": query_id, "hits": list(map(site.policy.show, results)), **results.summary()})
 
 
 @searches.get("/search", response_model=Answer)
 def search(site: TheSite, asked: Annotated[Search, Query()]) -> Json:
-    """Search by words, or by an item of the collection."""
+    """Search by words or by items of the collection, or browse."""
     return _answer(site, asked)
 
 
 @searches.post("/search", response_model=Answer)
 def search_by_example(site: TheSite, asked: SearchByExample) -> Json:
-    """Search by any of words, an item, an uploaded image and a vector."""
+    """Search by any of words, items, uploaded images and a vector."""
     return _answer(site, asked, asked.image, asked.vector)
 
 

@@ -17,8 +17,9 @@ _CURRENCY_NAMES = (
     "myr|ngn|nok|nzd|php|pkr|pln|qar|rmb|ron|rsd|rub|sar|sek|sgd|thb|try|twd|uah|usd|vnd|zar|"
     "euros?|kr|zł|kč|lei|лв|руб|грн|rs|rp|fr|tl|円|元|원"
 )
-_UNIT = rf"(?:[a-z]{{0,3}}[{_SIGNS}](?: ?(?:{_CURRENCY_NAMES}))?|(?:{_CURRENCY_NAMES})\.?)"
-_CURRENCY = re.compile(rf"^(-?){_UNIT}\s*|(?:[.,]-)?\s*{_UNIT}$|[.,]-$", re.IGNORECASE)
+CURRENCY = rf"(?:[a-z]{{0,3}}[{_SIGNS}](?: ?(?:{_CURRENCY_NAMES}))?|(?:{_CURRENCY_NAMES})\.?)"
+"""A pattern for a currency's sign or name."""
+_AROUND_AMOUNT = re.compile(rf"^(-?){CURRENCY}\s*|(?:[.,]-)?\s*{CURRENCY}$|[.,]-$", re.IGNORECASE)
 _GROUPING = " \xa0\u202f'’"
 _PLAIN_NUMBER = re.compile(r"(0|[1-9]\d{0,14})(\.\d\d?)?", re.ASCII)
 
@@ -58,7 +59,7 @@ def readings(text: str) -> dict[str, Value]:
 
 
 def _numbers(text: str) -> dict[str, Value]:
-    bare = _CURRENCY.sub(lambda unit: unit[1] or "", text.replace("−", "-")).removesuffix("%").rstrip()
+    bare = _AROUND_AMOUNT.sub(lambda unit: unit[1] or "", text.replace("−", "-")).removesuffix("%").rstrip()
     found: dict[str, Value] = {}
     for convention, pattern in _NUMBERS.items():
         match = pattern.fullmatch(bare)

@@ -40,6 +40,10 @@ class Backend(ABC):
         """Return a query's column `n`, in no particular order."""
 
     @abstractmethod
+    def joined(self, column: str) -> str:
+        """Return the aggregate that joins a column's integers with commas, in no particular order."""
+
+    @abstractmethod
     def execute(self, sql: str, *parameters: Any) -> None:
         """Run a statement that writes."""
 

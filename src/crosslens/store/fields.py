@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crosslens.description import ISO_DATE, FieldType, holds_codes
+from crosslens.description import ISO_DATE, FieldType, Value, holds_codes
 from crosslens.records import Integers
 from crosslens.store.backend import Backend
 from crosslens.store.composing import Composed
@@ -23,6 +23,15 @@ class Bound(NamedTuple):
 
     operator: str
     value: str | float
+
+
+class FieldValues(NamedTuple):
+    """A field's distinct values, with text in folded case. `items` has `counts[n]` keys for value n, in that order."""
+
+    values: list[Value]
+    spellings: list[Value]
+    counts: list[int]
+    items: Integers
 
 
 class FieldIndex:
@@ -73,6 +82,30 @@ class FieldIndex:
             SELECT min(coalesce(spelling, value)), count(*)
             FROM text_values WHERE name = ? GROUP BY value ORDER BY value"""
         return dict(self._backend.rows(sql, self._prefix + name))
+
+    def values(self, name: str) -> FieldValues:
+        """Return all of a field's values, with the items that have each."""
+        sql = "SELECT value, {}, count(*), {} FROM {} WHERE name = ? GROUP BY value ORDER BY value"
+        rows = [
+            row
+            for table, spelling in (("number_values", "value"), ("text_values", "min(coalesce(spelling, value))"))
+            for row in self._backend.rows(
+                sql.format(spelling, self._backend.joined("item"), table), self._prefix + name
+            )
+        ]
+        values, spellings, counts, items = ([row[column] for row in rows] for column in range(4))
+        return FieldValues(values, spellings, counts, np.fromstring(",".join(items), np.int64, sep=","))
+
+    def spelling(self, name: str, text: str) -> str | None:
+        """Return how one of the items that have a text spells it, or None if none has."""
+        sql = "SELECT coalesce(spelling, value) FROM text_values WHERE name = ? AND value = ? LIMIT 1"
+        spelling: str | None = self._backend.value(sql, name, fold(text))
+        return spelling
+
+    def has_longer(self, name: str, texts: Sequence[str]) -> bool:
+        """Say whether one of the texts is the first words of another of a field's values."""
+        sql = "SELECT 1 FROM text_values WHERE name = ? AND value > ? AND value < ? LIMIT 1"
+        return any(self._backend.value(sql, name, f"{fold(text)} ", f"{fold(text)}!") for text in texts)
 
     def distinct_texts(self, name: str) -> list[str]:
         """Return a field's text values in folded case."""
@@ -167,5 +200,8 @@ def _exact_phrases(item: Composed) -> Iterator[tuple[str, str]]:
     for listing in item.listings:
         if listing.id:
             yield "names", phrase(listing.id)
-        file_stem = posixpath.splitext(listing.name.rpartition("/")[2])[0]
+        file_name = posixpath.basename(listing.name)
+        file_stem, suffix = posixpath.splitext(file_name)
+        if suffix:
+            yield "names", phrase(file_name)
         yield from (("names", code) for code in codes(file_stem))

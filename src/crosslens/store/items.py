@@ -129,6 +129,21 @@ class Items:
         """Return the ids of those of the items that are present."""
         return dict(self._backend.rows("SELECT key, id FROM items WHERE present AND key IN ?", keys))
 
+    def ids(self) -> dict[int, str]:
+        """Return the ids of all present items."""
+        return dict(self._backend.rows("SELECT key, id FROM items WHERE present"))
+
+    def areas(self, keys: list[int]) -> dict[int, int]:
+        """Return the number of pixels in the items' first pictures."""
+        return dict(self._backend.rows("SELECT key, coalesce(width * height, 0) FROM items WHERE key IN ?", keys))
+
+    def picture_paths(self, extra_segments: list[int]) -> dict[int, str]:
+        """Return the paths of some of the items' further pictures, as `Item.paths` has them."""
+        sql = (
+            "SELECT own.key, path FROM extra_segments AS own JOIN listings ON listings.key = listing WHERE own.key IN ?"
+        )
+        return {key: self._shown_path(os.fsdecode(path)) for key, path in self._backend.rows(sql, extra_segments)}
+
     def cover(self, key: int, source: int | None = None) -> int | None:
         """Return the key of the listing of an item's first picture, or of the first that one source gives it."""
         rows = self._backend.rows("SELECT listing FROM source_views WHERE item = ? AND source = ?", key, source)

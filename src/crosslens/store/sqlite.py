@@ -95,8 +95,12 @@ class SqliteBackend(Backend):
 
     def integers(self, sql: str, *parameters: Any) -> Integers:
         """Return a query's column `n`. Passing it as one string is several times faster than row by row."""
-        pages = self.column(f"SELECT group_concat(n) FROM ({sql})", *parameters)
+        pages = self.column(f"SELECT {self.joined('n')} FROM ({sql})", *parameters)
         return np.fromstring(",".join(filter(None, pages)), np.int64, sep=",")
+
+    def joined(self, column: str) -> str:
+        """Return the aggregate that joins a column's integers with commas."""
+        return f"group_concat({column})"
 
     def execute(self, sql: str, *parameters: Any) -> None:
         """Run a statement that writes."""

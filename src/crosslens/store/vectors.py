@@ -1,4 +1,4 @@
-"""One space's vectors: of segments, of their grid, and of texts."""
+"""One space's vectors: of segments, of their parts, and of texts."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple
@@ -6,12 +6,16 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from crosslens.records import Floats, Integers
+from crosslens.regions import SIZES
 from crosslens.store.backend import Backend, SqlRow
 from crosslens.store.captions import text_hash
 from crosslens.store.changes import Changes, Mirrored
 from crosslens.store.spaces import Space
 
 VectorKind = Literal["image", "text", "grid"]
+ImageKind = Literal["image", "grid", "regions", "perceptual_hash"]
+Pictures = Literal["items", "extra_segments"]
+"""The tables whose rows have a picture: an item's first, and its further ones."""
 STORED = np.dtype("<f2")
 _WORDS_AT_ONCE = 32
 _FEW_CHANGES = 50_000  # for more, scanning the table is quicker than looking each one up
@@ -21,9 +25,17 @@ class EncodedImage(NamedTuple):
     """What the encoder made of a segment."""
 
     views: Floats
-    """The whole picture's vector, followed by those of its grid if there are any."""
+    """The whole picture's vector, followed by those of its grid's cells if there are any."""
     input_hash: bytes | None = None
     """Of the pixels that went in, so that a file with the same pixels needs no encoding."""
+    regions: bytes | None = None
+    perceptual_hash: bytes | None = None
+
+    def blobs(self) -> dict[ImageKind, bytes | None]:
+        """Return the stored form of each kind. It is empty or None for one that is lacking."""
+        views = self.views.astype(STORED)
+        details: dict[ImageKind, bytes | None] = {"regions": self.regions, "perceptual_hash": self.perceptual_hash}
+        return {"image": views[0].tobytes(), "grid": views[1:].tobytes(), **details}
 
 
 class Vectors:
@@ -40,6 +52,11 @@ class Vectors:
         """Return the length of the vectors, or 0 while there are none."""
         return int(self._backend.value(f"SELECT {kind}_width FROM spaces WHERE key = ?", self._owner(kind)) or 0)
 
+    def region_sizes(self) -> bytes | None:
+        """Return the header that all of the space's stored regions share, or None while there are none."""
+        sizes: bytes | None = self._backend.value("SELECT region_sizes FROM spaces WHERE key = ?", self.space.key)
+        return sizes
+
     def _note_width(self, kind: VectorKind, rows: Sequence[SqlRow]) -> None:
         if rows and not self.width(kind):
             width = len(rows[0][-1]) // STORED.itemsize
@@ -51,19 +68,19 @@ class Vectors:
         sql = """
             INSERT INTO vectors (space, segment, kind, input_hash, vector) VALUES (?, ?, ?, ?, ?)
             ON CONFLICT DO NOTHING"""
-        stored = {segment: one.views.astype(STORED) for segment, one in encoded.items()}
-        whole = [
-            (space, segment, "image", encoded[segment].input_hash, views[0].tobytes())
-            for segment, views in stored.items()
-        ]
-        grid = [
-            (space, segment, "grid", None, views[1:].tobytes())
-            for segment, views in stored.items()
-            if len(views) > 1
-        ]
-        self._backend.execute_many(sql, whole + grid)
-        self._note_width("image", whole)
-        self._note_width("grid", grid)
+        rows: dict[ImageKind, list[SqlRow]] = {}
+        for segment, one in encoded.items():
+            for kind, blob in one.blobs().items():
+                if blob:
+                    row = (space, segment, kind, one.input_hash if kind == "image" else None, blob)
+                    rows.setdefault(kind, []).append(row)
+        for own_rows in rows.values():
+            self._backend.execute_many(sql, own_rows)
+        self._note_width("image", rows.get("image", []))
+        self._note_width("grid", rows.get("grid", []))
+        if "regions" in rows and not self.region_sizes():
+            sizes = rows["regions"][0][-1][: SIZES.itemsize]
+            self._backend.execute("UPDATE spaces SET region_sizes = ? WHERE key = ?", sizes, space)
         if published:
             sql = """
                 SELECT DISTINCT item FROM segments CROSS JOIN listings
@@ -114,14 +131,15 @@ class Vectors:
     def of_input(self, input_hash: bytes) -> EncodedImage | None:
         """Return what was stored for a segment that had the same pixels, if any had."""
         sql = """
-            SELECT vector FROM vectors WHERE space = ? AND segment = (
+            SELECT kind, vector FROM vectors WHERE space = ? AND segment = (
                 SELECT segment FROM vectors WHERE input_hash = ? AND space = ? LIMIT 1
-            ) ORDER BY kind"""
-        blobs = self._backend.column(sql, self.space.image_space, input_hash, self.space.image_space)
+            )"""
+        blobs = dict(self._backend.rows(sql, self.space.image_space, input_hash, self.space.image_space))
         if not blobs:
             return None
-        views = np.frombuffer(b"".join(blobs), STORED).reshape(-1, len(blobs[0]) // STORED.itemsize)
-        return EncodedImage(views.astype(np.float32), input_hash)
+        width = len(blobs["image"]) // STORED.itemsize
+        views = np.frombuffer(blobs["image"] + blobs.get("grid", b""), STORED).reshape(-1, width)
+        return EncodedImage(views.astype(np.float32), input_hash, blobs.get("regions"), blobs.get("perceptual_hash"))
 
     def pictures_of_inputs(self, input_hashes: list[bytes]) -> dict[bytes, bytes]:
         """Return the pictures of the assets that had these pixels."""
@@ -136,6 +154,14 @@ class Vectors:
             SELECT items.key, 1, vector FROM items JOIN vectors USING (segment)
             WHERE space = ? AND kind = 'grid' AND items.key IN ?"""
         return self._aligned("grid", keys, sql)
+
+    def blobs_of(self, table: Pictures, kind: ImageKind, keys: Integers) -> dict[int, bytes]:
+        """Return the stored form of one kind, for those of a table's keys that have it."""
+        present = "AND present" if table == "items" else ""
+        sql = f"""
+            SELECT own.key, vector FROM {table} AS own JOIN vectors USING (segment)
+            WHERE space = ? AND kind = ? {present} AND own.key IN ?"""
+        return dict(self._backend.rows(sql, self.space.image_space, kind, keys.tolist()))
 
     def of_items(self, keys: Integers) -> tuple[Floats, Integers]:
         """Return the vectors of the items' first pictures and, for present items, 1 + their word counts."""
@@ -183,16 +209,18 @@ class Vectors:
             "UPDATE spaces SET caught_up = ?, incomplete = ? WHERE key = ?", revision, incomplete, self.space.key
         )
 
-    def lacking_images(self, kind: Literal["image", "grid"], since: int, until: int) -> list[tuple[int, int]]:
-        """Return the segments that have no vectors, each with a listing, among the present items changed in between."""
+    def lacking_images(self, kind: ImageKind, since: int, until: int) -> list[tuple[int, int]]:
+        """Return the segments that lack one kind, each with a listing, among the present items changed in between."""
         lacks = "NOT EXISTS (SELECT 1 FROM vectors WHERE vectors.segment = own.segment AND space = ? AND kind = ?)"
-        has_pixels = "AND width IS NOT NULL" if kind == "grid" else ""  # ready vectors do without grid
+        has_pixels = "" if kind == "image" else "AND width IS NOT NULL"  # ready vectors have nothing but the vector
         covers = (
             f"SELECT segment, listing FROM items AS own WHERE present AND segment IS NOT NULL {has_pixels} AND {lacks}"
         )
         found = self._among_changed("items", since, until, covers, self.space.image_space, kind)
-        if kind == "image":
-            extras = f"SELECT segment, listing FROM extra_segments AS own WHERE {lacks}"
+        if kind != "grid":
+            extras = f"""
+                SELECT segment, listing FROM extra_segments AS own
+                JOIN segments ON segments.key = segment JOIN assets ON assets.key = asset WHERE {lacks} {has_pixels}"""
             found += self._among_changed("extra_segments", since, until, extras, self.space.image_space, kind)
         return sorted(dict(found).items())
 

@@ -1,7 +1,7 @@
 """A source of supervision: its training data, its validator and its test."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -71,7 +71,7 @@ def from_clicks(log: ClickLog, base: Searcher, regression: RegressionCheck) -> T
     def searcher(pipeline: Pipeline | None) -> Searcher:
         if pipeline is None:
             return base
-        return Searcher(base.snapshot, base.encoder, replace(base.model, pipeline=pipeline))
+        return base.with_pipeline(pipeline)
 
     def measured_on(held_out: ClickLog) -> PerQuery:
         return lambda pipeline: click_ndcg(held_out, searcher(pipeline))

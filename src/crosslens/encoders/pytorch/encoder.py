@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from crosslens.encoders.base import Encoder, Pixels, Side, unit
 from crosslens.records import Floats
+from crosslens.regions import Regions
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -51,11 +52,6 @@ class TorchEncoder(Encoder):
         """As `base`'s."""
         return self._base.resolution
 
-    @property
-    def match_threshold(self) -> float:
-        """As `base`'s."""
-        return self._base.match_threshold
-
     def prepare(self) -> None:
         """Get `base` ready to answer queries."""
         self._base.prepare()
@@ -70,11 +66,16 @@ class TorchEncoder(Encoder):
 
     def encode_pixels(self, batch: Sequence[Pixels]) -> Floats:
         """Return a row for each preprocessed image."""
-        return self._run("image", np.stack(batch))[:, 0]
+        return self.encode_views(batch, grid=False, regions=False)[0][:, 0]
 
     def encode_grid(self, batch: Sequence[Pixels]) -> Floats:
         """Return each image's vector and those of its cells."""
-        return self._run("image", np.stack(batch), grid=True)
+        return self.encode_views(batch, grid=True, regions=False)[0]
+
+    def encode_views(self, batch: Sequence[Pixels], *, grid: bool, regions: bool) -> tuple[Floats, Regions | None]:
+        """Run the image tower on the device. `base` makes the regions, on the processor."""
+        views, *tokens = self._run("image", np.stack(batch), grid=grid)
+        return unit(_array(views)), self._base.regions_of(_array(tokens[0])) if regions and tokens else None
 
     def encode_texts(self, texts: Sequence[str]) -> Floats:
         """Return a row for each text."""
@@ -82,10 +83,11 @@ class TorchEncoder(Encoder):
             has_network = self._tower("text") is not None
         if not has_network:
             return self._base.encode_texts(texts)
-        return self._run("text", self._base.text_inputs(texts))[:, 0]
+        (vectors,) = self._run("text", self._base.text_inputs(texts))
+        return unit(_array(vectors[:, 0]))
 
     @torch.inference_mode()
-    def _run(self, side: Side, batch: NDArray[Any], *, grid: bool = False) -> Floats:
+    def _run(self, side: Side, batch: NDArray[Any], *, grid: bool = False) -> tuple[torch.Tensor, ...]:
         inputs = torch.from_numpy(batch)
         on_cuda = self._device.type == "cuda"
         if on_cuda:
@@ -96,8 +98,12 @@ class TorchEncoder(Encoder):
             tower = tower.to(self._device)
             inputs = inputs.to(self._device, non_blocking=on_cuda)
             with torch.autocast(self._device.type):
-                vectors = tower(inputs, grid)
-        if not vectors.isfinite().all():  # some models overflow float16
+                outputs = tower.views_and_tokens(inputs, grid)
+        if not outputs[0].isfinite().all():  # some models overflow float16
             with self._device_lock:
-                vectors = tower(inputs, grid)
-        return unit(vectors.float().cpu().numpy())
+                outputs = tower.views_and_tokens(inputs, grid)
+        return outputs
+
+
+def _array(tensor: torch.Tensor) -> Floats:
+    return tensor.float().cpu().numpy()

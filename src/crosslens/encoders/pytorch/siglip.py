@@ -32,12 +32,20 @@ class SiglipImages(Tower):
         self._cells = [cell.nonzero()[0].tolist() for cell in grid_cells(patches_per_row)]
 
     def forward(self, inputs: Tensor, grid: bool = False) -> Tensor:
-        """Encode a batch. A region is the model's own head, run on one cell's tokens."""
-        output = self.vision_model((inputs / 127.5 - 1).permute(0, 3, 1, 2))
-        views = [output.pooler_output]
+        """Encode a batch."""
+        return self.views_and_tokens(inputs, grid)[0]
+
+    def views_and_tokens(self, inputs: Tensor, grid: bool) -> tuple[Tensor, Tensor]:
+        """A cell's vector is the model's own head, run on that cell's tokens."""
+        model, norm = self.vision_model, self.vision_model.post_layernorm
+        embedded = model.embeddings((inputs / 127.5 - 1).permute(0, 3, 1, 2))
+        last = model.encoder(inputs_embeds=embedded).last_hidden_state
+        tokens = nn.functional.layer_norm(last, norm.normalized_shape, eps=norm.eps)
+        scaled = tokens * norm.weight + norm.bias
+        views = [model.head(scaled)]
         if grid:
-            views += [self.vision_model.head(output.last_hidden_state[:, cell]) for cell in self._cells]
-        return torch.stack(views, dim=1)
+            views += [model.head(scaled[:, cell]) for cell in self._cells]
+        return torch.stack(views, dim=1), tokens
 
 
 class SiglipTexts(Tower):

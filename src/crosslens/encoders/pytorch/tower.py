@@ -30,6 +30,10 @@ class Tower(nn.Module):
         """Encode a batch."""
         raise NotImplementedError
 
+    def views_and_tokens(self, inputs: Tensor, grid: bool) -> tuple[Tensor, ...]:
+        """Return what `forward` does and, if the tower has them, the normalised tokens that regions are made from."""
+        return (self(inputs, grid),)
+
     def with_weights(self, path: Path | None) -> "Tower":
         """Replace some weights by fine-tuned ones, and switch dropout and batch statistics off."""
         if path and self.load_state_dict(load_file(path), strict=False).unexpected_keys:

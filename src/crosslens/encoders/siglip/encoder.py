@@ -17,23 +17,24 @@ from crosslens.encoders.base import Encoder, Pixels, Side, unit
 from crosslens.encoders.runtime import ov, settings_for
 from crosslens.encoders.siglip.checkpoint import Checkpoint
 from crosslens.encoders.siglip.tokenizer import Tokenizer
-from crosslens.files import built_once, cache_folder
+from crosslens.files import built_once, cache_folder, cached_arrays
 from crosslens.progress import Progress
 from crosslens.records import EncoderSpec, Floats
+from crosslens.regions import Regions
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
     from crosslens.encoders.pytorch.tower import Tower
+    from crosslens.encoders.siglip.region_head import RegionHead
 
 log = logging.getLogger(__name__)
 
 GraphName = Literal["vision", "grid", "text"]
 """The text tower, or the vision tower with or without the outputs for the grid."""
-GRAPH_VERSION = 1
+GRAPH_VERSION = 2
 """Part of the cache key: raise it when the graphs or the statistics change."""
 _FAST_SCALE = 160 / 224
-_MATCH_LOGIT = -4.8  # chosen by benchmarks/weak.py
 
 
 class SiglipEncoder(Encoder):
@@ -68,11 +69,17 @@ class SiglipEncoder(Encoder):
         return int(self.checkpoint.settings("preprocessor_config.json")["resample"])
 
     @cached_property
-    def match_threshold(self) -> float:
-        """The cosine at which the model's own logit for "this text describes this image" is high enough."""
-        scale = np.exp(self.checkpoint["logit_scale"].item())
-        bias = self.checkpoint["logit_bias"].item()
-        return float((_MATCH_LOGIT - bias) / scale)
+    def region_basis(self) -> Floats:
+        """The directions in which regions are coded."""
+
+        def compute() -> dict[str, Floats]:
+            from crosslens.encoders.siglip.region_head import region_basis
+
+            return {"basis": region_basis(self.checkpoint)}
+
+        assert not self._weights, "a tuned encoder uses its base's regions"
+        basis: Floats = cached_arrays(f"{self.checkpoint.fingerprint()}-region-basis", compute)["basis"]
+        return basis
 
     def prepare(self) -> None:
         """Build, check and cache both towers, unless that is done."""
@@ -87,19 +94,41 @@ class SiglipEncoder(Encoder):
 
     def encode_pixels(self, batch: Sequence[Pixels]) -> Floats:
         """Return a row for each preprocessed image."""
-        return self._run("vision", np.stack(batch))[:, 0]
+        return self.encode_views(batch, grid=False, regions=False)[0][:, 0]
 
     def encode_grid(self, batch: Sequence[Pixels]) -> Floats:
         """Pool each cell's patch tokens with the model's own head, so that cells can be compared with texts."""
-        return self._run("grid", np.stack(batch))
+        return self.encode_views(batch, grid=True, regions=False)[0]
+
+    def encode_views(self, batch: Sequence[Pixels], *, grid: bool, regions: bool) -> tuple[Floats, Regions | None]:
+        """Run the vision tower once."""
+        views, tokens = self._run("grid" if grid else "vision", np.stack(batch))
+        return unit(views), self.regions_of(tokens) if regions else None
+
+    def regions_of(self, tokens: Floats) -> Regions:
+        """Cluster the vision tower's last tokens, and pool each cluster with the model's own head."""
+        with self._loading:
+            head = self._region_head
+        return head(tokens)
+
+    @cached_property
+    def _region_head(self) -> "RegionHead":
+        from crosslens.encoders.siglip.region_head import RegionHead
+
+        return RegionHead(self.checkpoint, self.region_basis, self.resolution // self.checkpoint.patch_size)
 
     def encode_texts(self, texts: Sequence[str]) -> Floats:
         """Return a row for each text."""
-        return self._run("text", self.text_inputs(texts))[:, 0]
+        (vectors,) = self._run("text", self.text_inputs(texts))
+        return unit(vectors[:, 0])
 
     def fits(self, text: str) -> bool:
         """Say whether the text is within the token limit."""
         return self.tokenizer.fits(text)
+
+    def is_common_word(self, word: str) -> bool:
+        """Look a word up in the tokenizer's vocabulary."""
+        return self.tokenizer.is_common_word(word)
 
     def text_inputs(self, texts: Sequence[str]) -> Floats:
         """Return the texts' word vectors."""
@@ -116,7 +145,7 @@ class SiglipEncoder(Encoder):
         """Return the encoder with some weights replaced. It is quantised and checked like the original."""
         return SiglipEncoder(Checkpoint(self.checkpoint.folder, weights.values()), self.spec, self._progress, weights)
 
-    def _run(self, graph: GraphName, batch: NDArray[Any]) -> Floats:
+    def _run(self, graph: GraphName, batch: NDArray[Any]) -> list[Floats]:
         with self._loading:
             if graph not in self._compiled:
                 try:
@@ -124,7 +153,7 @@ class SiglipEncoder(Encoder):
                 except (RuntimeError, ValueError, FileNotFoundError):  # a damaged cache file
                     shutil.rmtree(self._prepared(graph))
                     self._compiled[graph] = self._load(graph)
-        return unit(self._compiled[graph].create_infer_request().infer(batch, share_inputs=True)[0])
+        return list(self._compiled[graph].create_infer_request().infer(batch, share_inputs=True).values())
 
     def _load(self, graph: GraphName) -> ov.CompiledModel:
         folder = self._prepared(graph)
@@ -149,7 +178,8 @@ class SiglipEncoder(Encoder):
         return built_once(parent / name, partial(self._build, graph))
 
     def _build(self, graph: GraphName, folder: Path) -> None:
-        from crosslens.encoders.siglip import prepare, probes, towers
+        from crosslens.encoders import probes
+        from crosslens.encoders.siglip import prepare, towers
 
         inputs: NDArray[Any]
         if graph == "text":

@@ -38,6 +38,14 @@ class Tokenizer:
         """Say whether the model reads all of the text."""
         return len(self._tokenize(text)) < self._limit
 
+    def is_common_word(self, word: str) -> bool:
+        """Say whether a word is one token in lower case, and a more frequent one than it is with a capital."""
+        pieces = self._sentencepiece
+        lower, capital = (pieces.piece_to_id(f"▁{form}") for form in (word.lower(), word.capitalize()))
+        if pieces.is_unknown(lower):
+            return False
+        return bool(pieces.is_unknown(capital) or pieces.get_score(lower) > pieces.get_score(capital))
+
     def __call__(self, texts: Sequence[str]) -> Integers:
         """Return one row of token ids for each text."""
         rows = np.full((len(texts), self._limit), self._pad_id)

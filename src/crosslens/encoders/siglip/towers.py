@@ -10,6 +10,8 @@ from crosslens.encoders.siglip.checkpoint import Checkpoint, TowerName
 from crosslens.encoders.siglip.layers import Affine, FloatLayers, Node
 from crosslens.records import Floats, Mask
 
+_SMOOTHING = 0.3  # the share of a token that comes from the mean of its 3×3 neighbourhood
+
 
 class _TowerBuilder:
     def __init__(self, checkpoint: Checkpoint, name: TowerName, layers: FloatLayers) -> None:
@@ -70,6 +72,13 @@ class _TowerBuilder:
             x = self.add_mlp(x, f"{block}.mlp", f"{block}.layer_norm2", self.layers)
         return self.normalise(x)
 
+    def head_projections(self) -> tuple[Affine, Affine, Affine]:
+        """Return the pooling head's query, key and value layers. The last two take normalised tokens."""
+        weights = np.split(self.tensor("head.attention.in_proj_weight"), 3)
+        biases = np.split(self.tensor("head.attention.in_proj_bias"), 3)
+        query, key, value = (Affine("", weight, bias) for weight, bias in zip(weights, biases, strict=True))
+        return query, self.after_norm("post_layernorm", key), self.after_norm("post_layernorm", value)
+
     def pool(self, tokens: Node, views: Mask) -> Node:
         """Attend with the one learned probe, once for each view, which is a mask over the tokens.
 
@@ -77,11 +86,8 @@ class _TowerBuilder:
         averaged first and projected afterwards. Neither projection then runs on every token.
         """
         width, heads = self.shape.width, self.shape.heads
-        weights = np.split(self.tensor("head.attention.in_proj_weight"), 3)
-        biases = np.split(self.tensor("head.attention.in_proj_bias"), 3)
-        key = self.after_norm("post_layernorm", Affine("", weights[1], biases[1]))
-        value = self.after_norm("post_layernorm", Affine("", weights[2], biases[2]))
-        probe = (weights[0] @ self.tensor("head.probe").ravel() + biases[0]) / math.sqrt(width / heads)
+        query, key, value = self.head_projections()
+        probe = (query.weight @ self.tensor("head.probe").ravel() + query.bias) / math.sqrt(width / heads)
         probe_keys = (probe[:, None] * key.weight).reshape(heads, -1, width).sum(axis=1)
         logits = ops.unsqueeze(ops.transpose(ops.matmul(tokens, probe_keys, False, True), [0, 2, 1]), 2)
         view_mask = np.where(views, 0, -1e4).astype(np.float32)
@@ -100,7 +106,10 @@ def _last_token(x: Node) -> Node:
 
 
 def vision_tower(checkpoint: Checkpoint, layers: FloatLayers, *, resolution: int, grid: bool = False) -> ov.Model:
-    """Build the graph from RGB bytes, shaped (batch, height, width, 3), to vectors, shaped (batch, view, width)."""
+    """Build the graph from RGB bytes, shaped (batch, height, width, 3), to vectors and last tokens.
+
+    Those are shaped (batch, view, width) and (batch, patch, width).
+    """
     tower = _TowerBuilder(checkpoint, "vision", layers)
     patch = checkpoint.patch_size
     per_row = resolution // patch
@@ -115,7 +124,45 @@ def vision_tower(checkpoint: Checkpoint, layers: FloatLayers, *, resolution: int
     x = ops.add(x, tower.tensor("embeddings.position_embedding.weight")[checkpoint.positions(per_row)])
     whole = np.ones((1, per_row * per_row), bool)
     views = np.concatenate([whole, grid_cells(per_row)]) if grid else whole
-    return ov.Model([tower.pool(tower.blocks(x), views)], [pixels])
+    tokens = tower.blocks(x)
+    return ov.Model([tower.pool(tokens, views), tokens], [pixels])
+
+
+def token_distances(checkpoint: Checkpoint, per_row: int) -> ov.Model:
+    """Build the graph from the last tokens to those mixed with their neighbours, and their squared distances."""
+    rows, columns = np.divmod(np.arange(per_row**2), per_row)
+    adjacent = (abs(rows[:, None] - rows) <= 1) & (abs(columns[:, None] - columns) <= 1)
+    mixing = (1 - _SMOOTHING) * np.eye(per_row**2) + _SMOOTHING * adjacent / adjacent.sum(axis=1, keepdims=True)
+    tokens = ops.parameter([-1, per_row**2, checkpoint.shape("vision").width], np.float32)
+    smoothed = ops.matmul(mixing.astype(np.float32), tokens, False, False)
+    squares = ops.reduce_sum(ops.multiply(smoothed, smoothed), [2], True)
+    products = ops.multiply(ops.matmul(smoothed, smoothed, False, True), np.float32(2))
+    distances = ops.subtract(ops.add(squares, ops.transpose(squares, [0, 2, 1])), products)
+    return ov.Model([smoothed, distances], [tokens])
+
+
+def single_token_attention(checkpoint: Checkpoint) -> Affine:
+    """Return the pooling head's attention over just one token, which is that token's value, projected."""
+    tower = _TowerBuilder(checkpoint, "vision", FloatLayers())
+    _, _, value = tower.head_projections()
+    out = tower.layer("head.attention.out_proj")
+    return Affine("", out.weight @ value.weight, out.weight @ value.bias + out.bias)
+
+
+def region_head(checkpoint: Checkpoint, basis: Floats, count: int, per_row: int) -> ov.Model:
+    """Build the graph from tokens, and their shares in each of `count` regions, to the regions' unit vectors.
+
+    It gives those as each picture's mean, and the coordinates in `basis` of each region's deviation from that.
+    """
+    tower = _TowerBuilder(checkpoint, "vision", FloatLayers())
+    tokens = ops.parameter([-1, per_row**2, tower.shape.width], np.float32)
+    shares = ops.parameter([-1, count, per_row**2], np.float32)
+    x = tower.layers.affine(ops.matmul(shares, tokens, False, False), single_token_attention(checkpoint))
+    x = tower.add_mlp(x, "head.mlp", "head.layernorm", tower.layers)
+    vectors = ops.normalize_l2(x, np.array([2]), 1e-12, "max")
+    means = ops.reduce_mean(vectors, [1], True)
+    deviations = ops.matmul(ops.subtract(vectors, means), basis, False, False)
+    return ov.Model([ops.squeeze(means, 1), deviations], [tokens, shares])
 
 
 def text_tower(checkpoint: Checkpoint, layers: FloatLayers) -> ov.Model:

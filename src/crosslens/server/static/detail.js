@@ -9,7 +9,7 @@ export function openDetail(tile) {
   current = tile;
   const { item } = tile;
   const why = item.explanation;
-  const regions = why?.regions && regionMap(why.regions.flat());
+  const regions = why?.regions ? regionMap(why.regions.flat()) : why && item.segment?.picture === 0 && matchedBox(item.segment.box);
   const missing = (event) => event.target.parentElement.replaceWith("This item's file is not available.");
   const picture = element("img", { src: thumbnail(item, "large"), alt: item.captions[0] ?? item.id, onerror: missing });
   $(".stage", dialog).replaceChildren(element("div", { class: "photo", "--shape": item.width / item.height || 1 }, picture, regions));
@@ -46,6 +46,11 @@ function regionMap(weights) {
   return element("div", { class: "regions", role: "img", "aria-label": `Attention by region: ${weights.map(percent)}` }, cells);
 }
 
+function matchedBox([x0, y0, x1, y1]) {
+  const edges = { "--left": x0, "--top": y0, "--right": 1 - x1, "--bottom": 1 - y1 };
+  return element("div", { class: "box", role: "img", "aria-label": "The part that matched", hidden: "", ...edges });
+}
+
 function reasons({ explanation: why, weak }, regions) {
   const keywords = Object.entries(why.keywords ?? {}).filter(([, weight]) => weight >= 0.01).sort((a, b) => b[1] - a[1]);
   const met = Object.entries(why.query_words ?? {});
@@ -55,7 +60,7 @@ function reasons({ explanation: why, weak }, regions) {
     element("div", { class: "split", "--share": percent(why.pixels) }),
     element("p", { class: "legend" }, element("span", {}, `Pixels ${percent(why.pixels)}`), element("span", {}, `Words ${percent(why.words)}`)),
     ...[...met, ...keywords].map(([word, weight]) => element("span", { class: "chip" }, `${word} ${percent(weight)}`)),
-    regions && element("p", {}, element("label", {}, element("input", { type: "checkbox", checked: "", onchange: toggle }), " Show where it looked")),
+    regions && element("p", {}, element("label", {}, element("input", { type: "checkbox", checked: !regions.hidden && "", onchange: toggle }), " Show where it looked")),
   ]);
 }
 

@@ -17,6 +17,7 @@ export function showResults(image) {
     exclude: asked.getAll("not"),
     where: asked.getAll("where"),
     target: asked.get("target") ?? "images",
+    literal: asked.has("literal") && asked.get("literal") === asked.get("q")?.trim(),
     explain: !about.public,
   };
   current = { request, searching: Boolean(request.q || request.like || image), offset: 0, stop: new AbortController() };
@@ -31,8 +32,8 @@ async function fetchPage(search) {
     const parameters = new URLSearchParams([["k", PAGE], ["offset", offset], ...request.where.map((one) => ["where", one])]);
     return api(`items?${parameters}`, null, { signal });
   }
-  const answer = await api("search", { ...request, k: PAGE, offset, query_id: search.id }, { signal });
-  search.id = answer.query_id;
+  const answer = await api("search", { ...request, k: PAGE, cursor: search.answer?.next, query_id: search.id }, { signal });
+  [search.id, search.answer] = [answer.query_id, answer];
   return answer.hits;
 }
 
@@ -44,7 +45,7 @@ async function loadPage(search) {
     if (!search.offset) start(search, items);
     list.append(...items.map((item) => tile(item, () => logClick(search, item))));
     search.offset += PAGE;
-    search.loading = items.length < PAGE || (search.searching && search.offset > LAST_OFFSET);
+    search.loading = search.searching ? !search.answer.next || search.offset > LAST_OFFSET : items.length < PAGE;
     // Observing afresh reports the marker again if this page did not push it out of sight.
     nearEnd.disconnect();
     nearEnd.observe($("#more"));
@@ -56,12 +57,16 @@ async function loadPage(search) {
   list.ariaBusy = "false";
 }
 
-function start({ request, searching }, items) {
+function start({ request, searching, answer }, items) {
   list.replaceChildren();
   list.classList.toggle("captions", searching && request.target === "texts");
   scrollTo(0, 0);
-  if (searching && items.length > 0 && items.every((item) => item.weak)) {
-    notice(null, "These are the nearest results. None is a sure match.");
+  const understood = answer?.understood.length ? `Understood: ${answer.understood.join(", ")}. ` : "";
+  const literally = understood ? ["Search the words as typed", () => changeAddress({ literal: request.q })] : [];
+  if (searching && (items.length || understood)) {
+    const none = items.length ? "These are the nearest results. None is a sure match." : "Nothing passes that.";
+    const total = answer.total === 1 ? "1 match" : `${answer.total.toLocaleString("en")} matches`;
+    notice(null, understood + (answer.total ? total : none), ...literally);
   } else if (items.length) {
     notice();
   } else if (request.where.length) {

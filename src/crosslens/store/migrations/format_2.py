@@ -94,7 +94,7 @@ CREATE TABLE spaces (
     image_width INTEGER NOT NULL DEFAULT 0,
     text_width INTEGER NOT NULL DEFAULT 0,
     grid_width INTEGER NOT NULL DEFAULT 0,
-    regions_width INTEGER NOT NULL DEFAULT 0,
+    region_sizes BLOB,
     caught_up INTEGER NOT NULL DEFAULT 0,
     incomplete BOOLEAN NOT NULL DEFAULT FALSE
 );

@@ -14,6 +14,7 @@ from crosslens.records import Integers
 from crosslens.search.fusion import Standardiser, best_per_item, caption_confidence, fuse, inner_products, total
 from crosslens.search.item_features import ItemFeatures
 from crosslens.search.searcher import Searcher
+from crosslens.search.visual import GainSignal
 from crosslens.training.data.pairs import tensor
 
 RANDOM_NEGATIVES = 2048
@@ -27,6 +28,13 @@ class ClickBatch(NamedTuple):
     clicks: Tensor
     examinations: Tensor
     debiased_ctr: Tensor
+
+
+class UntrainedSignals(NamedTuple):
+    """(query, item) matrices."""
+
+    bm25: Tensor
+    region_gains: Tensor
 
 
 class _TensorIndex:
@@ -92,19 +100,41 @@ class ClickData:
         keys = self.keys[items.cpu().numpy()]
         return tensor(np.stack([self.base.words.match(self.log.queries[row]).scores[keys] for row in rows.tolist()]))
 
+    def region_gains(self, rows: Tensor, items: Tensor) -> Tensor:
+        """Return what the regions add to the pixels' z-score, for each query and item."""
+        untuned, keys = self.base.untuned, self.keys[items.cpu().numpy()]
+        gains = np.zeros((len(rows), len(keys)), np.float32)
+        if untuned.snapshot.regions and not self.base_pipeline.config.bits:
+            texts = [self.log.queries[row] for row in rows.tolist()]
+            vectors = untuned.snapshot.vectors.of_words(texts, untuned.encoder.load().encode_texts)
+            for own, text, vector in zip(gains, texts, vectors, strict=True):
+                own[:] = GainSignal(untuned.evidence(untuned.encoder.part("text", vector, text)), 1).scores(keys)
+        return tensor(gains)
+
+    def untrained_signals(self, rows: Tensor, items: Tensor) -> UntrainedSignals:
+        """Return the parts of the first stage that no adapter changes."""
+        return UntrainedSignals(self.bm25(rows, items), self.region_gains(rows, items))
+
     def first_stage(
-        self, rows: Tensor, items: Tensor, *, for_pixels: Tensor, for_captions: Tensor, weights: Weights, bm25: Tensor
+        self,
+        rows: Tensor,
+        items: Tensor,
+        *,
+        for_pixels: Tensor,
+        for_captions: Tensor,
+        weights: Weights,
+        untrained: UntrainedSignals,
     ) -> Tensor:
         """Return what a hybrid search scores, with gradients for the two adapted queries and for the weights.
 
         `items` are in ascending order. The exact-match bonus is left out, since no weight can change what it decides.
         """
-        pixels = self.pixel_index.z_scores(rows, for_pixels, items)
+        pixels = self.pixel_index.z_scores(rows, for_pixels, items) + untrained.region_gains
         captions, owners = self._captions_of(items)
         each_caption = self.caption_index.z_scores(rows, for_captions, captions)
         best_captions = best_per_item(each_caption, owners, len(items))
         confidence = tensor(caption_confidence(self.caption_index.standardiser, owners, len(items)))
-        scores: Tensor = total(fuse(weights, pixels, best_captions, bm25, confidence))
+        scores: Tensor = total(fuse(weights, pixels, best_captions, untrained.bm25, confidence))
         return scores
 
     def base_scores(self, rows: Tensor, items: Tensor) -> Tensor:
@@ -116,7 +146,7 @@ class ClickData:
             for_pixels=tensor(queries.for_pixels),
             for_captions=tensor(queries.for_captions),
             weights=self.base_pipeline.config.weights,
-            bm25=self.bm25(rows, items),
+            untrained=self.untrained_signals(rows, items),
         )
 
     def _captions_of(self, items: Tensor) -> tuple[Tensor, Integers]:

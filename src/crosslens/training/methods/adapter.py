@@ -103,17 +103,19 @@ class Adapter(Method):
         blocks = []
         for rows in self.batches():
             items, clicks, examinations, _ = data.batch(rows, random_negatives=RANDOM_NEGATIVES)
-            blocks.append((rows, items, clicks.to_sparse(), examinations.to_sparse(), data.bm25(rows, items)))
+            blocks.append(
+                (rows, items, clicks.to_sparse(), examinations.to_sparse(), data.untrained_signals(rows, items))
+            )
         start = self.log_weights.detach().clone()
 
         def parts() -> Iterator[Tensor]:
             maps = self.a.square().sum() + self.b.square().sum()
             yield settings.decay * (maps + (self.log_weights - start).square().sum()) / len(data)
-            for rows, items, clicks, examinations, bm25 in blocks:
+            for rows, items, clicks, examinations, untrained in blocks:
                 for_pixels, for_captions = self.adapt(data.texts[rows], data.projected_texts[rows])
                 weights = Weights(*self.log_weights.exp())
                 scores = data.first_stage(
-                    rows, items, for_pixels=for_pixels, for_captions=for_captions, weights=weights, bm25=bm25
+                    rows, items, for_pixels=for_pixels, for_captions=for_captions, weights=weights, untrained=untrained
                 )
                 logits = self.sharpness.exp() * scores
                 loss = click_softmax_loss(logits, clicks.to_dense(), examinations.to_dense(), settings.unseen)

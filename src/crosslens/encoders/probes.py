@@ -1,4 +1,4 @@
-"""Synthetic inputs for checking a quantised graph against float32."""
+"""Synthetic inputs for checking a quantised graph against float32, and for calibrating scores."""
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter

@@ -1,0 +1,76 @@
+"""Turns the vision tower's last tokens into regions that can be compared with texts.
+
+The model's own pooling head, run on a single token, gives a vector in the texts' space. Tokens are clustered first, so
+that the head runs on a third as many and a region fits its code.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crosslens.encoders.runtime import ov, settings_for
+from crosslens.encoders.siglip import towers
+from crosslens.encoders.siglip.checkpoint import Checkpoint
+from crosslens.records import Floats
+from crosslens.regions import Regions
+
+REGIONS = 64
+_COORDINATES = 384
+
+
+class RegionHead:
+    """Matrix products run in OpenVINO, since NumPy's would leave BLAS threads spinning against the tower."""
+
+    def __init__(self, checkpoint: Checkpoint, basis: Floats, patches_per_row: int) -> None:
+        self._side = patches_per_row
+        self._count = min(REGIONS, patches_per_row**2)
+        graphs = (
+            towers.token_distances(checkpoint, patches_per_row),
+            towers.region_head(checkpoint, basis, self._count, patches_per_row),
+        )
+        self._distances, self._head = (ov.Core().compile_model(one, "CPU", settings_for(bulk=True)) for one in graphs)
+
+    def __call__(self, tokens: Floats) -> Regions:
+        """Take tokens shaped (batch, patch, width)."""
+        smoothed, distances = self._distances.create_infer_request().infer(tokens, share_inputs=True).values()
+        layouts = farthest_point_clusters(distances, self._count)
+        members = layouts[:, None, :] == np.arange(self._count)[:, None]
+        shares = (members / members.sum(axis=2, keepdims=True)).astype(np.float32)
+        means, deviations = self._head.create_infer_request().infer([smoothed, shares], share_inputs=True).values()
+        return Regions.quantised(means, deviations, layouts.reshape(-1, self._side, self._side))
+
+
+def farthest_point_clusters(distances: Floats, count: int) -> NDArray[np.uint8]:
+    """Return each point's cluster, given `distances` shaped (batch, point, point). No cluster is empty.
+
+    Each seed is the point farthest from those before it (Gonzalez 1985). So a small thing that is unlike the rest gets
+    a cluster of its own, and the first clusters are the most distinct ones.
+    """
+    rows = np.arange(len(distances))
+    clusters = np.zeros(distances.shape[:2], np.uint8)
+    nearest = np.full(distances.shape[:2], np.inf, np.float32)
+    seeds = distances.sum(axis=2).argmin(axis=1)
+    for cluster in range(count):
+        to_seed = distances[rows, seeds]
+        clusters[to_seed < nearest] = cluster
+        np.minimum(nearest, to_seed, out=nearest)
+        clusters[rows, seeds] = cluster
+        nearest[rows, seeds] = -np.inf  # a seed is not chosen or moved again, even among equal points
+        seeds = nearest.argmax(axis=1)
+    return clusters
+
+
+def region_basis(checkpoint: Checkpoint) -> Floats:
+    """Return (width, coordinate): orthonormal directions that span where the head's output varies most.
+
+    Stored codes depend on it, so it comes from the weights alone. Of all bases of that span it is the nearest to a
+    fixed random matrix, which evens out the coordinates' variances and does not depend on an SVD's choice of signs.
+    """
+    weight = towers.single_token_attention(checkpoint).weight.astype(np.float64)
+    width = len(weight)
+    coordinates = min(_COORDINATES, math.ceil(width / 2))
+    span = np.linalg.svd(weight)[0][:, :coordinates]
+    fixed = np.random.RandomState(0).standard_normal((width, coordinates))  # NumPy never changes this stream
+    left, _, right = np.linalg.svd(span.T @ fixed)
+    return np.asarray(span @ left @ right, np.float32)

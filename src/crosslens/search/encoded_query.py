@@ -1,0 +1,91 @@
+"""A query once its parts are encoded and its words looked up, and the match set that follows from those."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from crosslens.index.snapshot import Snapshot
+from crosslens.records import Mask
+from crosslens.search.bm25 import WordMatch
+from crosslens.search.match_set import Matcher
+from crosslens.search.query import Part, Query
+from crosslens.search.signals import Estimable
+from crosslens.search.visual import VisualEvidence
+
+
+@dataclass(frozen=True)
+class EncodedQuery:
+    """The masks are indexed by item key."""
+
+    query: Query
+    parts: list[Part]
+    words: WordMatch | None
+    evidence: list[VisualEvidence]
+    """One for each text and example, in the untuned encoder's space."""
+    examples: Mask
+    """The items that are examples, and so no results."""
+    negated: Mask
+    """The items whose words name what the query is to be without."""
+    excluded: Mask
+    """Those, and the items whose words name what is to be pushed down."""
+
+    @property
+    def browses(self) -> bool:
+        """Whether there is nothing to rank by."""
+        return not self.parts and self.words is None
+
+    def match_set(self, snapshot: Snapshot, scope: Mask, uncalibrated: Callable[[Part], Estimable]) -> Mask:
+        """Mark the matching items or captions, among those of the items in `scope`.
+
+        `uncalibrated` scores a part whose scores have no known scale: a vector, or any part for a pair of encoders.
+        """
+        matcher = Matcher(snapshot, scope)
+        if self.query.target == "texts":
+            return self._captions(snapshot, matcher, scope, uncalibrated)
+        pictured = scope & snapshot.images.live & ~self.examples
+        by_text, by_examples = None, []
+        for evidence in self.evidence:
+            if evidence.part.weight > 0 and evidence.part.kind == "text":
+                by_text = evidence
+            elif evidence.part.weight > 0:
+                by_examples.append(matcher.items_like(evidence, self.examples))
+        for part in self.parts:
+            if part.weight > 0 and (part.kind == "vector" or not self.evidence):
+                by_examples.append(matcher.nearest(uncalibrated(part), pictured))
+
+        worded = self.words.complete | self.words.exact if self.words else np.zeros_like(scope)
+        if by_examples:
+            matched = functools.reduce(np.logical_or, by_examples)
+            matched = matched & (matcher.items_near(by_text) | worded) if by_text else matched | worded
+        elif by_text:
+            matched = matcher.items_showing(by_text, self.words)
+        else:
+            matched = worded if self.words else scope
+        for evidence in self.evidence:
+            if evidence.part.weight < 0:  # where an item has words that are searched, those have decided
+                shown = matcher.items_showing(evidence, None)
+                matched = matched & ~(shown & ~snapshot.captioned if self.words else shown)
+        return matched & scope & ~self.excluded & ~self.examples
+
+    def _captions(
+        self, snapshot: Snapshot, matcher: Matcher, scope: Mask, uncalibrated: Callable[[Part], Estimable]
+    ) -> Mask:
+        live = (scope & ~self.excluded)[snapshot.caption_items]
+        matched = (
+            (self.words.complete | self.words.exact)[snapshot.caption_items] if self.words else np.zeros_like(live)
+        )
+        if self.query.mode == "keyword":
+            return matched & live
+        for evidence in self.evidence:
+            part = evidence.part
+            if part.weight > 0 and part.kind == "text":  # of the matching items' captions, those near to the text
+                of_matches = matcher.items_showing(evidence, self.words)[snapshot.caption_items]
+                matched = matched | (of_matches & matcher.nearest(uncalibrated(part), live))
+        for part in self.parts:
+            if part.kind == "image" and part.calibration:
+                matched = matched | matcher.captions_describing(part)
+            elif part.weight > 0 and not part.calibration:
+                matched = matched | matcher.nearest(uncalibrated(part), live)
+        return matched & live

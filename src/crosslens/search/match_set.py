@@ -1,0 +1,158 @@
+"""The items or captions that answer a query, whatever the filters, the page and the model."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from crosslens.encoders.calibration import Calibration
+from crosslens.index.flat import best_allowed
+from crosslens.index.snapshot import Snapshot
+from crosslens.records import Floats, Integers, Mask
+from crosslens.search import match_rule
+from crosslens.search.bm25 import WordMatch
+from crosslens.search.query import Part
+from crosslens.search.signals import BestPerItem, Estimable, VectorSignal
+from crosslens.search.visual import REGION_BONUS, VisualEvidence
+
+# Chosen by benchmarks/matches.py.
+WORD_WEIGHT = 2.0
+CAPTION_WEIGHT = 0.1
+WORDED_QUANTILE = 0.75
+_RESCORED = 1024
+_SAMPLE = 256
+
+
+@dataclass(frozen=True)
+class _Scores:
+    """Scores of the keys that are `live`: exact ones for some keys, and rough ones for all."""
+
+    exact: Callable[[Integers], Floats]
+    rough: Callable[[], Floats]
+    live: Mask
+
+    @classmethod
+    def of(cls, signal: Estimable, live: Mask, *, spread: float = 1, shift: float = 0) -> "_Scores":
+        def scaled(scores: Floats) -> Floats:
+            return scores if (spread, shift) == (1, 0) else scores / np.float32(spread) + np.float32(shift)
+
+        return cls(lambda keys: scaled(signal.scores(keys)), lambda: scaled(signal.estimates()), live)
+
+
+class Matcher:
+    """Judges the items in `scope`, which is all that the caller may see. `snapshot` is the untuned encoder's."""
+
+    def __init__(self, snapshot: Snapshot, scope: Mask) -> None:
+        self._snapshot = snapshot
+        self._scope = scope
+        self._pictured = scope & snapshot.images.live
+
+    def items_showing(self, evidence: VisualEvidence, words: WordMatch | None) -> Mask:
+        """Mark the items that show a text, or whose words say it. With no `words`, only the pixels count."""
+        snapshot, calibration = self._snapshot, evidence.part.calibration
+        assert calibration
+        rule = match_rule.TEXT_AND_PICTURE
+        shown = self._at_least(_Scores.of(evidence.pictures, self._pictured, spread=calibration.spread), rule.bar)
+        if words is None:
+            return shown
+        worded = self._scope & (words.complete | words.exact)
+        captioned = self._pictured & snapshot.captioned
+        # Words alone pass no gate, since a caption that has one of a query's words says little.
+        if captioned.any() and (shown.any() or worded.any()):
+            shown = np.where(captioned, self._described(evidence, words, captioned), shown)
+        return shown | worded
+
+    def _described(self, evidence: VisualEvidence, words: WordMatch, captioned: Mask) -> Mask:
+        """Judge the items that have captions. They have a bar of their own, or they would raise it for the others."""
+        snapshot, calibration = self._snapshot, evidence.part.calibration
+        assert calibration
+        each_caption = self._centred_captions(evidence.vector, calibration)
+        captions = BestPerItem(each_caption, snapshot.caption_items, snapshot.captions_of, len(captioned))
+
+        def combined(picture: Floats, caption: Floats, coverage: Floats) -> Floats:
+            said = CAPTION_WEIGHT * caption.clip(0) / calibration.text_spread + WORD_WEIGHT * coverage
+            return np.asarray(picture / calibration.spread + said)
+
+        scores = _Scores(
+            lambda keys: combined(evidence.pictures.scores(keys), captions.scores(keys), words.coverage[keys]),
+            lambda: combined(evidence.pictures.estimates(), captions.estimates(), words.coverage),
+            captioned,
+        )
+        described = self._at_least(scores, match_rule.TEXT_AND_PICTURE.bar)
+        having = np.flatnonzero(words.has_known & captioned)
+        if words.length < 2 or not len(having):
+            return described
+        # "Black trousers" is close to "brown trousers" in every signal. So where some items have all the words, one
+        # that lacks a word must outdo most of those.
+        bar = float(np.quantile(scores.exact(having[:: math.ceil(len(having) / _SAMPLE)]), WORDED_QUANTILE))
+        return described & (words.has_known | self._at_least(replace(scores, live=described), lambda _: bar))
+
+    def items_near(self, evidence: VisualEvidence) -> Mask:
+        """Mark the items whose picture is not far from showing a text, for a query that has an example too."""
+        assert evidence.part.calibration
+        pictures = _Scores.of(evidence.pictures, self._pictured, spread=evidence.part.calibration.spread)
+        floor = match_rule.TEXT_AND_PICTURE.floor
+        return self._at_least(pictures, lambda scores: floor)
+
+    def items_like(self, evidence: VisualEvidence, examples: Mask) -> Mask:
+        """Mark the items that resemble an example image, apart from the `examples` themselves."""
+
+        def exact(keys: Integers) -> Floats:
+            cosines = evidence.cosines.scores(keys)
+            return np.asarray(cosines + evidence.gains(keys).clip(0))
+
+        scores = _Scores(exact, evidence.cosines.estimates, self._pictured & ~examples)
+        return self._at_least(scores, match_rule.TWO_PICTURES.bar)
+
+    def captions_describing(self, example: Part) -> Mask:
+        """Mark the captions that describe an example image."""
+        assert example.calibration
+        signal = self._centred_captions(example.vector, example.calibration)
+        live = self._scope[self._snapshot.caption_items]
+        scores = _Scores.of(signal, live, spread=example.calibration.spread, shift=REGION_BONUS)
+        return self._at_least(scores, match_rule.TEXT_AND_PICTURE.bar)
+
+    def nearest(self, signal: Estimable, live: Mask) -> Mask:
+        """Mark the keys that are nearer to the best score than to the typical one, for scores of no known scale."""
+
+        def halfway(scores: Floats) -> float:
+            return float(scores.max() + np.median(scores[:: max(len(scores) // _SAMPLE, 1)])) / 2
+
+        return self._at_least(_Scores.of(signal, live), halfway)
+
+    def _centred_captions(self, query: Floats, calibration: Calibration) -> VectorSignal:
+        return VectorSignal(self._snapshot.captions, query, offset=-float(query @ calibration.centre))
+
+    def _at_least(self, scores: _Scores, bar_of: Callable[[Floats], float]) -> Mask:
+        """Mark the keys that reach the bar, which `bar_of` takes from the live keys' scores."""
+        if not scores.live.any():
+            return scores.live
+        if self._snapshot.is_small:
+            keys = np.flatnonzero(scores.live)
+            values = scores.exact(keys)
+            matched = np.zeros_like(scores.live)
+            matched[keys] = values >= bar_of(values)
+            return matched
+        return _approximately_at_least(scores, bar_of)
+
+
+def _approximately_at_least(scores: _Scores, bar_of: Callable[[Floats], float]) -> Mask:
+    """Score the best keys and those nearest to the bar exactly, and judge the rest by their rough scores."""
+    rough = scores.rough()
+    top = best_allowed(rough, _RESCORED, scores.live)
+    spread_evenly = np.linspace(0, len(rough) - 1, _SAMPLE, dtype=np.int64)
+    known = np.union1d(top, spread_evenly[scores.live[spread_evenly]])
+    exact = scores.exact(known)
+    # Rough scores are biased, so a line through the known ones corrects them.
+    deviations = rough[known] - rough[known].mean()
+    slope = deviations @ exact / max(deviations @ deviations, 1e-12)
+    values = rough * slope
+    values += exact.mean() - slope * rough[known].mean()
+    last_rescored = values[top[-1]]
+    values[known] = exact
+    bar = bar_of(values[scores.live])
+    if bar < last_rescored:
+        doubtful = np.sort(best_allowed(-np.abs(values - bar), _RESCORED, scores.live))
+        values[doubtful] = scores.exact(doubtful)
+    return np.asarray(scores.live & (values >= bar))

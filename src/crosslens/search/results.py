@@ -1,0 +1,110 @@
+"""Turns an encoded query into one page of results, with the total and the facets of its match set."""
+
+import functools
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crosslens.errors import QueryError
+from crosslens.index.flat import best
+from crosslens.index.snapshot import Snapshot
+from crosslens.records import FacetValue, Integers, Mask, Results
+from crosslens.search import filters
+from crosslens.search.encoded_query import EncodedQuery
+from crosslens.search.facets import FacetRequest, facet
+from crosslens.search.hits import build_hits
+from crosslens.search.paging import Cursor, cut_page
+from crosslens.search.query import Query, SortOrder
+from crosslens.search.ranker import QueryRanker, Ranker
+from crosslens.search.selection import Selection
+
+
+def starting_point(asked: Query, scope: Mask) -> Cursor:
+    """Return the cursor that a query gives, or else that of its first page."""
+    same_order = (asked.text, asked.likes, asked.exclude, asked.where, asked.mode, asked.target, asked.sort)
+    checksum = zlib.crc32(ascii(same_order).encode())
+    if not asked.cursor:
+        return Cursor(checksum, len(scope) - 1 - int(scope[::-1].argmax()), np.empty(0, np.int64))
+    cursor = Cursor.loads(asked.cursor)
+    if cursor.search != checksum:
+        raise QueryError("That cursor is another search's. Repeat the search as it was, or leave the cursor out.")
+    return cursor
+
+
+@dataclass(frozen=True)
+class ResultBuilder:
+    """`scope` marks the items that may be seen, and `matched` the items or captions that answer the query."""
+
+    snapshot: Snapshot
+    selection: Selection
+    ranker: Ranker
+    encoded: EncodedQuery
+    scope: Mask
+    matched: Mask
+
+    def results(self, start: Cursor, understood: list[str]) -> Results:
+        """Return the page that follows a cursor."""
+        query = self.encoded.query
+        allowed = self._for_keys(self._passing(query.where) & ~self.encoded.examples & ~self.encoded.negated)
+        counted = allowed & self.matched
+        ranks = not (query.sort or self.encoded.browses)
+        ranker = QueryRanker(self.ranker, self.encoded, allowed if ranks and not query.matches else counted)
+        ranking = functools.cache(ranker.first)
+        first = (lambda count: ranking(count).keys) if ranks else functools.partial(self._sorted, counted)
+        page = cut_page(first, self._groups, start.shown, query.offset, query.k)
+        keys = page.keys
+        scores = ranking(page.depth).scores[page.places] if ranks else ranker.scores(keys)
+        explanations = ranker.explain(keys) if query.explain and len(keys) and not self.encoded.browses else None
+
+        results = Results(build_hits(self.snapshot, self.encoded, keys, scores, self.matched, explanations))
+        results.total = self._count(counted)
+        results.understood = understood
+        results.offset = len(page.before)
+        results.next = start._replace(shown=np.concatenate([page.before, keys])).dumps() if page.has_more else None
+        for request in map(FacetRequest.parse, query.facets):
+            results.facets[request.name] = self._facet(request, results.hints)
+        return results
+
+    @property
+    def _groups(self) -> Integers | None:
+        query = self.encoded.query
+        return self.selection.groups(query.source) if query.group and query.target == "images" else None
+
+    def _passing(self, where: Sequence[str]) -> Mask:
+        return self.scope & self.selection.allowed(where, self.encoded.query.source)
+
+    def _for_keys(self, by_item: NDArray[Any]) -> NDArray[Any]:
+        """Index an array by the keys that are ranked, which may be those of captions."""
+        return by_item[self.snapshot.caption_items] if self.encoded.query.target == "texts" else by_item
+
+    def _count(self, counted: Mask) -> int:
+        groups = self._groups
+        return int(np.count_nonzero(counted if groups is None else self.snapshot.mask(groups[counted])))
+
+    def _sorted(self, counted: Mask, count: int) -> Integers:
+        """Return the first keys by the query's field. With none, and among equals, the newest come first."""
+        query, keys = self.encoded.query, np.flatnonzero(counted)[::-1]
+        if not query.sort:
+            return keys[:count]
+        order = SortOrder.parse(query.sort)
+        column = self.selection.column(order.name, query.source)
+        ranks = self._for_keys(column.descending if order.descending else column.ascending)
+        return keys[best(-ranks[keys], count)]
+
+    def _facet(self, request: FacetRequest, hints: list[str]) -> list[FacetValue]:
+        """Count as if there were no filter on the facet's own field, so that its other values stay on offer."""
+        query = self.encoded.query
+        others = [one for one in query.where if not filters.is_on_field(one, request.name)]
+        counted = self.matched
+        if query.target == "texts":
+            counted = self.snapshot.mask(self.snapshot.caption_items[counted])
+        column = self.selection.column(request.name, query.source)
+        values, left_out = facet(column, request, counted & self._passing(others), self._groups)
+        if left_out:
+            every = f"{request.name}:{request.size + left_out}"
+            hints.append(f"The facet {request.name} leaves out {left_out:,} rarer values. For all, ask for {every}.")
+        return values

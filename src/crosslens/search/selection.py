@@ -1,0 +1,57 @@
+"""Which items a search may return: the source, the filters and the groups, cached for one snapshot."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from crosslens.index.snapshot import Snapshot
+from crosslens.records import Integers, Mask
+from crosslens.search import filters
+from crosslens.search.bm25 import KeywordIndex
+from crosslens.search.columns import Column, read_column
+
+
+class Selection:
+    """Wherever a `source` is given, the items are those that it lists, as it alone describes them."""
+
+    def __init__(self, snapshot: Snapshot, words: KeywordIndex) -> None:
+        self._snapshot = snapshot
+        self._words = words
+        self.scope = functools.lru_cache(maxsize=2)(self._read_scope)
+        self.passing = functools.lru_cache(maxsize=32)(self._read_filter)
+        self.column = functools.lru_cache(maxsize=16)(functools.partial(read_column, snapshot))
+        self.groups = functools.lru_cache(maxsize=2)(self._read_groups)
+
+    def allowed(self, where: Sequence[str], source: int | None) -> Mask:
+        """Mark the present items that pass all the filters."""
+        return functools.reduce(np.logical_and, (self.passing(one, source) for one in where), self.scope(source))
+
+    def _read_scope(self, source: int | None) -> Mask:
+        snapshot = self._snapshot
+        if source is None:
+            return snapshot.present
+        return snapshot.present & snapshot.mask(snapshot.store.listings.items_of(source))
+
+    def _read_filter(self, condition: str, source: int | None) -> Mask:
+        snapshot, store = self._snapshot, self._snapshot.store
+        asked = filters.Condition.parse(condition)
+        if filters.asks_for_mentions(store, asked):
+            named: Mask = np.logical_or.reduce([self._words.match(choice).complete for choice in asked.choices])
+            return named if asked.operator == "=" else ~named
+        keys, wanted = filters.matching(store, condition)
+        named = snapshot.mask(keys)
+        if source is not None and len(viewed := store.items.with_view(source)):
+            own, _ = filters.matching(store.viewed_by(source), condition)
+            named = np.where(snapshot.mask(viewed), snapshot.mask(own), named)
+        return named if wanted else ~named
+
+    def _read_groups(self, source: int | None) -> Integers | None:
+        """Return, for each item, the key of the first item of its group; or None if there are no groups."""
+        if not self._snapshot.store.fields.type_of("group"):
+            return None
+        column: Column = self.column("group", source)
+        firsts = np.diff(column.codes, prepend=-1) > 0
+        groups = np.arange(column.size)
+        groups[column.items] = column.items[firsts][np.cumsum(firsts) - 1]
+        return groups

@@ -1,0 +1,53 @@
+"""Reads constraints out of a query's words: prices, dates, negations and names. The phrases are English."""
+
+import re
+from dataclasses import replace
+
+from crosslens.search.query import Query
+from crosslens.search.understanding.context import Constraint, QueryContext
+from crosslens.search.understanding.dates import find_dates
+from crosslens.search.understanding.names import find_names
+from crosslens.search.understanding.negation import find_negations
+from crosslens.search.understanding.prices import find_prices
+from crosslens.terms import STOP_WORDS, terms
+
+__all__ = ["QueryContext", "understand"]
+
+_LONGEST_QUERY = 40  # words; a longer text is a document, not a request
+_GAP = "\0"
+_JOINERS = STOP_WORDS | {"but", "taken"}
+_FILLERS = _JOINERS | set(terms("photo photos picture pictures image images all everything anything me show"))
+
+
+def understand(query: Query, context: QueryContext) -> tuple[Query, list[str]]:
+    """Return the query with its constraints moved out of its text, and a description of each."""
+    text = (query.text or "").replace(_GAP, " ")
+    if not text or len(text.split()) > _LONGEST_QUERY:
+        return query, []
+    found: list[Constraint] = []
+    for find in (find_prices, find_dates, find_names, find_negations):
+        for constraint in find(text, context):
+            # A gap of the same length keeps the positions of what else was found.
+            text = text[: constraint.start] + _GAP * (constraint.end - constraint.start) + text[constraint.end :]
+            found.append(constraint)
+    if not found or context.is_an_items_name(query.text or ""):
+        return query, []
+    found.sort(key=lambda constraint: constraint.start)
+    where = [condition for constraint in found for condition in constraint.where]
+    without = [words for constraint in found for words in constraint.without]
+    understood = [*where, *(f"not {words}" for words in without)]
+    return replace(query, text=_remainder(text), where=[*query.where, *where], without=without), understood
+
+
+def _remainder(text: str) -> str | None:
+    """Close the gaps, dropping the little words that led up to or away from them."""
+    words: list[str] = []
+    pieces = re.split(f"{_GAP}+", text)
+    for number, piece in enumerate(pieces):
+        own = piece.strip(" ,;").split()
+        while own and number < len(pieces) - 1 and set(terms(own[-1])) <= _JOINERS:
+            own.pop()
+        while own and number > 0 and not words and set(terms(own[0])) <= _JOINERS:
+            own.pop(0)
+        words += own
+    return None if set(terms(" ".join(words))) <= _FILLERS else " ".join(words)
