@@ -40,7 +40,9 @@ PASCAL_IN = {
     "Japanese": "飛行機 自転車 鳥 ボート 瓶 バス 車 猫 椅子 牛 食卓 犬 馬 バイク 人 鉢植え 羊 ソファ 電車 テレビ",
 }
 SYNONYMS = {"ladies": "women", "gents": "men", "kicks": "shoes", "trainers": "shoes", "slacks": "trousers"}
-SYNONYMS |= {"shades": "sunglasses", "timepiece": "watch", "rucksack": "backpack"}
+SYNONYMS |= {"shades": "sunglasses", "timepiece": "watch", "rucksack": "backpack", "tees": "tshirts"}
+# Occasions and seasons, which titles seldom give.
+SYNONYMS |= dict.fromkeys(("casual", "everyday", "office", "gym", "festive", "summer", "fall", "winter"), "")
 EVERYTHING = 10_000
 
 
@@ -100,11 +102,19 @@ def captioned_tasks():
             keys,
             dict(zip(names, relevant, strict=True)),
         )
+    names, keys, has = labelled(collection("coco"), "coco", ("train", "val"))
+    pairs = [
+        (one, other)
+        for one, other in itertools.combinations(range(len(names)), 2)
+        if (has[one] & has[other]).sum() >= 12
+    ]
+    both = {f"{names[one]} and {names[other]}": has[one] & has[other] for one, other in pairs}
+    yield collection("coco")._engine.searchers.get("zero-shot", ("text",)), keys, both
     # Logged queries that are not among the judged ones. A product is relevant if it has all of a query's words.
     searcher = collection("shop")._engine.searchers.get("zero-shot")
     logged = {getattr(part, "query", "") for part in read_clicks(DATA / "shop/clicks.tsv")}
     keys, relevant = np.flatnonzero(searcher.snapshot.present), {}
-    for text in sorted(logged - set(read_queries(DATA / "shop/queries.tsv").values()))[::6]:
+    for text in sorted(logged - {""} - set(read_queries(DATA / "shop/queries.tsv").values()))[::6]:
         complete = searcher.words.match(" ".join(SYNONYMS.get(word, word) for word in text.split())).complete[keys]
         if complete.any():
             relevant[text] = complete
@@ -124,11 +134,20 @@ def choose_for_captions():
 
     tasks, rows = list(captioned_tasks()), []
     choices = {"WORD_WEIGHT": (0, 1, 2, 4), "CAPTION_WEIGHT": (0, 0.1, 0.3), "WORDED_QUANTILE": (0, 0.5, 0.75, 1)}
+    choices["UNNAMED_GATE"] = (0, 0.4, 0.8, 1.2)
     for name, values in choices.items():
         for value in values:
             with mock.patch.object(match_set, name, value):
                 rows.append([name, value, *(f1(*task) for task in tasks)])
-    table("Captioned items, on training splits: mean F1", ["Setting", "Value", "COCO", "Pascal", "Shop"], rows)
+    for rise, quantile in itertools.product((0.5, 0.7, 0.85), (0.8, 0.95)):
+        rule = replace(match_rule.PHRASE_AND_CAPTIONED, rise=rise, sure_quantile=quantile)
+        with mock.patch.object(match_rule, "PHRASE_AND_CAPTIONED", rule):
+            rows.append(["A phrase's rise and quantile", f"{rise}, {quantile}", *(f1(*task) for task in tasks)])
+    table(
+        "Captioned items, on training splits: mean F1",
+        ["Setting", "Value", "COCO", "Pascal", "COCO, two labels", "Shop"],
+        rows,
+    )
 
 
 def matches(indexed, texts, keys):

@@ -13,6 +13,7 @@ from crosslens import encoders
 from crosslens.encoders.base import Encoder, unit
 from crosslens.encoders.calibration import Calibration
 from crosslens.records import EncoderSpec
+from crosslens.regions import Regions
 
 COLOURS = {
     "red": (220, 30, 30),
@@ -71,6 +72,22 @@ class ColourEncoder(Encoder):
         return len(text.split()) < 64
 
 
+class PatchEncoder(ColourEncoder):
+    """Has a region for each of 4×4 patches, so it sees a small spot of colour."""
+
+    region_basis = np.linalg.qr(np.random.default_rng(0).standard_normal((WIDTH, WIDTH)))[0].astype(np.float32)
+
+    def encode_views(self, batch, *, grid, regions):
+        views, _ = super().encode_views(batch, grid=grid, regions=False)
+        if not regions:
+            return views, None
+        patches = np.reshape(batch, (-1, 4, 4, 4, 4, 3)).swapaxes(2, 3).reshape(len(batch), 16, -1, 3)
+        vectors = unit(np.array([[self._shares(one) + 0.3 * noise(one.tobytes()) for one in own] for own in patches]))
+        means = vectors.mean(axis=1)
+        layouts = np.tile(np.arange(16, dtype=np.uint8).reshape(4, 4), (len(batch), 1, 1))
+        return views, Regions.quantised(means, (vectors - means[:, None]) @ self.region_basis, layouts)
+
+
 def picture(*colours, seed=0, size=(32, 32)):
     """Stripes of the given colours, with speckles that make each seed a different image."""
     stripes = np.array([COLOURS[name] for name in colours])[np.arange(size[0]) * len(colours) // size[0]]
@@ -84,8 +101,17 @@ def paint(path, *colours, seed=0, **options):
     return path
 
 
+def spotted(path, ground, spot, column, row, seed=0):
+    """Save a picture that has a spot of colour in one of its 4×4 patches."""
+    image = picture(ground, seed=seed, size=(64, 64))
+    image.paste(COLOURS[spot], (16 * column, 16 * row, 16 * column + 16, 16 * row + 16))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    image.save(path)
+    return path
+
+
 def load_fake(name, revision, preset, progress=None, home=None):
-    return ColourEncoder(EncoderSpec(name, revision or "1", preset))
+    return (PatchEncoder if name == "patches" else ColourEncoder)(EncoderSpec(name, revision or "1", preset))
 
 
 if __name__ == "__main__":

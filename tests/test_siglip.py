@@ -197,7 +197,26 @@ def test_pytorch_and_openvino_give_the_same_vectors(small_folder, preset):
     pixels = [small.preprocess(photo) for photo in PHOTOS]
     in_torch = TorchEncoder(small, "cpu")
     assert np.sum(in_torch.encode_grid(pixels) * small.encode_grid(pixels), axis=2).min() > 0.99
+    means = [one.encode_views(pixels, grid=False, regions=True)[1].means for one in (in_torch, small)]
+    assert np.vecdot(*map(unit, means)).min() > 0.99
     assert np.sum(in_torch.encode_texts(TEXTS) * small.encode_texts(TEXTS), axis=1).min() > 0.99
+
+
+@torch.no_grad()
+def test_a_region_is_the_models_own_head_on_its_patches(small_folder):
+    small = load_encoder(str(small_folder), None, "default")
+    tower = small.tower("image")
+    _, tokens = tower.views_and_tokens(torch.tensor(small.preprocess(PHOTOS[0])[None]), False)
+    regions, side = small.regions_of(tokens.numpy()), math.isqrt(tokens.shape[1])
+    square = tokens.mT.unflatten(2, (side, side))
+    around = torch.nn.functional.avg_pool2d(square, 3, 1, 1, count_include_pad=False)
+    smoothed, layout = (0.7 * square + 0.3 * around).flatten(2).mT[0], regions.layouts.ravel()
+    centres = torch.stack([smoothed[layout == number].mean(dim=0) for number in range(layout.max() + 1)])
+    norm = tower.vision_model.post_layernorm
+    expected = unit(tower.vision_model.head((centres * norm.weight + norm.bias)[:, None]).numpy())
+    assert regions.means[0] == pytest.approx(expected.mean(axis=0), abs=0.01)
+    decoded = regions.deviations(small.region_basis.shape[1])[0]
+    assert np.vecdot(unit(decoded), unit((expected - expected.mean(axis=0)) @ small.region_basis)).mean() > 0.92
 
 
 @torch.no_grad()

@@ -87,9 +87,9 @@ class Encoder(ABC):
     def fits(self, text: str) -> bool:
         """Say whether the text is within the token limit. The rest of a longer one is ignored."""
 
-    def is_common_word(self, word: str) -> bool:
-        """Say whether a word is known to be written in lower case more often than with a capital, unlike a name."""
-        return False
+    def usual_case(self, word: str) -> Literal["lower", "capital", "rare"] | None:
+        """Say how a word is mostly written, which tells names from other words, or None if the encoder cannot."""
+        return None
 
     def tower(self, side: Side) -> "Tower | None":
         """Return one side in PyTorch, if it is a network."""

@@ -27,8 +27,6 @@ class WordMatch(NamedTuple):
     coverage: Floats
     """The share of the query's IDF that the item has."""
     complete: Mask
-    has_known: Mask
-    """The item has each of the query's words that any item has."""
     exact: Mask
     """The query is one of the item's keywords, or contains its id or product code."""
     length: int
@@ -36,7 +34,7 @@ class WordMatch(NamedTuple):
 
     def clear(self, items: Mask) -> None:
         """Let some items have none of the words."""
-        for column in (self.scores, self.coverage, self.complete, self.has_known, self.exact):
+        for column in (self.scores, self.coverage, self.complete, self.exact):
             column[items] = 0
 
 
@@ -76,9 +74,10 @@ class KeywordIndex:
             total += idf
         scores /= total * max(1, len(stems) / _SHORT_QUERY)
         coverage /= total
-        exact = self.named(text) | self._exactly(codes(text))
-        known = sum(len(self.having(stem)) > 0 for stem in stems)
-        return WordMatch(scores, coverage, found == max(len(stems), 1), found == max(known, 1), exact, len(stems))
+        exact = self.named(text)
+        if not exact.any():
+            exact = self._exactly(codes(text))
+        return WordMatch(scores, coverage, found == max(len(stems), 1), exact, len(stems))
 
     def named(self, text: str) -> Mask:
         """Mark the items that have the whole text as an id, code, keyword or file name."""

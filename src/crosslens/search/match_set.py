@@ -20,6 +20,7 @@ from crosslens.search.visual import REGION_BONUS, VisualEvidence
 WORD_WEIGHT = 2.0
 CAPTION_WEIGHT = 0.1
 WORDED_QUANTILE = 0.75
+UNNAMED_GATE = 0.8
 _RESCORED = 1024
 _SAMPLE = 256
 
@@ -53,15 +54,19 @@ class Matcher:
         snapshot, calibration = self._snapshot, evidence.part.calibration
         assert calibration
         rule = match_rule.TEXT_AND_PICTURE
-        shown = self._at_least(_Scores.of(evidence.pictures, self._pictured, spread=calibration.spread), rule.bar)
+        pictures = _Scores.of(evidence.pictures, self._pictured, spread=calibration.spread)
+        shown = self._at_least(pictures, rule.bar)
         if words is None:
             return shown
         worded = self._scope & (words.complete | words.exact)
         captioned = self._pictured & snapshot.captioned
-        # Words alone pass no gate, since a caption that has one of a query's words says little.
-        if captioned.any() and (shown.any() or worded.any()):
-            shown = np.where(captioned, self._described(evidence, words, captioned), shown)
-        return shown | worded
+        if not captioned.any():
+            return shown | worded
+        # A thing that no caption names is more likely to be absent, so its picture must pass a higher gate.
+        gate = rule.gate(int(np.count_nonzero(self._pictured))) + UNNAMED_GATE
+        is_present = worded.any() or self._at_least(replace(pictures, live=shown), lambda _: gate).any()
+        described = self._described(evidence, words, captioned) if is_present else False
+        return np.where(captioned, described, shown) | worded
 
     def _described(self, evidence: VisualEvidence, words: WordMatch, captioned: Mask) -> Mask:
         """Judge the items that have captions. They have a bar of their own, or they would raise it for the others."""
@@ -79,14 +84,18 @@ class Matcher:
             lambda: combined(evidence.pictures.estimates(), captions.estimates(), words.coverage),
             captioned,
         )
-        described = self._at_least(scores, match_rule.TEXT_AND_PICTURE.bar)
-        having = np.flatnonzero(words.has_known & captioned)
-        if words.length < 2 or not len(having):
+        if words.length < 2:
+            return self._at_least(scores, match_rule.TEXT_AND_PICTURE.bar)
+        described = self._at_least(scores, match_rule.PHRASE_AND_CAPTIONED.bar)
+        most = words.coverage.max(where=captioned, initial=0)
+        if not most:
             return described
-        # "Black trousers" is close to "brown trousers" in every signal. So where some items have all the words, one
-        # that lacks a word must outdo most of those.
-        bar = float(np.quantile(scores.exact(having[:: math.ceil(len(having) / _SAMPLE)]), WORDED_QUANTILE))
-        return described & (words.has_known | self._at_least(replace(scores, live=described), lambda _: bar))
+        # "Black trousers" is close to "brown trousers" in every signal. So an item that has fewer of the words than
+        # some others must outdo most of those.
+        fullest = captioned & (words.coverage == most)
+        keys = np.flatnonzero(fullest)
+        bar = float(np.quantile(scores.exact(keys[:: math.ceil(len(keys) / _SAMPLE)]), WORDED_QUANTILE))
+        return described & (fullest | self._at_least(replace(scores, live=described), lambda _: bar))
 
     def items_near(self, evidence: VisualEvidence) -> Mask:
         """Mark the items whose picture is not far from showing a text, for a query that has an example too."""

@@ -24,11 +24,14 @@ class Cursor(NamedTuple):
     search: int
     """A checksum of the search."""
     last_item: int
-    shown: Integers
+    offset: int = 0
+    """The number of hits so far."""
+    shown: Integers = np.empty(0, np.int64)
+    """Their keys, with those of the other items of their groups."""
 
     def dumps(self) -> str:
         """Return text that is safe in a URL."""
-        numbers = np.concatenate([[self.search, self.last_item], np.diff(np.sort(self.shown), prepend=0)])
+        numbers = np.concatenate([[self.search, self.last_item, self.offset], np.diff(np.sort(self.shown), prepend=0)])
         # Like bytes compress best side by side.
         packed = numbers.astype(_NUMBER).view(np.uint8).reshape(-1, _NUMBER.itemsize).T.tobytes()
         return base64.urlsafe_b64encode(zlib.compress(packed)).decode().rstrip("=")
@@ -38,37 +41,39 @@ class Cursor(NamedTuple):
         """Read what `dumps` wrote."""
         reader = zlib.decompressobj()
         try:
-            packed = reader.decompress(base64.urlsafe_b64decode(text + "=="), (_MAX_SHOWN + 2) * _NUMBER.itemsize)
+            packed = reader.decompress(base64.urlsafe_b64decode(text + "=="), (_MAX_SHOWN + 3) * _NUMBER.itemsize)
             numbers = np.frombuffer(packed, np.uint8).reshape(_NUMBER.itemsize, -1).T.copy().view(_NUMBER).ravel()
         except (ValueError, zlib.error):
             numbers = np.empty(0, _NUMBER)
-        if not reader.eof or len(numbers) < 2:
+        if not reader.eof or len(numbers) < 3:
             raise QueryError("That is not a cursor. Pass the whole `next` of the search's last page.")
-        return cls(int(numbers[0]), int(numbers[1]), np.cumsum(numbers[2:], dtype=np.int64))
+        return cls(int(numbers[0]), int(numbers[1]), int(numbers[2]), np.cumsum(numbers[3:], dtype=np.int64))
 
 
 class Page(NamedTuple):
-    """`places` are those of its keys among the first `depth`. `before` are the keys that earlier pages had."""
+    """`places` are those of its keys among the first `depth`. `following` is the next page's cursor, if it has any."""
 
     keys: Integers
     places: Integers
     depth: int
-    before: Integers
-    has_more: bool
+    following: Cursor | None
 
 
-def cut_page(first: Callable[[int], Integers], groups: Integers | None, shown: Integers, offset: int, k: int) -> Page:
-    """Return the `k` keys that follow those `shown` and `offset` more. `first(n)` gives the first n of the order."""
-    count = len(shown) + offset + k + 1
+def cut_page(first: Callable[[int], Integers], groups: Integers | None, start: Cursor, offset: int, k: int) -> Page:
+    """Return the `k` keys that follow a cursor and `offset` more. `first(n)` gives the first n keys of the order."""
+    end = offset + k
+    depth = start.offset + end + 1
     while True:
-        order = first(count)
-        if groups is None:
-            places = np.flatnonzero(~np.isin(order, shown))
-        else:
-            places = np.sort(np.unique(groups[order], return_index=True)[1])
-            places = places[~np.isin(groups[order[places]], groups[shown[shown < len(groups)]])]
-        if len(places) > offset + k or len(order) < count:
-            before = np.concatenate([shown, order[places[:offset]]])
-            own = places[offset : offset + k]
-            return Page(order[own], own, count, before, len(places) > offset + k)
-        count *= 4
+        order = first(depth)
+        places = np.arange(len(order)) if groups is None else np.sort(np.unique(groups[order], return_index=True)[1])
+        places = places[~np.isin(order[places], start.shown)]
+        if len(places) > end or len(order) < depth:
+            break
+        depth *= 4
+    following = None
+    if len(places) > end:
+        taken = order[places[:end]]
+        # A group stays shown even if the item that stood for it is deleted.
+        taken = taken if groups is None else np.flatnonzero(np.isin(groups, groups[taken]))
+        following = start._replace(offset=start.offset + end, shown=np.union1d(start.shown, taken))
+    return Page(order[places[offset:end]], places[offset:end], depth, following)

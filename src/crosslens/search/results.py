@@ -28,7 +28,7 @@ def starting_point(asked: Query, scope: Mask) -> Cursor:
     same_order = (asked.text, asked.likes, asked.exclude, asked.where, asked.mode, asked.target, asked.sort)
     checksum = zlib.crc32(ascii(same_order).encode())
     if not asked.cursor:
-        return Cursor(checksum, len(scope) - 1 - int(scope[::-1].argmax()), np.empty(0, np.int64))
+        return Cursor(checksum, len(scope) - 1 - int(scope[::-1].argmax()))
     cursor = Cursor.loads(asked.cursor)
     if cursor.search != checksum:
         raise QueryError("That cursor is another search's. Repeat the search as it was, or leave the cursor out.")
@@ -55,7 +55,7 @@ class ResultBuilder:
         ranker = QueryRanker(self.ranker, self.encoded, allowed if ranks and not query.matches else counted)
         ranking = functools.cache(ranker.first)
         first = (lambda count: ranking(count).keys) if ranks else functools.partial(self._sorted, counted)
-        page = cut_page(first, self._groups, start.shown, query.offset, query.k)
+        page = cut_page(first, self._groups, start, query.offset, query.k)
         keys = page.keys
         scores = ranking(page.depth).scores[page.places] if ranks else ranker.scores(keys)
         explanations = ranker.explain(keys) if query.explain and len(keys) and not self.encoded.browses else None
@@ -63,8 +63,8 @@ class ResultBuilder:
         results = Results(build_hits(self.snapshot, self.encoded, keys, scores, self.matched, explanations))
         results.total = self._count(counted)
         results.understood = understood
-        results.offset = len(page.before)
-        results.next = start._replace(shown=np.concatenate([page.before, keys])).dumps() if page.has_more else None
+        results.offset = start.offset + query.offset
+        results.next = page.following.dumps() if page.following else None
         for request in map(FacetRequest.parse, query.facets):
             results.facets[request.name] = self._facet(request, results.hints)
         return results

@@ -19,7 +19,8 @@ from crosslens.server.policy import MAX_K, MAX_OFFSET
 
 searches, clicks = APIRouter(prefix="/api", tags=["search"]), APIRouter(prefix="/api", tags=["clicks"])
 QueryId = Annotated[str, Field(min_length=1, max_length=100)]
-_LONGEST_CURSOR = 60_000
+_LONGEST_CURSOR = 200_000
+_MOST_SHOWN = 20 * MAX_OFFSET  # items, counting all of each group
 
 
 def _listed(given: Any) -> list[Any]:
@@ -92,7 +93,8 @@ def find(site: Site, asked: Search, images: Sequence[str] = (), vector: list[flo
     policy.check_fields([SortOrder.parse(asked.sort).name] if asked.sort else [])
     if policy.public and (asked.model or (asked.target == "texts" and "captions" not in policy.visible)):
         raise QueryError("This server does not offer that search.")
-    if asked.cursor and len(Cursor.loads(asked.cursor).shown) > MAX_OFFSET + MAX_K:
+    cursor = Cursor.loads(asked.cursor) if asked.cursor else None
+    if cursor and (cursor.offset > MAX_OFFSET or len(cursor.shown) > _MOST_SHOWN):
         raise QueryError(f"A search can be followed for {MAX_OFFSET:,} hits. Narrow it with a filter.")
     if not policy.columns:
         options["mode"] = "visual"

@@ -126,9 +126,9 @@ class SiglipEncoder(Encoder):
         """Say whether the text is within the token limit."""
         return self.tokenizer.fits(text)
 
-    def is_common_word(self, word: str) -> bool:
+    def usual_case(self, word: str) -> Literal["lower", "capital", "rare"] | None:
         """Look a word up in the tokenizer's vocabulary."""
-        return self.tokenizer.is_common_word(word)
+        return self.tokenizer.usual_case(word)
 
     def text_inputs(self, texts: Sequence[str]) -> Floats:
         """Return the texts' word vectors."""

@@ -2,6 +2,7 @@
 
 import string
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import sentencepiece
@@ -38,13 +39,15 @@ class Tokenizer:
         """Say whether the model reads all of the text."""
         return len(self._tokenize(text)) < self._limit
 
-    def is_common_word(self, word: str) -> bool:
-        """Say whether a word is one token in lower case, and a more frequent one than it is with a capital."""
+    def usual_case(self, word: str) -> Literal["lower", "capital", "rare"] | None:
+        """Say which spelling of a word is the more frequent token. A rare word is not a token in either."""
+        if self._first_generation:  # its vocabulary has no capitals
+            return None
         pieces = self._sentencepiece
         lower, capital = (pieces.piece_to_id(f"▁{form}") for form in (word.lower(), word.capitalize()))
-        if pieces.is_unknown(lower):
-            return False
-        return bool(pieces.is_unknown(capital) or pieces.get_score(lower) > pieces.get_score(capital))
+        if pieces.is_unknown(capital):
+            return "rare" if pieces.is_unknown(lower) else "lower"
+        return "capital" if pieces.is_unknown(lower) or pieces.get_score(capital) > pieces.get_score(lower) else "lower"
 
     def __call__(self, texts: Sequence[str]) -> Integers:
         """Return one row of token ids for each text."""

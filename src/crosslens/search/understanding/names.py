@@ -72,7 +72,9 @@ def _is_a_name(typed: str, spelling: str, field: str, context: QueryContext) -> 
         return False
     if context.query.mode == "keyword" or not context.snapshot.space.spec.aligned:
         return field != "keyword"
-    if typed.islower() and all(map(context.encoder().is_common_word, typed.split())):
+    # A keyword may be any word, so a rare one is not taken for a name. A city or a person is one, unless it is "nice".
+    ordinary = ("lower", "rare") if field == "keyword" else ("lower",)
+    if typed.islower() and all(context.encoder().usual_case(word) in ordinary for word in typed.split()):
         return False
     return field != "keyword" or not _is_shown(typed, np.flatnonzero(tagged & context.snapshot.images.live), context)
 
