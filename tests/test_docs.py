@@ -42,7 +42,7 @@ def test_every_example_command_parses():
         main.commands[name].make_context(name, arguments, click.Context(main))
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/photos.md", "docs/catalogues.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/photos.md", "docs/searching.md", "docs/catalogues.md"])
 def test_the_guides_examples_run(page, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))

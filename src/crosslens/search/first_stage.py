@@ -1,7 +1,6 @@
 """Chooses the signals for one query, and says how they add up."""
 
 import functools
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +15,7 @@ from crosslens.search.model_view import ModelView
 from crosslens.search.query import Part, Query, Target
 from crosslens.search.signals import ArraySignal, BestPerItem, Estimable, PictureSignal, Signal, SumSignal, VectorSignal
 from crosslens.search.top_k import Plan, Terms
-from crosslens.search.visual import GainSignal, VisualEvidence
+from crosslens.search.visual import GainSignal
 
 PartsByIndex = list[tuple[FlatIndex, Part]]
 """Each part of a query, with the index that it is scored against."""
@@ -72,7 +71,7 @@ class FirstStage:
             for_pixels.append((self._view.images, pixel_part))
             for_captions.append((snapshot.captions, caption_part))
 
-        pixels = self._pixel_signal(for_pixels, fused=words is not None, evidence=encoded.evidence)
+        pixels = self._with_regions(for_pixels, encoded)
         if words is None:
             return Plan([pixels], lambda keys: {"pixels": pixels.scores(keys)}, [allowed & snapshot.images.live])
         (each_caption,) = self._signal_per_index(for_captions, fused=True)
@@ -109,16 +108,22 @@ class FirstStage:
             return self._snapshot.captions, part
         return self._view.captions, replace(part, vector=self._pipeline.project("image", part.vector[None])[0])
 
-    def _pixel_signal(self, by_index: PartsByIndex, *, fused: bool, evidence: Sequence[VisualEvidence] = ()) -> Signal:
-        """Score items by their best pictures, with what the regions add to that."""
-        signals: list[Signal] = [self._pictures(first) for first in self._signal_per_index(by_index, fused=fused)]
-        if self._pipeline.config.bits:  # a hashing model ranks by its codes alone
-            return SumSignal(signals)
+    def _pixel_signal(self, by_index: PartsByIndex, *, fused: bool) -> Signal:
+        """Score items by their best pictures."""
+        return SumSignal([self._pictures(first) for first in self._signal_per_index(by_index, fused=fused)])
+
+    def _with_regions(self, by_index: PartsByIndex, encoded: EncodedQuery) -> Signal:
+        """Add what the regions show to the pixels' score, on that score's scale."""
+        fused = encoded.words is not None
+        pixels = self._pixel_signal(by_index, fused=fused)
+        with_regions = [one for one in encoded.evidence if one.has_regions]
+        if self._pipeline.config.bits or not with_regions:  # a hashing model ranks by its codes alone
+            return pixels
         unit = 1.0
         if _keeps_cosines(by_index, fused=fused):
             index, part = by_index[0]
             unit = float(self.standardiser(index).spread(part.vector)[0])
-        return SumSignal(signals + [GainSignal(one, unit * one.part.weight) for one in evidence if one.has_regions])
+        return SumSignal([pixels, *(GainSignal(one, unit * one.part.weight, encoded.words) for one in with_regions)])
 
     def _pictures(self, first: VectorSignal) -> Estimable:
         snapshot = self._snapshot

@@ -66,7 +66,7 @@ class Matcher:
         gate = rule.gate(int(np.count_nonzero(self._pictured))) + UNNAMED_GATE
         is_present = worded.any() or self._at_least(replace(pictures, live=shown), lambda _: gate).any()
         described = self._described(evidence, words, captioned) if is_present else False
-        return np.where(captioned, described, shown) | worded
+        return np.asarray(np.where(captioned, described, shown) | worded)
 
     def _described(self, evidence: VisualEvidence, words: WordMatch, captioned: Mask) -> Mask:
         """Judge the items that have captions. They have a bar of their own, or they would raise it for the others."""

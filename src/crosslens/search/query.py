@@ -4,7 +4,7 @@ import functools
 import logging
 import math
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 import numpy as np
@@ -55,6 +55,8 @@ class Query:
     exclude: Sequence[str] = ()
     without: Sequence[str] = ()
     """Negations that were read from the text. Unlike `exclude`, they take out the items whose words name them."""
+    negating_text: str | None = None
+    """The text with those negations still in it."""
     leave_out: Sequence[str] = ()
     """The ids of items that `images` were taken from."""
     where: Sequence[str] = ()
@@ -133,6 +135,14 @@ class QueryEncoder:
         if not self.load().fits(text):
             log.warning("The query %r… is over the model's token limit, so its end was cut.", printable(text[:40]))
         return self.part("text", self._batcher(text), text)
+
+    def blend(self, text: str, negating_text: str) -> Part:
+        """Encode a text halfway between its forms without and with its negations.
+
+        The encoder takes "street without cars" to be about cars, but knows what "a man without a shirt" looks like.
+        """
+        part = self.text(text)
+        return replace(part, vector=unit(part.vector + self.text(negating_text).vector))
 
     def part(self, kind: Literal["text", "image"], vector: Floats, text: str = "") -> Part:
         """Return the part for a vector that this encoder has made."""

@@ -131,7 +131,11 @@ class Searcher:
     def _parts(self, query: Query) -> list[Part]:
         if query.mode == "keyword" and query.target == "images":
             return []
-        parts = [self.encoder.text(query.text)] if query.text else []
+        parts = []
+        if query.text and query.negating_text:
+            parts.append(self.encoder.blend(query.text, query.negating_text))
+        elif query.text:
+            parts.append(self.encoder.text(query.text))
         parts += [self.encoder.image(image, query.box) for image in query.images]
         parts += [self._like(like, query.target) for like in query.likes]
         if query.vector is not None:

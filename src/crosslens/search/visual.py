@@ -13,13 +13,14 @@ from crosslens.index.regions import RegionIndex, RegionQuery
 from crosslens.index.snapshot import Snapshot
 from crosslens.index.two_stage import rescored
 from crosslens.records import Floats, Integers, Mask
+from crosslens.search.bm25 import WordMatch
 from crosslens.search.fusion import Standardiser
 from crosslens.search.query import Part
 from crosslens.search.signals import Estimable, PictureSignal, VectorSignal
-from crosslens.terms import content_words
+from crosslens.terms import terms
 
 # Chosen by benchmarks/regions.py. A long query describes a whole scene, so one region says less about it.
-_SHARE_BY_WORDS = {2: 1.0, 6: 0.25}
+_SHARE_BY_WORDS = {2: 1.0, 6: 0.2}
 _EXAMPLE_SHARE = 0.8
 _NEAR_COPY = (0.8, 0.95)  # cosines between which regions fade out, so that a copy of an example stays first
 REGION_BONUS = 1.0
@@ -111,7 +112,7 @@ class VisualEvidence:
         if self.part.kind == "image":
             gains[coded] *= np.interp(cosines, _NEAR_COPY, (_EXAMPLE_SHARE, 0))
         else:
-            gains *= np.interp(len(content_words(self.part.text)), [*_SHARE_BY_WORDS], [*_SHARE_BY_WORDS.values()])
+            gains *= np.interp(len(terms(self.part.text, query=True)), [*_SHARE_BY_WORDS], [*_SHARE_BY_WORDS.values()])
         return gains
 
     @cached_property
@@ -126,14 +127,23 @@ class VisualEvidence:
 
 @dataclass(frozen=True)
 class GainSignal:
-    """What regions add to the pixels' score: `scale` × the gain's z-score."""
+    """What regions add to the pixels' score: `scale` × the gain's z-score.
+
+    Regions look for what a caption leaves out, so they add nothing for a captioned item that has any of the `words`.
+    """
 
     evidence: VisualEvidence
     scale: float
+    words: WordMatch | None = None
 
     def scores(self, keys: Integers) -> Floats:
         """Score the given items."""
-        return self.evidence.gains(keys) * np.float32(self.scale / self.evidence.spread)
+        evidence, scores = self.evidence, np.zeros(len(keys), np.float32)
+        unsaid = np.ones(len(keys), bool)
+        if self.words and evidence.part.kind == "text" and self.scale > 0:
+            unsaid = ~evidence.snapshot.captioned[keys] | (self.words.coverage[keys] == 0)
+        scores[unsaid] = evidence.gains(keys[unsaid]) * np.float32(self.scale / evidence.spread)
+        return scores
 
     def shortlist(self, count: int, allowed: Mask) -> Integers:
         """Return the allowed items that have the best regions. What is to be pushed down has no candidates."""

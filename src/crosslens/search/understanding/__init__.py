@@ -26,17 +26,28 @@ def understand(query: Query, context: QueryContext) -> tuple[Query, list[str]]:
         return query, []
     found: list[Constraint] = []
     for find in (find_prices, find_dates, find_names, find_negations):
-        for constraint in find(text, context):
-            # A gap of the same length keeps the positions of what else was found.
-            text = text[: constraint.start] + _GAP * (constraint.end - constraint.start) + text[constraint.end :]
-            found.append(constraint)
-    if not found or context.is_an_items_name(query.text or ""):
+        found += find(_with_gaps(text, found), context)
+    if not found or context.is_an_items_name(text):
         return query, []
     found.sort(key=lambda constraint: constraint.start)
-    where = [condition for constraint in found for condition in constraint.where]
+    filters = [constraint for constraint in found if constraint.where]
+    where = [condition for constraint in filters for condition in constraint.where]
     without = [words for constraint in found for words in constraint.without]
-    understood = [*where, *(f"not {words}" for words in without)]
-    return replace(query, text=_remainder(text), where=[*query.where, *where], without=without), understood
+    understood = replace(
+        query,
+        text=_remainder(_with_gaps(text, found)),
+        negating_text=_remainder(_with_gaps(text, filters)) if without else None,
+        where=[*query.where, *where],
+        without=without,
+    )
+    return understood, [*where, *(f"not {words}" for words in without)]
+
+
+def _with_gaps(text: str, found: list[Constraint]) -> str:
+    """Blank out what has been read. Gaps of the same length keep the positions of the rest."""
+    for start, end, *_ in found:
+        text = text[:start] + _GAP * (end - start) + text[end:]
+    return text
 
 
 def _remainder(text: str) -> str | None:

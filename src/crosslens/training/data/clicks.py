@@ -108,7 +108,8 @@ class ClickData:
             texts = [self.log.queries[row] for row in rows.tolist()]
             vectors = untuned.snapshot.vectors.of_words(texts, untuned.encoder.load().encode_texts)
             for own, text, vector in zip(gains, texts, vectors, strict=True):
-                own[:] = GainSignal(untuned.evidence(untuned.encoder.part("text", vector, text)), 1).scores(keys)
+                evidence = untuned.evidence(untuned.encoder.part("text", vector, text))
+                own[:] = GainSignal(evidence, 1, self.base.words.match(text)).scores(keys)
         return tensor(gains)
 
     def untrained_signals(self, rows: Tensor, items: Tensor) -> UntrainedSignals:
