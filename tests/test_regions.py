@@ -13,6 +13,7 @@ from crosslens.index import regions as region_index
 from crosslens.index.codes import QuantisedQuery
 from crosslens.regions import SIZES, Regions
 from crosslens.search import top_k
+from crosslens.search.query import Query
 from tests.conftest import ids, sql
 from tests.fakes import paint, spotted
 
@@ -135,3 +136,10 @@ def test_regions_choose_candidates_in_a_large_collection(collection, tmp_path, m
     redness = snapshot.images.scores(np.eye(64, dtype=np.float32)[0], np.flatnonzero(snapshot.present))
     assert (redness > redness[exact[0].key - 1]).sum() > 100
     assert ids(large.search("red", k=1)) == ids(exact) == ["spot.png"]
+
+
+def test_an_older_snapshot_reads_regions_that_have_moved_on(scenes, tmp_path, monkeypatch):
+    monkeypatch.setattr(two_stage, "TWO_STAGES_FROM", 5)
+    searcher = Collection()._engine.searchers.get()
+    scenes.add(paint(tmp_path / "new.png", "red").read_bytes())
+    assert ids(searcher.search(Query(text="red", matches=True))) == ["spot.png"]

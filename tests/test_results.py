@@ -18,7 +18,7 @@ from crosslens.search.query import Query
 from crosslens.server.app import create_app
 from crosslens.server.policy import Policy
 from tests.conftest import ids
-from tests.fakes import WIDTH, paint
+from tests.fakes import WIDTH, paint, picture
 
 COLOURS = ("red", "green", "blue")
 SIZES = ("S", "M", "L", "XL")
@@ -157,6 +157,8 @@ def test_mistakes_are_named(shop, options, message):
 def test_a_cursor_is_for_one_search(shop):
     with pytest.raises(QueryError, match="another search's"):
         shop.search("blue", cursor=shop.search("red").next)
+    with pytest.raises(QueryError, match="another search's"):
+        shop.search(image=picture("blue"), cursor=shop.search(image=picture("red")).next)
 
 
 def test_several_examples_all_count_and_are_left_out(collection, photos):
@@ -245,3 +247,26 @@ def test_a_large_collections_match_set_is_near_the_exact_one(collection, tmp_pat
     assert 2000 < len(exact) < 4000
     assert len(exact ^ set(ids(found))) < 0.1 * len(exact)
     assert (found.total, large.search("green").total) == (len(found), 0)
+
+
+def test_groups_are_told_apart_by_their_source_and_their_case(collection, feed):
+    feed("id,image,group", "1,r.png,aB", "2,r.png,Ab", "3,r.png,aB")
+    feed("id,image,title,group", "x,g.png,Other,aB", file="other.csv", name="other")
+    assert ids(collection.search()) == ["x", "3", "2"]
+    assert ids(collection.search(like="1")) == ["2", "x"]
+    assert collection.duplicates() == []
+
+
+def test_every_item_that_is_counted_is_returned(collection, feed):
+    feed("id,image,title", "1,r.png,Tomato", "2,,Voucher", "3,g.png,Lime")
+    results = collection.search("without red", matches=True)
+    assert (results.total, ids(results)) == (2, ["3", "2"])
+
+
+def test_ranges_of_extreme_numbers_are_filters(collection, photos):
+    numbers = [-1.5e98, 1e-9, 1.25e-7, 3e30, 1.5e98, *range(-5, 5)]
+    rows = [json.dumps({"id": place, "image": "r.png", "mass": mass}) for place, mass in enumerate(numbers)]
+    (photos / "feed.jsonl").write_text("\n".join(rows))
+    collection.index(photos / "feed.jsonl")
+    found = counts(collection.search(facets="mass"), "mass")
+    assert found == {value: collection.search(where=f"mass={value}").total for value in found}

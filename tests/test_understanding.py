@@ -6,12 +6,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from crosslens.search.understanding import dates
+from crosslens.search.understanding.date_phrases import read_period
 from crosslens.terms import terms
 from tests.conftest import ids
 from tests.fakes import paint
 
-HEADER = "id,image,title,keywords,price,date,city"
+HEADER = "id,image,title,keywords,price,date,city,stock"
 
 
 @pytest.fixture
@@ -20,11 +20,11 @@ def shop(collection, feed, photos):
     paint(photos / "r2.png", "red", seed=1)
     feed(
         HEADER,
-        '12999,y.png,Peugeot 2008 hat,"Anna, Yellow",15,2019-07-01,New York',
-        "checked,b.png,Blue checked shirt,Ben,129.99,2008-03-05,Paris",
-        'plain,r.png,Red shirt,"Anna, Ben",49,2019-12-31,Lisbon',
-        "jacket,r2.png,Red jacket with no hood,holiday,1500,2021-06-14,Paris",
-        "dress,g.png,Green 1920s dress with hood,,50,2020-01-01,",
+        '12999,y.png,Peugeot 2008 hat,"Anna, Yellow",15,2019-07-01,New York,1',
+        "checked,b.png,Blue checked shirt,Ben,129.99,2008-03-05,Paris,0",
+        'plain,r.png,Red shirt,"Anna, Ben",49,2019-12-31,Lisbon,2',
+        "jacket,r2.png,Red jacket with no hood,holiday,1500,2021-06-14,Paris,3",
+        "dress,g.png,Green 1920s dress with hood,,50,2020-01-01,,4",
     )
     return collection
 
@@ -53,7 +53,38 @@ def shop(collection, feed, photos):
         ("dogs 1999", []),
         ("peugeot 2008", []),
         ("1920s dress", []),
-        ("dogs in the 1990s", ["date=1990..1999"]),
+        ("dogs in the 2010s", ["date=2010..2019"]),
+        ("cars of the 1960s", []),
+        ("class of 2005", []),
+        ("last day of school", []),
+        ("USA Today", []),
+        ("last wınter", []),
+        ("dogs in 2019 or 2021", ["date=2019|2021"]),
+        ("dogs in 2008, 2019 and 2021", ["date=2008|2019|2021"]),
+        ("from June to August 2019", ["date=2019-06..2019-08"]),
+        ("between November and February 2020", ["date=2019-11..2020-02"]),
+        ("dogs early 2020", ["date=2020-01..2020-04"]),
+        ("dogs except 2019", ["date!=2019"]),
+        ("dogs not from 2019", ["date!=2019"]),
+        ("dogs not before 2020", ["date>=2020"]),
+        ("shirt not between 20 and 50", ["price!=20..50"]),
+        ("shirts from $20", ["price>=20"]),
+        ("nike air max 90", []),
+        ("kids shoes under 12", []),
+        ("kids shoes under 30", ["price<30"]),
+        ("dresses for women over 50", []),
+        ("shirts in stock", ["stock>0"]),
+        ("hat without Anna and Ben", ["keyword!=Anna|Ben"]),
+        ("neither Anna nor Ben", ["keyword!=Anna|Ben"]),
+        ("Anna but not Ben", ["keyword=Anna", "keyword!=Ben"]),
+        ("Anna and not Ben", ["keyword=Anna", "keyword!=Ben"]),
+        ("Paris and Lisbon", ["city=Paris|Lisbon"]),
+        ("Big Ben in Paris", ["city=Paris"]),
+        ("shirt without blue and green", ["not blue", "not green"]),
+        ("non-blue shirt", ["not blue"]),
+        ("beach with no people", ["not people"]),
+        ("no parking sign", []),
+        ("camisa no red é", []),
         ("dogs June 2021", ["date=2021-06"]),
         ("dogs on 5th of March 2008", ["date=2008-03-05"]),
         ("dogs on March 5, 2008", ["date=2008-03-05"]),
@@ -97,7 +128,7 @@ def test_what_is_understood(shop, text, understood):
         ("shirt not blue", ["plain"]),
         ("red in 2019", ["plain"]),
         ("Anna in red", ["plain"]),
-        ("photos of Anna and Ben", ["plain"]),
+        ("photos of Anna and Ben together", ["plain"]),
         ("under 50", ["plain", "12999"]),
         ("Anna without red", ["12999"]),
     ],
@@ -139,7 +170,7 @@ def test_a_name_in_a_caption_counts_as_its_keyword_does(shop):
     ],
 )
 def test_periods_on_a_wednesday_in_july(phrase, first, last):
-    assert dates._period(phrase, datetime.date(2024, 7, 10)).ends() == (first, last)
+    assert read_period(phrase, datetime.date(2024, 7, 10)).ends() == (first, last)
 
 
 _PIECES = """under over between and to from in last 3 years ago not no without or Anna Ben Paris 0 50 2019 1,5 1.2.3
@@ -152,6 +183,18 @@ def test_whatever_is_understood_is_a_filter_that_the_hits_pass(shop, pieces):
     results = shop.search("".join(piece + gap for piece, gap in pieces))
     filters = [one for one in results.understood if not one.startswith("not ")]
     assert set(ids(results)) <= set(ids(shop.search(where=filters)))
+
+
+def test_a_name_or_an_id_alone_matches_only_the_items_that_have_it(shop):
+    shop.update("dress", keywords=["Red"])
+    results = shop.search("Red")
+    assert (ids(results)[0], results.total, len(results)) == ("dress", 3, 5)
+    shop.update("dress", keywords=["Ruby Blue"])
+    assert ids(shop.search("Ruby Blue", matches=True)) == ["dress"]
+
+
+def test_words_joined_by_or_are_a_choice(shop):
+    assert sorted(ids(shop.search("hat or dress", mode="keyword", matches=True))) == ["12999", "dress"]
 
 
 def test_a_price_is_no_id(shop):

@@ -27,7 +27,9 @@ def duplicate_groups(snapshot: Snapshot, threshold: float | None, progress: Prog
         raise QueryError("The threshold must be between 0.5 and 1.")
     groups = linked_groups(snapshot.images.live, pairs)
     items = snapshot.store.items.read(key for group in groups for key in group)
-    return [[items[key] for key in group if key in items] for group in groups]
+    present = ([items[key] for key in group if key in items] for group in groups)
+    # A product's variants may share one file, which is no copy.
+    return [group for group in present if len({item.path or item.id for item in group}) > 1]
 
 
 def _copies(snapshot: Snapshot, progress: Progress) -> Iterator[Pairs]:

@@ -93,7 +93,7 @@ def duplicates(collection: "Collection", as_json: bool, threshold: float | None)
     if as_json:
         return show_json({"groups": groups})
     for group in groups:
-        for item in group:
+        for item in {item.path or item.id: item for item in group}.values():
             show(f"{item.path or item.id}  {item.width}×{item.height}" if item.width else item.id)
         show()
     return say(counted(len(groups), "group"))

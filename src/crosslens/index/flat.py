@@ -33,6 +33,12 @@ def best_allowed(scores: Floats, count: int, allowed: Mask) -> Integers:
     return places[best(scores[places], count)]
 
 
+def spread_keys(live: Mask, count: int) -> Integers:
+    """Return up to `count` of the live keys, evenly spaced."""
+    keys = np.flatnonzero(live)
+    return keys[np.linspace(0, len(keys) - 1, min(len(keys), count), dtype=np.int64)]
+
+
 class FlatIndex:
     """Row n is the vector of key n, and counts only where `live`."""
 
@@ -76,8 +82,7 @@ class FlatIndex:
 
     def spread_keys(self, count: int) -> Integers:
         """Return keys spread evenly over the whole collection."""
-        keys = np.flatnonzero(self.live)
-        return keys[np.linspace(0, len(keys) - 1, min(len(keys), count), dtype=np.int64)]
+        return spread_keys(self.live, count)
 
     @cached_property
     def sample(self) -> Floats:

@@ -14,9 +14,9 @@ import numpy as np
 
 from crosslens.bits import PackedBits
 from crosslens.index.codes import QuantisedQuery, use_kernel
-from crosslens.index.flat import FlatIndex
+from crosslens.index.flat import FlatIndex, spread_keys
 from crosslens.index.mirror import Arrays, Mirror
-from crosslens.index.rows import Rows
+from crosslens.index.rows import Rows, resized
 from crosslens.index.two_stage import vector_index
 from crosslens.records import Floats, Integers
 from crosslens.regions import Regions
@@ -61,12 +61,13 @@ class RegionIndex:
         columns, mirror = mirror.open(derive)
         self._rows: dict[str, Rows] = {name: rows.resized(size) for name, rows in columns.items()}
         self.live = self._rows["context"].slots > 0
-        self._context: FlatIndex = vector_index(mirror, self._rows["context"], self.live)
+        # The mirror may be newer than the snapshot, and what is derived from it needs all of its rows.
+        self._context: FlatIndex = vector_index(mirror, columns["context"], columns["context"].slots > 0)
 
     @cached_property
     def sample_keys(self) -> Integers:
         """Live keys, spread evenly, that statistics are taken from."""
-        return self._context.spread_keys(_SAMPLE)
+        return spread_keys(self.live, _SAMPLE)
 
     def scores(self, query: RegionQuery, keys: Integers) -> Floats:
         """Score some live keys."""
@@ -75,7 +76,7 @@ class RegionIndex:
     def estimates(self, query: RegionQuery) -> Floats:
         """Score every key roughly, from a quarter of the codes."""
         keys = np.flatnonzero(self.live)
-        estimates = self._context.estimates(query.vector).copy()
+        estimates = resized(self._context.estimates(query.vector), len(self.live)).copy()
         estimates[keys] += _MEAN_LEVEL * self._best("sketch", query, keys)
         return estimates
 

@@ -27,4 +27,9 @@ class Rows:
 
     def resized(self, count: int) -> "Rows":
         """Return the rows of the first `count` keys, of which any beyond the end have none."""
-        return Rows(self.data, np.pad(self.slots[:count], (0, max(count - len(self.slots), 0))))
+        return Rows(self.data, resized(self.slots, count))
+
+
+def resized(by_key: NDArray[Any], count: int) -> NDArray[Any]:
+    """Cut an array to `count` keys, or fill it up with zeros, for use with an older or a newer snapshot."""
+    return by_key[:count] if count <= len(by_key) else np.pad(by_key, (0, count - len(by_key)))

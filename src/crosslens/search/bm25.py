@@ -13,7 +13,7 @@ from crosslens.media import SUFFIXES
 from crosslens.records import Floats, Integers, Mask
 from crosslens.store.postings import COLUMNS
 from crosslens.store.stemming import stems_of
-from crosslens.terms import codes, content_words, phrase
+from crosslens.terms import codes, content_words, phrase, terms
 
 K1, B = 1.2, 0.75
 _SHORT_QUERY = 3  # a longer one describes a scene, which another writer would put in other words
@@ -31,6 +31,11 @@ class WordMatch(NamedTuple):
     """The query is one of the item's keywords, or contains its id or product code."""
     length: int
     """The number of the query's words."""
+
+    @property
+    def sure(self) -> Mask:
+        """The items whose words leave no doubt."""
+        return self.complete | self.exact
 
     def clear(self, items: Mask) -> None:
         """Let some items have none of the words."""
@@ -62,22 +67,25 @@ class KeywordIndex:
     def match(self, text: str) -> WordMatch:
         """Score every item."""
         snapshot = self._snapshot
-        stems = sorted(set(stems_of(content_words(text)).values()))
-        scores, found = np.zeros(len(snapshot.present), np.float32), np.zeros(len(snapshot.present), np.int16)
-        coverage = np.zeros_like(scores)
+        size = len(snapshot.present)
+        scores, coverage, found = np.zeros(size, np.float32), np.zeros(size, np.float32), np.zeros(size, np.int16)
+        choices = _stem_choices(text)
         total = 1e-9
-        for keys, saturation in map(self._postings, stems):
-            idf = math.log(1 + (max(snapshot.count - len(keys), 0) + 0.5) / (len(keys) + 0.5))
-            scores[keys] += idf * saturation
-            coverage[keys] += idf
-            found[keys] += 1
+        for stems in choices:
+            postings = [self._postings(stem) for stem in stems]
+            having = functools.reduce(np.union1d, [keys for keys, _ in postings])
+            idf = math.log(1 + (max(snapshot.count - len(having), 0) + 0.5) / (len(having) + 0.5))
+            for keys, saturation in postings:
+                scores[keys] += idf * saturation
+            coverage[having] += idf
+            found[having] += 1
             total += idf
-        scores /= total * max(1, len(stems) / _SHORT_QUERY)
+        scores /= total * max(1, len(choices) / _SHORT_QUERY)
         coverage /= total
         exact = self.named(text)
         if not exact.any():
             exact = self._exactly(codes(text))
-        return WordMatch(scores, coverage, found == max(len(stems), 1), exact, len(stems))
+        return WordMatch(scores, coverage, found == max(len(choices), 1), exact, len(choices))
 
     def named(self, text: str) -> Mask:
         """Mark the items that have the whole text as an id, code, keyword or file name."""
@@ -87,3 +95,14 @@ class KeywordIndex:
     def _exactly(self, phrases: list[str]) -> Mask:
         phrases = [one for one in phrases if one]
         return self._snapshot.mask(self._snapshot.store.fields.exact_matches(phrases, self._columns))
+
+
+def _stem_choices(text: str) -> list[list[str]]:
+    """Return a query's distinct stems. Those that "or" joins are one entry, which any of them meets."""
+    stems, every = stems_of(content_words(text)), terms(text, query=True)
+    choices = {stem: {stem} for stem in stems.values()}
+    for before, joiner, after in zip(every, every[1:], every[2:], strict=False):
+        if joiner == "or" and before in stems and after in stems:
+            joined = choices[stems[before]] | choices[stems[after]]
+            choices.update(dict.fromkeys(joined, joined))
+    return [list(stems) for stems in sorted({tuple(sorted(choice)) for choice in choices.values()})]

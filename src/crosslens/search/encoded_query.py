@@ -44,38 +44,34 @@ class EncodedQuery:
         matcher = Matcher(snapshot, scope)
         if self.query.target == "texts":
             return self._captions(snapshot, matcher, scope, uncalibrated)
-        pictured = scope & snapshot.images.live & ~self.examples
-        by_text, by_examples = None, []
+        matched = self._wanted_items(matcher, scope & snapshot.images.live & ~self.examples, uncalibrated)
         for evidence in self.evidence:
-            if evidence.part.weight > 0 and evidence.part.kind == "text":
-                by_text = evidence
-            elif evidence.part.weight > 0:
-                by_examples.append(matcher.items_like(evidence, self.examples))
+            if evidence.part.weight < 0:
+                matched = matched & ~matcher.items_showing(evidence, None)
+        return matched & scope & ~self.excluded & ~self.examples
+
+    def _wanted_items(self, matcher: Matcher, pictured: Mask, uncalibrated: Callable[[Part], Estimable]) -> Mask:
+        wanted = [evidence for evidence in self.evidence if evidence.part.weight > 0]
+        text = next((evidence for evidence in wanted if evidence.part.kind == "text"), None)
+        resembling = [matcher.items_like(one, self.examples) for one in wanted if one.part.kind == "image"]
         for part in self.parts:
             if part.weight > 0 and (part.kind == "vector" or not self.evidence):
-                by_examples.append(matcher.nearest(uncalibrated(part), pictured))
-
-        worded = self.words.complete | self.words.exact if self.words else np.zeros_like(scope)
-        if by_examples:
-            matched = functools.reduce(np.logical_or, by_examples)
-            matched = matched & (matcher.items_near(by_text) | worded) if by_text else matched | worded
-        elif by_text:
-            matched = matcher.items_showing(by_text, self.words)
-        else:
-            matched = worded if self.words else scope
-        for evidence in self.evidence:
-            if evidence.part.weight < 0:  # where an item has words that are searched, those have decided
-                shown = matcher.items_showing(evidence, None)
-                matched = matched & ~(shown & ~snapshot.captioned if self.words else shown)
-        return matched & scope & ~self.excluded & ~self.examples
+                resembling.append(matcher.nearest(uncalibrated(part), pictured))
+        worded = self.words.sure if self.words else np.zeros_like(pictured)
+        if resembling:
+            like_any = functools.reduce(np.logical_or, resembling)
+            if text:
+                return like_any & (matcher.items_near(text) | worded)
+            return like_any | worded
+        if text and not self.query.by_words_alone:
+            return matcher.items_showing(text, self.words)
+        return worded if self.words else np.ones_like(pictured)
 
     def _captions(
         self, snapshot: Snapshot, matcher: Matcher, scope: Mask, uncalibrated: Callable[[Part], Estimable]
     ) -> Mask:
         live = (scope & ~self.excluded)[snapshot.caption_items]
-        matched = (
-            (self.words.complete | self.words.exact)[snapshot.caption_items] if self.words else np.zeros_like(live)
-        )
+        matched = self.words.sure[snapshot.caption_items] if self.words else np.zeros_like(live)
         if self.query.mode == "keyword":
             return matched & live
         for evidence in self.evidence:

@@ -84,11 +84,11 @@ def _number_ranges(column: Column, codes: Integers, *, singly: bool) -> tuple[li
 
     # Round numbers near the quantiles, since a few high prices would leave ranges of equal width empty.
     quantiles = [number(codes[len(codes) * part // _RANGES]) for part in range(1, _RANGES)]
-    edges = {_rounded_down(quantile, (quantiles[-1] - quantiles[0]) / _RANGES) for quantile in quantiles}
+    edges = {_rounded_down(quantile, quantiles[-1] / _RANGES - quantiles[0] / _RANGES) for quantile in quantiles}
     starts = sorted({0, *(bisect.bisect_left(codes, edge, key=number) for edge in edges)})
     names: list[Value] = []
     for start, end in zip(starts, [*starts[1:], len(codes)], strict=True):
-        low, high = (np.format_float_positional(number(codes[place]), trim="-") for place in (start, end - 1))
+        low, high = (str(column.values[codes[place]]) for place in (start, end - 1))
         names.append(f"{low}..{high}")
     return names, codes[starts]
 

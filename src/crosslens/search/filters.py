@@ -64,10 +64,13 @@ def check_name(store: Store, name: str) -> None:
         raise UnknownFieldError(f"There is no field {name!r}. Choose from {', '.join(sorted({*known, 'source'}))}.")
 
 
-def is_on_field(condition: str, name: str) -> bool:
-    """Say whether a condition is on a field, under any of its names."""
-    asked = Condition.parse(condition).name
-    return STANDS_FOR.get(asked, asked) == STANDS_FOR.get(name, name)
+def is_on_field(store: Store, condition: str, name: str) -> bool:
+    """Say whether a condition is on a field, under its own name or one that merely stands for it."""
+    meant = {
+        one if store.fields.type_of(one) else STANDS_FOR.get(one, one)
+        for one in (Condition.parse(condition).name, name)
+    }
+    return len(meant) == 1
 
 
 def asks_for_mentions(store: Store, asked: Condition) -> bool:

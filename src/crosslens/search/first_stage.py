@@ -73,7 +73,10 @@ class FirstStage:
 
         pixels = self._with_regions(for_pixels, encoded)
         if words is None:
-            return Plan([pixels], lambda keys: {"pixels": pixels.scores(keys)}, [allowed & snapshot.images.live])
+            tiers = [allowed & snapshot.images.live]
+            if all(part.weight < 0 for part in encoded.parts):  # an item with no picture shows nothing unwanted
+                tiers.append(allowed & ~snapshot.images.live)
+            return Plan([pixels], lambda keys: {"pixels": pixels.scores(keys)}, tiers)
         (each_caption,) = self._signal_per_index(for_captions, fused=True)
         captions = BestPerItem(each_caption, snapshot.caption_items, snapshot.captions_of, len(allowed))
         weights = self._pipeline.config.weights

@@ -1,13 +1,12 @@
 """The items or captions that answer a query, whatever the filters, the page and the model."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from crosslens.encoders.calibration import Calibration
-from crosslens.index.flat import best_allowed
+from crosslens.index.flat import best_allowed, spread_keys
 from crosslens.index.snapshot import Snapshot
 from crosslens.records import Floats, Integers, Mask
 from crosslens.search import match_rule
@@ -58,7 +57,7 @@ class Matcher:
         shown = self._at_least(pictures, rule.bar)
         if words is None:
             return shown
-        worded = self._scope & (words.complete | words.exact)
+        worded: Mask = self._scope & words.sure
         captioned = self._pictured & snapshot.captioned
         if not captioned.any():
             return shown | worded
@@ -93,8 +92,7 @@ class Matcher:
         # "Black trousers" is close to "brown trousers" in every signal. So an item that has fewer of the words than
         # some others must outdo most of those.
         fullest = captioned & (words.coverage == most)
-        keys = np.flatnonzero(fullest)
-        bar = float(np.quantile(scores.exact(keys[:: math.ceil(len(keys) / _SAMPLE)]), WORDED_QUANTILE))
+        bar = float(np.quantile(scores.exact(spread_keys(fullest, _SAMPLE)), WORDED_QUANTILE))
         return described & (fullest | self._at_least(replace(scores, live=described), lambda _: bar))
 
     def items_near(self, evidence: VisualEvidence) -> Mask:
@@ -150,8 +148,7 @@ def _approximately_at_least(scores: _Scores, bar_of: Callable[[Floats], float]) 
     """Score the best keys and those nearest to the bar exactly, and judge the rest by their rough scores."""
     rough = scores.rough()
     top = best_allowed(rough, _RESCORED, scores.live)
-    spread_evenly = np.linspace(0, len(rough) - 1, _SAMPLE, dtype=np.int64)
-    known = np.union1d(top, spread_evenly[scores.live[spread_evenly]])
+    known = np.union1d(top, spread_keys(scores.live, _SAMPLE))
     exact = scores.exact(known)
     # Rough scores are biased, so a line through the known ones corrects them.
     deviations = rough[known] - rough[known].mean()

@@ -3,24 +3,13 @@
 import datetime
 import re
 
+from dateutil import parser
+
 from crosslens.description import ISO_DATE
 from crosslens.errors import QueryError
 from crosslens.sources.values import readings
 
-_MONTHS = (
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-)
+MONTHS = [names[-1].lower() for names in parser.parserinfo.MONTHS]
 _YEAR = re.compile(r"\d{4}")
 _YEAR_FIRST = re.compile(r"(?P<year>\d{4})(?:[-/. ](?P<month>\d\d?|[a-z]{3,9}))")
 _MONTH_FIRST = re.compile(r"(?P<month>\d\d?|[a-z]{3,9})[-/., ]+(?P<year>\d{4})")
@@ -47,4 +36,4 @@ def period(text: str) -> str | None:
 def _month_number(text: str) -> int | None:
     if text.isdecimal():
         return int(text) if 1 <= int(text) <= 12 else None
-    return next((number for number, name in enumerate(_MONTHS, 1) if name.startswith(text)), None)
+    return next((number for number, name in enumerate(MONTHS, 1) if name.startswith(text)), None)

@@ -57,6 +57,8 @@ class Query:
     """Negations that were read from the text. Unlike `exclude`, they take out the items whose words name them."""
     negating_text: str | None = None
     """The text with those negations still in it."""
+    by_words_alone: bool = False
+    """Whether the text is a name or a code, so that only the items that have it match."""
     leave_out: Sequence[str] = ()
     """The ids of items that `images` were taken from."""
     where: Sequence[str] = ()

@@ -25,14 +25,24 @@ from crosslens.search.selection import Selection
 
 def starting_point(asked: Query, scope: Mask) -> Cursor:
     """Return the cursor that a query gives, or else that of its first page."""
-    same_order = (asked.text, asked.likes, asked.exclude, asked.where, asked.mode, asked.target, asked.sort)
-    checksum = zlib.crc32(ascii(same_order).encode())
+    checksum = _checksum(asked)
     if not asked.cursor:
         return Cursor(checksum, len(scope) - 1 - int(scope[::-1].argmax()))
     cursor = Cursor.loads(asked.cursor)
     if cursor.search != checksum:
         raise QueryError("That cursor is another search's. Repeat the search as it was, or leave the cursor out.")
     return cursor
+
+
+def _checksum(query: Query) -> int:
+    """Sum up what decides a query's order. The model is left out, so that paging outlasts a switch."""
+    words = (query.text, query.exclude, query.where, query.literal, query.mode, query.target)
+    checksum = zlib.crc32(ascii((words, query.likes, query.leave_out, query.box, query.sort, query.group)).encode())
+    examples: list[Any] = [*query.images, query.vector]
+    for example in examples:
+        content = example.tobytes() if hasattr(example, "tobytes") else example  # an array or a Pillow image
+        checksum = zlib.crc32(content if isinstance(content, bytes) else ascii(content).encode(), checksum)
+    return checksum
 
 
 @dataclass(frozen=True)
@@ -98,7 +108,7 @@ class ResultBuilder:
     def _facet(self, request: FacetRequest, hints: list[str]) -> list[FacetValue]:
         """Count as if there were no filter on the facet's own field, so that its other values stay on offer."""
         query = self.encoded.query
-        others = [one for one in query.where if not filters.is_on_field(one, request.name)]
+        others = [one for one in query.where if not filters.is_on_field(self.snapshot.store, one, request.name)]
         counted = self.matched
         if query.target == "texts":
             counted = self.snapshot.mask(self.snapshot.caption_items[counted])

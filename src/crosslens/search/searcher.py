@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from crosslens.errors import EncoderError, QueryError
+from crosslens.index.rows import resized
 from crosslens.index.snapshot import Snapshot
 from crosslens.models.pipeline import Pipeline
 from crosslens.models.saved import Model
@@ -92,7 +93,10 @@ class Searcher:
     def evidence(self, part: Part) -> VisualEvidence:
         """Return what the pictures show of a part. This searcher's encoder must be untuned."""
         snapshot = self.snapshot
-        basis = self.encoder.load().region_basis if snapshot.regions else None
+        basis = None
+        if snapshot.regions:
+            with suppress(EncoderError):  # an item is an example even without the encoder, by its whole picture
+                basis = self.encoder.load().region_basis
         return VisualEvidence(snapshot, self.ranker.first_stage.standardiser(snapshot.images), part, basis)
 
     def key_with_picture(self, public_id: str) -> int:
@@ -121,12 +125,17 @@ class Searcher:
         if self.snapshot.space.spec.aligned:
             untuned_parts = parts if untuned is self else untuned._parts(query)
             evidence = [untuned.evidence(part) for part in untuned_parts if part.kind != "vector"]
-        examples = [self.snapshot.store.items.find(one) for one in (*query.likes, *query.leave_out)]
         negated = self._naming(query, query.without)
         excluded = negated | self._naming(query, query.exclude)
         words = self._match_words(query, excluded)
-        left_out = self.snapshot.mask(np.array(examples if query.target == "images" else [], np.int64))
-        return EncodedQuery(query, parts, words, evidence, left_out, negated, excluded)
+        return EncodedQuery(query, parts, words, evidence, self._examples(query), negated, excluded)
+
+    def _examples(self, query: Query) -> Mask:
+        """Mark the items that are examples and, where a group is one hit, the rest of their groups."""
+        ids = (*query.likes, *query.leave_out) if query.target == "images" else ()
+        examples = self.snapshot.mask(np.array([self.snapshot.store.items.find(one) for one in ids], np.int64))
+        groups = self.selection.groups(query.source) if ids and query.group else None
+        return examples if groups is None else np.isin(groups, groups[examples])
 
     def _parts(self, query: Query) -> list[Part]:
         if query.mode == "keyword" and query.target == "images":
@@ -156,7 +165,7 @@ class Searcher:
         """Mark the items that have all the words of any of the texts."""
         named = np.zeros_like(self.snapshot.present)
         for words in map(self.words.match, texts if query.mode != "visual" else ()):
-            named |= words.complete | words.exact
+            named |= words.sure
         return named
 
     def _match_words(self, query: Query, excluded: Mask) -> WordMatch | None:
@@ -173,14 +182,10 @@ class Searcher:
         uncalibrated = functools.partial(judge.ranker.first_stage.similarity, encoded.query.target)
         if judge is self:
             return encoded.match_set(self.snapshot, scope, uncalibrated)
-        scope = _resized(scope, len(judge.snapshot.present)) & judge.snapshot.present
+        scope = resized(scope, len(judge.snapshot.present)) & judge.snapshot.present
         matched = judge._encode(replace(encoded.query, rescore=False)).match_set(judge.snapshot, scope, uncalibrated)
         ranked = self.snapshot.caption_items if encoded.query.target == "texts" else self.snapshot.present
-        return _resized(matched, len(ranked))
-
-
-def _resized(mask: Mask, length: int) -> Mask:
-    return np.pad(mask[:length], (0, max(length - len(mask), 0)))
+        return resized(matched, len(ranked))
 
 
 def _needs_untuned_encoder(query: Query) -> bool:

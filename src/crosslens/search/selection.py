@@ -9,7 +9,7 @@ from crosslens.index.snapshot import Snapshot
 from crosslens.records import Integers, Mask
 from crosslens.search import filters
 from crosslens.search.bm25 import KeywordIndex
-from crosslens.search.columns import Column, read_column
+from crosslens.search.columns import read_column
 
 
 class Selection:
@@ -50,8 +50,15 @@ class Selection:
         """Return, for each item, the key of the first item of its group; or None if there are no groups."""
         if not self._snapshot.store.fields.type_of("group"):
             return None
-        column: Column = self.column("group", source)
-        firsts = np.diff(column.codes, prepend=-1) > 0
-        groups = np.arange(column.size)
-        groups[column.items] = column.items[firsts][np.cumsum(firsts) - 1]
+        snapshot, items = self._snapshot, self._snapshot.store.items
+        # Two sources may number their groups alike.
+        names: dict[int, object] = dict(items.groups(by_source=source is None))
+        if source is not None:
+            viewed = items.read(items.with_view(source).tolist(), source)
+            names |= {key: (item.group, None) if item.group else key for key, item in viewed.items()}
+        groups, scope = np.arange(len(snapshot.present)), self.scope(source)
+        firsts: dict[object, int] = {}
+        for key in sorted(names):
+            if key < len(groups) and scope[key]:
+                groups[key] = firsts.setdefault(names[key], key)
         return groups

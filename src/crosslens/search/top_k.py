@@ -57,6 +57,8 @@ def top_k(plan: Plan, count: int) -> tuple[Integers, Floats]:
                 round_size = left_count
             else:
                 candidates = np.unique(np.concatenate([signal.shortlist(round_size, left) for signal in plan.signals]))
+                if not len(candidates):  # no signal knows these keys
+                    candidates = np.flatnonzero(left)[:round_size]
             fused = total(plan.terms(candidates)).astype(np.float32)
             chosen = best(fused, min(round_size, count))
             keys.append(candidates[chosen])

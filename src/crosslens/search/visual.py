@@ -10,6 +10,7 @@ import numpy as np
 
 from crosslens.index.flat import FlatIndex
 from crosslens.index.regions import RegionIndex, RegionQuery
+from crosslens.index.rows import resized
 from crosslens.index.snapshot import Snapshot
 from crosslens.index.two_stage import rescored
 from crosslens.records import Floats, Integers, Mask
@@ -150,5 +151,4 @@ class GainSignal:
         if self.scale < 0:
             return np.empty(0, np.int64)
         # A tuned model's snapshot may be older, and so shorter, than the untuned one.
-        missing = len(self.evidence.snapshot.present) - len(allowed)
-        return self.evidence.pictures.shortlist(count, np.pad(allowed, (0, missing)))
+        return self.evidence.pictures.shortlist(count, resized(allowed, len(self.evidence.snapshot.present)))

@@ -95,7 +95,7 @@ class Policy:
         """Refuse the names of hidden fields."""
         for name in names:
             if self.fields is not None and name not in self.fields:
-                raise QueryError(f"There is no filter {name!r} here.")
+                raise QueryError(f"There is no field {name!r} here.")
 
     def show(self, item: Item) -> dict[str, Any]:
         """Return an item or hit for a response. An id can be a path, so the public get the key unless it is listed."""

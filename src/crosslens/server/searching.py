@@ -101,7 +101,7 @@ def find(site: Site, asked: Search, images: Sequence[str] = (), vector: list[flo
     likes = [site.item_shown_as(like).id for like in asked.like]
     if not site.collection.encoder:
         return Results()
-    return site.collection.search(
+    results = site.collection.search(
         asked.q,
         image=[image_bytes(image) for image in images],
         like=likes,
@@ -113,6 +113,9 @@ def find(site: Site, asked: Search, images: Sequence[str] = (), vector: list[flo
         source=site.source(),
         **options,
     )
+    if asked.mode == "keyword" and not policy.columns:
+        results.hints.append("This server searches pictures only, not words.")
+    return results
 
 
 def _answer(site: Site, asked: Search, images: Sequence[str] = (), vector: list[float] | None = None) -> Json:

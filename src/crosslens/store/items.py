@@ -133,6 +133,12 @@ class Items:
         """Return the ids of all present items."""
         return dict(self._backend.rows("SELECT key, id FROM items WHERE present"))
 
+    def groups(self, *, by_source: bool) -> dict[int, tuple[str, int | None]]:
+        """Return each grouped item's group and, if asked, the first source that lists it."""
+        source = "(SELECT min(source) FROM listings WHERE item = items.key)" if by_source else "NULL"
+        rows = self._backend.rows(f"SELECT key, group_name, {source} FROM items WHERE present AND group_name != ''")
+        return {key: (group, first_source) for key, group, first_source in rows}
+
     def areas(self, keys: list[int]) -> dict[int, int]:
         """Return the number of pixels in the items' first pictures."""
         return dict(self._backend.rows("SELECT key, coalesce(width * height, 0) FROM items WHERE key IN ?", keys))

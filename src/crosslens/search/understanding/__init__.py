@@ -1,4 +1,4 @@
-"""Reads constraints out of a query's words: prices, dates, negations and names. The phrases are English."""
+"""Reads constraints out of a query's words: prices, dates, stock, negations and names. The phrases are English."""
 
 import re
 from dataclasses import replace
@@ -9,6 +9,7 @@ from crosslens.search.understanding.dates import find_dates
 from crosslens.search.understanding.names import find_names
 from crosslens.search.understanding.negation import find_negations
 from crosslens.search.understanding.prices import find_prices
+from crosslens.search.understanding.stock import find_stock
 from crosslens.terms import STOP_WORDS, terms
 
 __all__ = ["QueryContext", "understand"]
@@ -16,18 +17,25 @@ __all__ = ["QueryContext", "understand"]
 _LONGEST_QUERY = 40  # words; a longer text is a document, not a request
 _GAP = "\0"
 _JOINERS = STOP_WORDS | {"but", "taken"}
-_FILLERS = _JOINERS | set(terms("photo photos picture pictures image images all everything anything me show"))
+_FILLERS = _JOINERS | set(
+    terms("photo photos picture pictures pic pics image images shots item items product products things stuff")
+    + terms("all any anything everything something some only just both together show find me my our")
+)
 
 
 def understand(query: Query, context: QueryContext) -> tuple[Query, list[str]]:
     """Return the query with its constraints moved out of its text, and a description of each."""
     text = (query.text or "").replace(_GAP, " ")
-    if not text or len(text.split()) > _LONGEST_QUERY:
+    if not text or len(terms(text, query=True)) > _LONGEST_QUERY:
         return query, []
     found: list[Constraint] = []
-    for find in (find_prices, find_dates, find_names, find_negations):
+    for find in (find_prices, find_dates, find_stock, find_names, find_negations):
         found += find(_with_gaps(text, found), context)
-    if not found or context.is_an_items_name(text):
+    if context.is_an_items_name(text):
+        # Those items come first and the nearest follow, but no picture can show a name, an id or a file's name.
+        is_a_code = any(map(str.isdigit, text)) or "." in text
+        return replace(query, by_words_alone=is_a_code or any(find_names(text, context))), []
+    if not found:
         return query, []
     found.sort(key=lambda constraint: constraint.start)
     filters = [constraint for constraint in found if constraint.where]

@@ -43,10 +43,16 @@ class QueryContext:
     today: datetime.date = field(default_factory=datetime.date.today)
 
     @cached_property
-    def fields(self) -> list[str]:
-        """The fields that have values, and may be filtered on."""
+    def field_names(self) -> list[str]:
+        """The collection's fields that the caller may filter on."""
         names, visible = self.snapshot.store.fields.names(), self.query.fields
         return [name for name in names if visible is None or name in visible]
+
+    def has_field(self, name: str) -> bool:
+        """Say whether the caller may filter on a field, and may see an item that has it."""
+        if name not in self.field_names or self.query.source is None:
+            return name in self.field_names
+        return bool(self.passing()[self.selection.column(name, self.query.source).items].any())
 
     @property
     def searches_words(self) -> bool:

@@ -6,16 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from crosslens.index.flat import spread_keys
 from crosslens.records import Integers
 from crosslens.search import match_rule
 from crosslens.search.filters import MENTIONS
+from crosslens.search.periods import MONTHS
 from crosslens.search.understanding.context import Constraint, QueryContext
-from crosslens.terms import STOP_WORDS, fold, terms
+from crosslens.search.understanding.cues import LIST_GAP, NEGATION, with_negation
+from crosslens.terms import STOP_WORDS, terms
 
-_NAME_FIELDS = ("person", "people", "city", "town", "state", "province", "region", "country", "place", "location")
+_PEOPLE = ("person", "people", "keyword")
+_PLACES = ("city", "town", "state", "province", "region", "country", "place", "location")
 _LONGEST_NAME = 4  # words
 _WORD = re.compile(r"[^\s,;:!?()\"\0]+?(?=(?:['’]s)?\.?(?:[\s,;:!?()\"\0]|$))")
-_NEGATED = re.compile(r"\b(?:without|except|excluding|not(?: in| with| at)?|no) +$", re.I)
+_POSSESSIVES = ("'s", "’s")
 _PICTURES_LOOKED_AT = 64
 
 
@@ -27,28 +31,61 @@ class _Name(NamedTuple):
 
 
 def find_names(text: str, context: QueryContext) -> Iterator[Constraint]:
-    """Yield a filter for each name, or for names that `or` joins."""
-    fields = [name for name in _NAME_FIELDS if name in context.fields]
-    if "keyword" in context.fields and context.searches_words:
-        fields.append("keyword")
-    runs: list[list[_Name]] = []
-    for name in _names(text, fields, context):
-        last = runs[-1][-1] if runs else None
-        if last and last.field == name.field and text[last.end : name.start].lower().split() in (["or"], ["nor"]):
-            runs[-1].append(name)
+    """Yield a filter for each name, or for a list of names of which any will do."""
+    names = list(_names(text, context))
+    lists: list[list[_Name]] = []
+    for name in names:
+        if _is_part_of_another(text, name, names):
+            continue
+        if lists and _continues(text, lists[-1], name):
+            lists[-1].append(name)
         else:
-            runs.append([name])
-    for run in runs:
-        negation = _NEGATED.search(text[: run[0].start])
-        values = "|".join(name.spelling for name in run)
-        condition = f"{_widest_field(run[0].field, values, context)}{'!=' if negation else '='}{values}"
-        possessive = re.match(r"(?:['’]s)?", text[run[-1].end :])
-        assert possessive
-        yield Constraint(negation.start() if negation else run[0].start, run[-1].end + possessive.end(), [condition])
+            lists.append([name])
+    for listed in lists:
+        start, operator = with_negation(text, listed[0].start, "=")
+        end = listed[-1].end + (2 if text.startswith(_POSSESSIVES, listed[-1].end) else 0)
+        spellings: dict[str, list[str]] = {}
+        for name in listed:
+            spellings.setdefault(name.field, []).append(name.spelling)
+        where = [f"{_widest_field(field, own, context)}{operator}{'|'.join(own)}" for field, own in spellings.items()]
+        # No one filter offers a choice between two fields.
+        if len(where) == 1 or operator == "!=":
+            yield Constraint(start, end, where)
 
 
-def _names(text: str, fields: list[str], context: QueryContext) -> Iterator[_Name]:
+def _continues(text: str, listed: list[_Name], name: _Name) -> bool:
+    """Two people joined by "and" are both wanted. A photo has one place, and a negation covers its whole list."""
+    gap = text[listed[-1].end : name.start].lower()
+    if not re.fullmatch(LIST_GAP, gap):
+        return False
+    is_negated = with_negation(text, listed[0].start, "=")[1] == "!="
+    is_a_choice = "or" in gap.split() or (name.field in _PLACES and name.field == listed[0].field)
+    return is_negated or (is_a_choice and not {"no", "not"} & set(gap.split()))
+
+
+def _is_part_of_another(text: str, name: _Name, names: list[_Name]) -> bool:
+    """Big Ben is not Ben, and "in May" is a month."""
+    before, after = re.search(r"([^\W\d]+) $", text[: name.start]), re.match(r" ([^\W\d]+)", text[name.end :])
+    if before and before[1].lower() in ("in", "during") and name.spelling.lower() in MONTHS:
+        return True
+    has_capitals_throughout = (text.istitle() or text.isupper()) and len(text.split()) > 2
+    if has_capitals_throughout or not text[name.start].isupper():
+        return False
+    neighbours = [
+        neighbour[1]
+        for neighbour, position in ((before, name.start - 2), (after, name.end + 1))
+        if neighbour and not any(other.start <= position < other.end for other in names)
+    ]
+    return any(
+        word[0].isupper() and word.lower() not in STOP_WORDS and not re.fullmatch(f"{NEGATION}|no", word, re.I)
+        for word in neighbours
+    )
+
+
+def _names(text: str, context: QueryContext) -> Iterator[_Name]:
     """Yield the longest runs of words that are a field's value and a name, from left to right."""
+    fields = [name for name in (*_PLACES, *_PEOPLE) if context.has_field(name)]
+    fields = [name for name in fields if name != "keyword" or context.searches_words]
     words = list(_WORD.finditer(text)) if fields else []
     taken_until = 0
     for number, first in enumerate(words):
@@ -66,9 +103,10 @@ def _names(text: str, fields: list[str], context: QueryContext) -> Iterator[_Nam
 
 def _is_a_name(typed: str, spelling: str, field: str, context: QueryContext) -> bool:
     """A keyword such as Beach must not become a filter, which would lose every beach that was never tagged."""
-    is_whole_query = fold(typed) == fold(context.query.text or "")
+    if typed.islower() and spelling.islower():
+        return False
     tagged = context.passing(f"{field}={spelling}")
-    if is_whole_query or not tagged.any() or (typed.islower() and spelling.islower()):
+    if not tagged.any():
         return False
     if context.query.mode == "keyword" or not context.snapshot.space.spec.aligned:
         return field != "keyword"
@@ -76,7 +114,9 @@ def _is_a_name(typed: str, spelling: str, field: str, context: QueryContext) -> 
     ordinary = ("lower", "rare") if field == "keyword" else ("lower",)
     if typed.islower() and all(context.encoder().usual_case(word) in ordinary for word in typed.split()):
         return False
-    return field != "keyword" or not _is_shown(typed, np.flatnonzero(tagged & context.snapshot.images.live), context)
+    return field != "keyword" or not _is_shown(
+        typed, spread_keys(tagged & context.snapshot.images.live, _PICTURES_LOOKED_AT), context
+    )
 
 
 def _is_shown(word: str, keys: Integers, context: QueryContext) -> bool:
@@ -85,16 +125,16 @@ def _is_shown(word: str, keys: Integers, context: QueryContext) -> bool:
         return False
     evidence = context.evidence(word)
     assert evidence.part.calibration
-    scores = evidence.pictures.scores(keys[:: max(len(keys) // _PICTURES_LOOKED_AT, 1)])
+    scores = evidence.pictures.scores(keys)
     return bool(np.median(scores) / evidence.part.calibration.spread >= match_rule.SHOWN)
 
 
-def _widest_field(field: str, values: str, context: QueryContext) -> str:
+def _widest_field(field: str, spellings: list[str], context: QueryContext) -> str:
     """Return `mentions` if an item has the name in its caption or folder, but not in the field."""
-    mentioning = np.logical_or.reduce([context.mentioning(value) for value in values.split("|")])
-    tagged = context.passing(f"{field}={values}")
+    if context.query.fields is not None or context.has_field(MENTIONS):
+        return field
+    mentioning = np.logical_or.reduce([context.mentioning(spelling) for spelling in spellings])
+    tagged = context.passing(f"{field}={'|'.join(spellings)}")
     is_wider = (mentioning & ~tagged).any() and not (tagged & ~mentioning).any()
-    # "Anna" is not "Anna Lee", so words that other values of the field have do not count.
-    others = context.snapshot.store.fields.has_longer(field, values.split("|")) if is_wider else False
-    is_offered = context.query.fields is None and MENTIONS not in context.fields
-    return MENTIONS if is_wider and not others and is_offered else field
+    # "Anna" is not "Anna Lee".
+    return MENTIONS if is_wider and not context.snapshot.store.fields.has_longer(field, spellings) else field
