@@ -1,5 +1,7 @@
 """Chooses how far regions count, on training splits, and measures what they add to the searches that users make."""
 
+from unittest import mock
+
 import numpy as np
 from PIL import Image
 
@@ -7,6 +9,7 @@ from benchmarks.data import DATA, WORK, collection, labelled, photo_folder, phot
 from benchmarks.measure import table
 from crosslens.evaluation.metrics import measure
 from crosslens.index.regions import WHOLE_WEIGHT
+from crosslens.search import visual as visual_module
 from crosslens.search.query import Part
 
 SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
@@ -53,6 +56,24 @@ def choose():
         for name, (cosines, visual, relevant, metric) in tasks.items()
     ]
     table("The regions' share, on training splits", ["Task", *SHARES], lines)
+
+
+def choose_for_boxes():
+    """Give the box of a right hit for a label back as an example, and count that label among the first ten hits."""
+    coco = photos("coco")
+    names, keys, relevant = labelled(coco, "coco", ("train", "val"))
+    searcher, found = coco._engine.searchers.get("zero-shot"), []
+    for name, has in zip(names, relevant, strict=True):
+        right = [hit for hit in coco.search(name, k=20) if hit.key in keys[has]]
+        for hit in right[:1] if has.sum() >= 15 else ():
+            found.append((searcher.encoder.image(hit.path, hit.segment["box"]), has & (keys != hit.key)))
+    lines = []
+    for weight in (0, 1, 2, 4, 8):
+        with mock.patch.object(visual_module, "_BOXED_WEIGHT", weight):
+            evidence = [searcher.evidence(part) for part, _ in found]
+        scores = np.array([one.cosines.scores(keys) + one.gains(keys) for one in evidence])
+        lines.append([weight, mean_of("precision@10", scores, np.array([has for _, has in found]))])
+    table("The weight of the regions within a box, on COCO's training split", ["Weight", "Precision@10"], lines)
 
 
 def searched(indexed, keys, queries):
@@ -126,4 +147,5 @@ def measure_searches():
 
 def main():
     choose()
+    choose_for_boxes()
     measure_searches()

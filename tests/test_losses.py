@@ -242,7 +242,7 @@ def test_amc_attention():
     counts = [16, 3, 1, 0]
     for row, count in enumerate(counts):
         keywords[row, count:] = 0
-    net = Attention(images, texts, keywords[0], 5)
+    net = Attention(images, texts, keywords[0], 5, 9)
     queries, items = net.query_state(texts), net.item_state(images, regions, keywords)
     (v, _), (k, _) = net.pixels(queries, items, attend=True), net.words(queries, items, attend=True)
     x, shares = net.mix(queries, [v, k], torch.stack([torch.ones(4), net.has_words(items)], dim=1))

@@ -14,8 +14,10 @@ from crosslens.index.codes import QuantisedQuery
 from crosslens.regions import SIZES, Regions
 from crosslens.search import top_k
 from crosslens.search.query import Query
+from crosslens.training.methods.amc import Amc
 from tests.conftest import ids, sql
 from tests.fakes import paint, spotted
+from tests.worlds import labelled_folder
 
 
 def random_regions(random, pictures, count, coordinates):
@@ -143,3 +145,20 @@ def test_an_older_snapshot_reads_regions_that_have_moved_on(scenes, tmp_path, mo
     searcher = Collection()._engine.searchers.get()
     scenes.add(paint(tmp_path / "new.png", "red").read_bytes())
     assert ids(searcher.search(Query(text="red", matches=True))) == ["spot.png"]
+
+
+def test_amc_tries_both_kinds_of_region_and_explains_clusters_on_the_grid(collection, tmp_path, monkeypatch):
+    collection.index(labelled_folder(tmp_path / "photos", 60), encoder="patches")
+    tried, build = [], Amc.__init__
+    monkeypatch.setattr(Amc, "__init__", lambda self, *given: tried.append(given[1].regions) or build(self, *given))
+    collection.train("amc", learn_from="captions", settings={"epochs": 1})
+    collection.train("amc", learn_from="captions", name="amc", settings={"epochs": 1, "regions": "clusters"})
+    assert tried == ["grid", "clusters", "clusters"]
+    (hit,) = collection.search("red", model="amc", explain=True, k=1)
+    assert (np.shape(hit.explanation["regions"]), np.sum(hit.explanation["regions"])) == (
+        (3, 3),
+        pytest.approx(1, 0.01),
+    )
+    features = collection._engine.searchers.get().view.features
+    corner = features.on_the_grid(np.array([1]), np.eye(16, dtype=np.float32)[[3]])
+    assert corner.tolist() == [[0, 0, 1, 0, 0, 0, 0, 0, 0]]

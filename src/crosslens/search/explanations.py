@@ -26,6 +26,8 @@ def _keyword_weights(rows: OutputRows, items: Batch, config: PipelineConfig) -> 
 
 
 def _region_weights(rows: OutputRows, items: Batch, config: PipelineConfig) -> list[Explanation]:
+    if "clusters" in config.item_inputs:
+        rows = _rounded(items.features.on_the_grid(items.keys, np.array(rows, np.float32)))
     return [{"regions": np.reshape(row, (GRID, GRID)).tolist()} for row in rows]
 
 

@@ -6,10 +6,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from crosslens.encoders.base import GRID, Encoder, sums_by_owner, unit
+from crosslens.encoders.base import GRID, Encoder, grid_cells, sums_by_owner, unit
+from crosslens.errors import ModelError
 from crosslens.index.snapshot import Snapshot
 from crosslens.models.tagging import Voters, stored_keywords, voters_among
 from crosslens.records import Floats, Integers
+from crosslens.regions import Regions
 from crosslens.search.bm25 import KeywordIndex
 from crosslens.store.stemming import stems_of
 from crosslens.terms import content_words
@@ -72,6 +74,34 @@ class ItemFeatures:
         stored, has_grid = self._snapshot.vectors.grid_of(keys)
         cells[has_grid > 0] = stored[has_grid > 0].reshape(-1, *cells.shape[1:])
         return cells
+
+    @property
+    def has_regions(self) -> bool:
+        """Whether the space has regions, which `clusters` needs."""
+        return self._snapshot.vectors.region_sizes() is not None
+
+    def clusters(self, keys: Integers) -> Floats:
+        """Return (items, regions, width). An item with no stored regions has its whole vector as each."""
+        regions = self._regions(keys)
+        basis = self._encoder().region_basis
+        assert basis is not None
+        means = np.where(regions.means.any(axis=1, keepdims=True), regions.means, self.images(keys))
+        return np.asarray(means[:, None] + regions.deviations(basis.shape[1]) @ basis.T, np.float32)
+
+    def on_the_grid(self, keys: Integers, cluster_weights: Floats) -> Floats:
+        """Share each cluster's weight out among the grid's cells that its patches are in."""
+        layouts = self._regions(keys).layouts
+        cells = grid_cells(layouts.shape[1])
+        members = layouts.reshape(len(keys), 1, -1) == np.arange(cluster_weights.shape[1])[:, None]
+        by_patch = np.einsum("nr,nrp->np", cluster_weights / members.sum(axis=2).clip(1), members)
+        return np.asarray(by_patch @ (cells / cells.sum(axis=0)).T, np.float32)
+
+    def _regions(self, keys: Integers) -> Regions:
+        vectors = self._snapshot.vectors
+        if not (sizes := vectors.region_sizes()):
+            raise ModelError("This collection has no regions. Run `crosslens index`, or use --set regions=grid.")
+        stored = vectors.blobs_of("items", "regions", keys)
+        return Regions.loads(sizes, [stored.get(key) for key in keys.tolist()])
 
     def own_keywords(self, keys: Integers) -> list[list[str]]:
         """Return each item's first keywords, counting its captions' words."""

@@ -2,7 +2,6 @@
 
 import functools
 import logging
-import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
@@ -116,6 +115,8 @@ class Part:
     unadapted: Floats | None = None
     """For an adapted query: its vector before the adapter, which sets the spread of its z-scores."""
     text: str = ""
+    boxed: Floats | None = None
+    """For a part of an example: how the regions within the box differ from the rest of the picture's."""
     calibration: Calibration | None = None
     """The scale of its scores. A user's own vector has none, and nor has a pair of encoders or a tuned one."""
 
@@ -162,9 +163,27 @@ class QueryEncoder:
             name = "the image" if isinstance(image, bytes) else image
             cause = error.strerror if isinstance(error, OSError) else error
             raise QueryError(f"Cannot search with {name}: {cause}. Give an image file.") from error
-        width, height = picture.size
-        inside = picture.crop((int(x0 * width), int(y0 * height), math.ceil(x1 * width), math.ceil(y1 * height)))
-        return self.part("image", encoder.encode_pixels([encoder.preprocess(inside)])[0])
+        rows, columns = _within((x0, y0, x1, y1), (picture.height, picture.width))
+        inside = picture.crop((columns.start, rows.start, columns.stop, rows.stop))
+        part = self.part("image", encoder.encode_pixels([encoder.preprocess(inside)])[0])
+        basis = encoder.region_basis if box and self._calibrated else None
+        if not box or basis is None:
+            return part
+        # A small part is a blur once it is cut out, but the encoder knows what it is in the whole picture.
+        _, regions = encoder.encode_views([encoder.preprocess(picture)], grid=False, regions=True)
+        assert regions
+        patches = regions.layouts[0][_within(box, regions.layouts[0].shape)]
+        return replace(part, boxed=basis @ regions.deviations(basis.shape[1])[0][patches.ravel()].mean(axis=0))
+
+
+def _within(box: Sequence[float], shape: Sequence[int]) -> tuple[slice, slice]:
+    """Return the rows and the columns that a box covers, which are at least one each."""
+
+    def span(start: float, end: float, size: int) -> slice:
+        first = min(round(start * size), size - 1)
+        return slice(first, max(round(end * size), first + 1))
+
+    return span(box[1], box[3], shape[0]), span(box[0], box[2], shape[1])
 
 
 def checked_vector(vector: ArrayLike, width: int) -> Floats:

@@ -19,6 +19,8 @@ class Need(Flag):
     """The image is a stored item, not an outside image or a row of a feature file."""
     GRID = auto()
     """The vectors of the item's 3×3 cells, which are stored before training."""
+    CLUSTERS = auto()
+    """The regions that indexing stores."""
     OWN_WORDS = auto()
     """The item's own words, which visual mode and the label and pair protocols do not search."""
     QUERY_TEXT = auto()
@@ -81,6 +83,7 @@ INPUTS = {
     # Of an item.
     "image": ScorerInput(lambda batch: batch.vectors),
     "grid": ScorerInput(lambda batch: batch.features.grid(batch.keys), Need.COLLECTION | Need.GRID),
+    "clusters": ScorerInput(lambda batch: batch.features.clusters(batch.keys), Need.COLLECTION | Need.CLUSTERS),
     "own_keywords": _keyword_input(lambda batch: batch.features.own_keywords(batch.keys), _ITEM_WORDS),
     "suggested_keywords": _keyword_input(lambda batch: batch.features.suggested_keywords(batch.keys), Need.COLLECTION),
     "mean_caption": ScorerInput(lambda batch: batch.features.mean_captions(batch.keys), _ITEM_WORDS),

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from crosslens.encoders.base import unit
 from crosslens.index.flat import FlatIndex
 from crosslens.index.regions import RegionIndex, RegionQuery
 from crosslens.index.rows import resized
@@ -23,6 +24,7 @@ from crosslens.terms import terms
 # Chosen by benchmarks/regions.py. A long query describes a whole scene, so one region says less about it.
 _SHARE_BY_WORDS = {2: 1.0, 6: 0.2}
 _EXAMPLE_SHARE = 0.8
+_BOXED_WEIGHT = 4.0
 _NEAR_COPY = (0.8, 0.95)  # cosines between which regions fade out, so that a copy of an example stays first
 REGION_BONUS = 1.0
 """In spreads: how much more a picture tends to score with its regions than without."""
@@ -78,6 +80,8 @@ class VisualEvidence:
             self.vector = part.vector - part.calibration.centre
         else:
             self.vector = part.vector - standardiser.mean
+        if part.boxed is not None:
+            self.vector = unit(self.vector + _BOXED_WEIGHT * part.boxed) * np.linalg.norm(self.vector)
         self.bonus = REGION_BONUS * part.calibration.spread if part.calibration else 0.0
         self.query = None if basis is None else RegionQuery.of(self.vector, basis)
         first, extra = (VectorSignal(index, part.vector) for index in (snapshot.images, snapshot.extra_images))

@@ -49,6 +49,11 @@ class Method(nn.Module):
         self.settings = settings
         self.notes: dict[str, Any] = {}  # saved with the settings
 
+    @classmethod
+    def choices_for(cls, data: Any, settings: Any) -> dict[str, tuple[Any, ...]]:
+        """Return the `choices`, which may depend on the data and on the other settings."""
+        return cls.choices
+
     def losses(self, rows: Tensor) -> Losses:
         """Return the loss on some training rows."""
         raise NotImplementedError

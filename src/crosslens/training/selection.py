@@ -75,7 +75,8 @@ class ModelSelector:
         reranks_clicks = self.task.source == "clicks" and name != _FIRST_STAGE
         data = self.task.training_data(self._first_stage if reranks_clicks else None)
         validator = self.task.validator
-        open_choices = {setting: values for setting, values in spec.method.choices.items() if setting not in given}
+        choices = spec.method.choices_for(data, spec.settings(given))
+        open_choices = {setting: values for setting, values in choices.items() if setting not in given}
 
         def fitted(values: tuple[Any, ...]) -> Candidate:
             settings = spec.settings(given | dict(zip(open_choices, values, strict=True)))

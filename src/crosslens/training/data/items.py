@@ -1,11 +1,15 @@
 """A scorer's declared inputs for all training items, as tensors."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
+import torch
 from torch import Tensor
 
 from crosslens.search.scorer_inputs import Batch, Need, ScorerInput, scorer_input
 from crosslens.training.data.pairs import tensor
+
+_AT_ONCE = 256
 
 
 class ItemTensors:
@@ -28,7 +32,10 @@ class ItemTensors:
             return lambda rows: vectors[numbers[rows]]
         if source.needs is Need.NOTHING:  # cheap enough to compute for each batch
             return lambda rows: tensor(source.provide(Batch(items.vectors[rows.cpu().numpy()])))
-        values = tensor(source.provide(items))
-        if Need.GRID in source.needs:  # which are stored in 16 bits
-            values = values.half()
+        if source.needs & (Need.GRID | Need.CLUSTERS):  # large, and stored in 16 bits or fewer
+            blocks = (slice(start, start + _AT_ONCE) for start in range(0, len(items.keys), _AT_ONCE))
+            batches = (replace(items, vectors=items.vectors[block], keys=items.keys[block]) for block in blocks)
+            values = torch.cat([tensor(source.provide(batch)).half() for batch in batches])
+        else:
+            values = tensor(source.provide(items))
         return lambda rows: values[rows].float()

@@ -140,7 +140,7 @@ class Attentive(Amc):
         unseen: float = 0.3
 
     def __init__(self, data: ClickData, settings: Settings) -> None:
-        if not data.base.snapshot.vectors.width("grid"):
+        if settings.regions == "grid" and not data.base.snapshot.vectors.width("grid"):
             settings = replace(settings, pixels="plain")
         super().__init__(data, settings)
         self.gain = nn.Parameter(torch.zeros(()))
@@ -150,6 +150,11 @@ class Attentive(Amc):
     def required_inputs(cls, settings: Any) -> tuple[str, ...]:
         """Require none, so that the collection is never encoded again."""
         return ()
+
+    @classmethod
+    def choices_for(cls, data: Any, settings: Any) -> dict[str, tuple[Any, ...]]:
+        """Leave the kind of region to the user."""
+        return {}
 
     def config(self) -> PipelineConfig:
         """Say that the score is a correction."""

@@ -26,6 +26,7 @@ from crosslens.training.nn.attention import Attention
 from crosslens.training.nn.layers import unit
 
 _PASSES = 2
+_MOST_CLUSTERED = 10_000  # items, whose clusters take 100 kB each
 _SKIPPED_WEIGHT = 4.0  # the weight of a negative that was shown for the query, against any other
 
 
@@ -34,7 +35,10 @@ class Amc(Method):
 
     @dataclass(frozen=True, kw_only=True)
     class Settings(Schedule):
-        """`size` is d, `margin` is α and `negatives` is t. The last three make the paper's variants."""
+        """`size` is d, `margin` is α and `negatives` is t. The last three make the paper's variants.
+
+        `regions` are the paper's 3×3 grid, or the clusters of patches that search itself uses.
+        """
 
         epochs: int = 8
         patience: int = 8
@@ -45,6 +49,7 @@ class Amc(Method):
         size: int = 160
         margin: float = 0.3
         negatives: int = 3
+        regions: Literal["grid", "clusters"] = "grid"
         pixels: Literal["attend", "plain", "off"] = "attend"
         words: Literal["attend", "plain", "off"] = "attend"
         fusion: Literal["attend", "late", "bilinear"] = "attend"
@@ -57,8 +62,9 @@ class Amc(Method):
         keywords = self.items.keyword_vectors
         if keywords is None or len(keywords) < 2:  # too few to have principal directions
             keywords = texts
-        self.attention = Attention(data.images, texts, keywords, settings.size).to(texts.device)
-        self.attention.start_from_zero_shot(aligned=data.aligned, regions=settings.pixels == "attend")
+        region_count = self.items[torch.zeros(1, dtype=torch.long)][1].shape[1]
+        self.attention = Attention(data.images, texts, keywords, settings.size, region_count).to(texts.device)
+        self.attention.start_from_zero_shot(aligned=data.aligned, attends=settings.pixels == "attend")
         self.late = nn.Parameter(torch.full((2,), 0.5))
         self.bilinear = None
         if settings.fusion == "bilinear":
@@ -66,8 +72,14 @@ class Amc(Method):
 
     @classmethod
     def required_inputs(cls, settings: Any) -> tuple[str, ...]:
-        """Require regions if they are attended to."""
-        return ("grid",) if settings.pixels == "attend" else ()
+        """Require the grid if it is attended to."""
+        return ("grid",) if (settings.pixels, settings.regions) == ("attend", "grid") else ()
+
+    @classmethod
+    def choices_for(cls, data: ClickData | Pairs, settings: Any) -> dict[str, tuple[Any, ...]]:
+        """Try both kinds of region, where the collection has clusters and they fit in memory."""
+        has_clusters = data.features is not None and data.features.has_regions and len(data.keys) <= _MOST_CLUSTERED
+        return {"regions": ("grid", "clusters")} if settings.pixels == "attend" and has_clusters else {}
 
     def config(self) -> PipelineConfig:
         """Keep the first stage's weights, and declare the scorer's inputs and outputs."""
@@ -77,10 +89,10 @@ class Amc(Method):
             keywords = "own_keywords"
         else:  # an item's own words are its captions, which are the answers
             keywords = "suggested_keywords"
-        regions = "repeated_image"
+        regions: str = "repeated_image"
         outputs = ["modality_weights", "keyword_weights"]
         if self.settings.pixels == "attend":
-            regions = "grid"
+            regions = self.settings.regions
             outputs.append("region_weights")
         return replace(self._first_stage.config, item_inputs=("image", regions, keywords), pair_outputs=tuple(outputs))
 

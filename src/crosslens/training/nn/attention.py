@@ -1,4 +1,4 @@
-"""AMC's three attention networks. Shapes: q queries, n items, r = 9 regions, m keywords, d the embedding size.
+"""AMC's three attention networks. Shapes: q queries, n items, r regions, m keywords, d the embedding size.
 
 VAN  v^q = (1/r) Σ_j M_j v′_j,      M = softmax_j(ReLU(W_qs q) · v′_j),   v′ = W_v v
 LAN  k^q = softmax(a) K W_kl,       a = (qᵀW_ql) W_l (K W_kl)ᵀ
@@ -10,20 +10,18 @@ import math
 import torch
 from torch import Tensor, nn
 
-from crosslens.encoders.base import GRID
 from crosslens.search.item_features import KEYWORDS_PER_ITEM
 from crosslens.training.nn.layers import Principal, unit
 
-REGIONS = GRID**2
 _INPUTS = 192
 
 
 class Attention(nn.Module):
     """Each side's work is done once, into a state, and only the attention itself is done for each pair."""
 
-    def __init__(self, images: Tensor, queries: Tensor, keywords: Tensor, size: int) -> None:
+    def __init__(self, images: Tensor, queries: Tensor, keywords: Tensor, size: int, regions: int) -> None:
         super().__init__()
-        self.size = size
+        self.size, self.regions = size, regions
         self.images, self.queries, self.keywords = (Principal(side, _INPUTS) for side in (images, queries, keywords))
         self.w_v, self.w_kl = (nn.Linear(side.size, size, bias=False) for side in (self.images, self.keywords))
         self.w_ql = nn.Linear(self.queries.size, size, bias=False)
@@ -31,7 +29,7 @@ class Attention(nn.Module):
         self.w_qs, self.w_qm, self.w_intent = (nn.Linear(self.queries.size, size) for _ in range(3))
 
     @torch.no_grad()
-    def start_from_zero_shot(self, *, aligned: bool, regions: bool) -> None:
+    def start_from_zero_shot(self, *, aligned: bool, attends: bool) -> None:
         """Project every side onto the queries' leading directions P. Random weights need far more clicks.
 
         The maps are [P, −P], so that the ReLU on the query loses nothing.
@@ -40,7 +38,7 @@ class Attention(nn.Module):
         sides = [(self.w_qm, self.queries, 1), (self.w_kl, self.keywords, 1)]
         if aligned:
             # The gain cancels VAN's 1/r, which would make the pixels negligible beside the keywords.
-            sides.append((self.w_v, self.images, REGIONS if regions else 1))
+            sides.append((self.w_v, self.images, self.regions if attends else 1))
         for layer, side, gain in sides:
             weight = shared.T @ side.inverse
             weight *= gain / (weight * side.spreads).norm().clamp(min=1e-6)
@@ -62,16 +60,18 @@ class Attention(nn.Module):
 
     def pixels(self, queries: Tensor, items: Tensor, *, attend: bool) -> tuple[Tensor, Tensor]:
         """Return v^q (q, n, d) and the region map (q, n, r). Without attention, v^q is the whole image's."""
-        views = items[:, : (1 + REGIONS) * self.size].unflatten(1, (1 + REGIONS, self.size))
+        views = items[:, : (1 + self.regions) * self.size].unflatten(1, (1 + self.regions, self.size))
         logits = torch.einsum("qd,nrd->qnr", queries[:, : self.size], views[:, 1:])
         if not attend:
             return views[None, :, 0].expand(queries.shape[0], -1, -1), (0 * logits).softmax(dim=2)
         shares = logits.softmax(dim=2)
-        return torch.einsum("qnr,nrd->qnd", shares, views[:, 1:]) / REGIONS, shares
+        return torch.einsum("qnr,nrd->qnd", shares, views[:, 1:]) / self.regions, shares
 
     def words(self, queries: Tensor, items: Tensor, *, attend: bool) -> tuple[Tensor, Tensor]:
         """Return k^q (q, n, d) and the keywords' weights (q, n, m). Without attention, they weigh the same."""
-        keywords = items[:, (1 + REGIONS) * self.size : -KEYWORDS_PER_ITEM].unflatten(1, (KEYWORDS_PER_ITEM, self.size))
+        keywords = items[:, (1 + self.regions) * self.size : -KEYWORDS_PER_ITEM].unflatten(
+            1, (KEYWORDS_PER_ITEM, self.size)
+        )
         real = items[:, -KEYWORDS_PER_ITEM:]
         logits = torch.einsum("qd,nmd->qnm", queries[:, self.size : 2 * self.size], keywords)
         if not attend:
