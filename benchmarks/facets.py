@@ -6,8 +6,10 @@ import numpy as np
 
 from benchmarks import generate
 from benchmarks.data import default_encoder, labelled, photos, rows
+from benchmarks.matches import mean_f1
 from benchmarks.measure import CROSSLENS, run, side_by_side, table
 from crosslens.index.snapshot import Snapshot
+from crosslens.search.query import Query
 
 FACETS = ("year", "brand", "price")
 
@@ -19,10 +21,12 @@ def search(collection, text):
 def accuracy(collection, texts):
     """Compare the first ten hits and the match set with those from scoring every item."""
 
+    def matches(text):
+        searcher = collection._engine.searchers.get()
+        return searcher._match_set(searcher._encode(Query(text=text)), searcher.snapshot.present)
+
     def answers():
-        return [
-            (collection.search(text), collection.search(text, matches=True, sort="year", k=1).total) for text in texts
-        ]
+        return [(collection.search(text), matches(text)) for text in texts]
 
     quick = answers()
     with mock.patch.object(Snapshot, "is_small", True):
@@ -31,8 +35,9 @@ def accuracy(collection, texts):
     recall = np.mean(
         [len({hit.key for hit in one} & {hit.key for hit in other}) / 10 for (one, _), (other, _) in pairs]
     )
-    errors = [abs(total - true_total) / max(true_total, 1) for (_, total), (_, true_total) in pairs]
-    return [float(recall), f"{np.median(errors):.1%}, at most {max(errors):.0%}"]
+    matched, true = (np.array([mask for _, mask in found]) for found in (quick, exact))
+    errors = abs(matched.sum(axis=1) - true.sum(axis=1)) / true.sum(axis=1).clip(1)
+    return [float(recall), mean_f1(matched, true), f"{np.median(errors):.1%}, at most {errors.max():.0%}"]
 
 
 def main(sizes=(10_000, 100_000, 1_000_000)):
@@ -52,5 +57,13 @@ def main(sizes=(10_000, 100_000, 1_000_000)):
         took, _, private, _ = run(*CROSSLENS, "search", "dog", "--where", "year>=2010", *options, "-c", collection.path)
         times = [f"{1000 * searching:.0f} ms", f"{searching / encoding:.1f}x", f"{took:.1f} s, {private:.0f} MB"]
         lines.append([f"{size:,}", *times, *accuracy(collection, labels[::4])])
-    header = ["Items", "Warm", "Against encoding", "As a new process", "Recall@10", "Error of the total"]
+    header = [
+        "Items",
+        "Warm",
+        "Against encoding",
+        "As a new process",
+        "Recall@10",
+        "F1 of the matches",
+        "Error of the total",
+    ]
     table("A filtered search with three facets", header, lines)

@@ -241,7 +241,7 @@ def test_a_large_collections_match_set_is_near_the_exact_one(collection, tmp_pat
     ready(collection, tmp_path / "v", unit(vectors))
     exact = set(ids(collection.search("red", matches=True, sort="id", k=12_000)))
     monkeypatch.setattr(two_stage, "TWO_STAGES_FROM", 1000)
-    monkeypatch.setattr(match_set, "_RESCORED", 800)
+    monkeypatch.setattr(match_set, "_FIRST_RANKS", 400)
     large = Collection()
     found = large.search("red", matches=True, sort="id", k=12_000)
     assert 2000 < len(exact) < 4000

@@ -242,8 +242,6 @@ class Collection:
         results = self._engine.searchers.run(lambda searcher: searcher.search(query), model, columns)
         if not results and source is None:  # hints draw on the whole collection
             results.hints += self.filter_hints(where)
-        for hint in results.hints:
-            log.warning("%s", hint)
         return results
 
     @_touches_disk
@@ -296,6 +294,8 @@ class Collection:
         if not self.encoder:
             return []
         hits = self.search(where=where, k=k, offset=offset, source=source, group=False, model=ZERO_SHOT)
+        for hint in hits.hints:
+            log.warning("%s", hint)
         return [Item(*(getattr(hit, field.name) for field in dataclasses.fields(Item))) for hit in hits]
 
     def items(self) -> Iterator[Item]:

@@ -16,7 +16,7 @@ _INDENT = " " * 13
 
 def show_results(results: Results) -> None:
     """Print each hit's score, id and title, and then the facets. What is said about them goes to standard error."""
-    _say_understood(results)
+    _say_notes(results)
     if not results.total:
         say("No good match. These are the nearest:" if results else "Nothing matches.")
     for hit in results:
@@ -35,7 +35,7 @@ def show_results(results: Results) -> None:
 
 def show_paths(results: Results) -> None:
     """Print the path of each hit's matching picture. A pipe gets the bytes that the file system has."""
-    _say_understood(results)
+    _say_notes(results)
     for hit in results:
         path = hit.paths[hit.segment["picture"]] if hit.segment else hit.path
         if path is None:
@@ -52,14 +52,17 @@ def show_paths(results: Results) -> None:
 
 def show_run(query_id: str, results: Results) -> None:
     """Print lines of a TREC run file."""
+    _say_notes(results)
     for rank, hit in enumerate(results, results.offset + 1):
         name = trec_id(hit.id) + ("" if hit.text is None else f"#{hit.captions.index(hit.text)}")
         show(f"{trec_id(query_id)} Q0 {name} {rank} {hit.score} crosslens")
 
 
-def _say_understood(results: Results) -> None:
+def _say_notes(results: Results) -> None:
     if results.understood:
         say(f"Understood: {', '.join(results.understood)} (--literal turns this off)")
+    for hint in results.hints:
+        say(hint)
 
 
 def _show_explanation(hit: Hit, why: dict[str, Any]) -> None:

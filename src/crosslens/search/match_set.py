@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from crosslens.encoders.calibration import Calibration
-from crosslens.index.flat import best_allowed, spread_keys
+from crosslens.index.flat import best, best_allowed, spread_keys
 from crosslens.index.snapshot import Snapshot
 from crosslens.records import Floats, Integers, Mask
 from crosslens.search import match_rule
@@ -20,8 +20,11 @@ WORD_WEIGHT = 2.0
 CAPTION_WEIGHT = 0.1
 WORDED_QUANTILE = 0.75
 UNNAMED_GATE = 0.8
-_RESCORED = 1024
+_FIRST_RANKS = 1024
+_GROWTH = 6
 _SAMPLE = 256
+_TYPICAL = 64
+_EDGE = 512
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,8 @@ class Matcher:
         # some others must outdo most of those.
         fullest = captioned & (words.coverage == most)
         bar = float(np.quantile(scores.exact(spread_keys(fullest, _SAMPLE)), WORDED_QUANTILE))
-        return described & (fullest | self._at_least(replace(scores, live=described), lambda _: bar))
+        outdoing = self._at_least(replace(scores, live=described), lambda _: bar)
+        return np.asarray(described & (fullest | outdoing))
 
     def items_near(self, evidence: VisualEvidence) -> Mask:
         """Mark the items whose picture is not far from showing a text, for a query that has an example too."""
@@ -145,20 +149,28 @@ class Matcher:
 
 
 def _approximately_at_least(scores: _Scores, bar_of: Callable[[Floats], float]) -> Mask:
-    """Score the best keys and those nearest to the bar exactly, and judge the rest by their rough scores."""
-    rough = scores.rough()
-    top = best_allowed(rough, _RESCORED, scores.live)
-    known = np.union1d(top, spread_keys(scores.live, _SAMPLE))
-    exact = scores.exact(known)
-    # Rough scores are biased, so a line through the known ones corrects them.
-    deviations = rough[known] - rough[known].mean()
-    slope = deviations @ exact / max(deviations @ deviations, 1e-12)
-    values = rough * slope
-    values += exact.mean() - slope * rough[known].mean()
-    last_rescored = values[top[-1]]
-    values[known] = exact
-    bar = bar_of(values[scores.live])
-    if bar < last_rescored:
-        doubtful = np.sort(best_allowed(-np.abs(values - bar), _RESCORED, scores.live))
-        values[doubtful] = scores.exact(doubtful)
-    return np.asarray(scores.live & (values >= bar))
+    """Take the bar and the number of matches from a sample of exact scores, and the matches from the rough order.
+
+    The sample has all of the first ranks in that order, then ever fewer, until the matches have ended. Each stands for
+    the ranks up to the next. Last, the keys around the edge of the match set are scored exactly too.
+    """
+    rough, count = scores.rough(), int(np.count_nonzero(scores.live))
+    values = np.full(count, np.median(scores.exact(spread_keys(scores.live, _TYPICAL))), np.float32)
+    start, depth = 0, min(_FIRST_RANKS, count)
+    while True:
+        order = best_allowed(rough, depth, scores.live)
+        ranks = np.unique(np.geomspace(start, depth - 1, _SAMPLE).astype(np.int64)) if start else np.arange(depth)
+        values[ranks[0] : depth] = np.repeat(scores.exact(order[ranks]), np.diff(ranks, append=depth))
+        bar = bar_of(values)
+        if depth == count or values[depth // 2 : depth].max() < bar:
+            break
+        start, depth = depth, min(_GROWTH * depth, count)
+    matched = np.zeros_like(scores.live)
+    if not start:
+        matched[order] = values[:depth] >= bar
+    elif total := int(np.count_nonzero(values[:depth] >= bar)):
+        sure = max(total - _EDGE, 0)
+        edge = order[sure : total + _EDGE]
+        matched[order[:sure]] = True
+        matched[edge[best(scores.exact(edge), total - sure)]] = True
+    return matched

@@ -20,7 +20,7 @@ class Signal(Protocol):
         """Return about `count` of the best allowed keys."""
 
     def scores(self, keys: Integers) -> Floats:
-        """Score the given keys, which are in ascending order."""
+        """Score the given keys, which are distinct."""
 
 
 class Estimable(Signal, Protocol):

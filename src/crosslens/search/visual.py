@@ -65,7 +65,7 @@ class RegionSignal:
 
     def shortlist(self, count: int, allowed: Mask) -> Integers:
         """Return the best allowed keys."""
-        return rescored(self.estimates, self.scores, count, allowed)
+        return rescored(self.estimates, self.scores, count, allowed, coarseness=2)
 
 
 class VisualEvidence:
