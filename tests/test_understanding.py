@@ -102,6 +102,7 @@ def shop(collection, feed, photos):
         ("shirt with no checks under 60", ["price<60", "not checks"]),
         ("beach without any people", ["not people"]),
         ("a man with no beard", []),
+        ("boy with no beard", []),
         ("jacket with no hood", []),
         ("A tall man without a shirt is walking down a busy street", []),
         ("Anna on a horse", ["keyword=Anna"]),

@@ -33,6 +33,7 @@ class RegionHead:
 
     def __call__(self, tokens: Floats) -> Regions:
         """Take tokens shaped (batch, patch, width)."""
+        # Inputs are always shared. OpenVINO corrupts memory if a model gets copied inputs after shared ones.
         smoothed, distances = self._distances.create_infer_request().infer(tokens, share_inputs=True).values()
         layouts = farthest_point_clusters(distances, self._count)
         members = layouts[:, None, :] == np.arange(self._count)[:, None]

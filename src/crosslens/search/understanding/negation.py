@@ -14,6 +14,9 @@ _THING = rf"(?:{_ARTICLE})?{_WORD}(?: {_WORD}){{0,2}}"
 _NEGATED_THINGS = re.compile(
     rf"(?<![\w-])(?P<cue>{NEGATION} |with no |no |non[- ])(?P<things>{_THING}(?:{LIST_GAP}{_THING})*)", re.I
 )
+_DESCRIPTION = re.compile(
+    rf"^{_ARTICLE}|\b(?:m[ae]n|wom[ae]n|boys?|girls?|child|kids?|person|guys?|baby) with no ", re.I
+)
 _SYNONYMS = ("no", "non", "not", "without")
 _COMMON = 0.02  # of the items; where more have the word "no", it is not English's
 
@@ -45,5 +48,5 @@ def _is_meant(text: str, cue: str, things: list[str], context: QueryContext) -> 
     if any(context.mentioning(thing).any() for thing in things):
         return True
     # With only pixels to go by, "no parking sign" and "a man with no shirt" describe how a thing looks.
-    describes = cue in ("no", "non") or (cue == "with no" and re.match(_ARTICLE, text, re.I))
+    describes = cue in ("no", "non") or (cue == "with no" and _DESCRIPTION.search(text))
     return context.query.mode != "keyword" and not describes
