@@ -22,15 +22,18 @@ def best(scores: NDArray[Any], count: int) -> Integers:
 
 
 def best_allowed(scores: Floats, count: int, allowed: Mask) -> Integers:
-    """Do as `best` does, among the allowed places. A bar taken from a sample spares it most of a long array."""
+    """Return the allowed places of the highest scores, best first, with ties in no particular order.
+
+    A bar taken from a sample spares it most of a long array.
+    """
+    places = np.empty(0, np.int64)
     stride = count // 32
     if stride > 1 and len(sample := scores[::stride][allowed[::stride]]) > 64:
         places = np.flatnonzero(scores >= np.partition(sample, -64)[-64])
         places = places[allowed[places]]
-        if len(places) >= count:
-            return places[best(scores[places], count)]
-    places = np.flatnonzero(allowed)
-    return places[best(scores[places], count)]
+    if len(places) < count:
+        places = np.flatnonzero(allowed)
+    return places[np.argsort(-scores[places])[:count]]
 
 
 def spread_keys(live: Mask, count: int) -> Integers:

@@ -126,14 +126,20 @@ class Matcher:
 
     def nearest(self, signal: Estimable, live: Mask) -> Mask:
         """Mark the keys that are nearer to the best score than to the typical one, for scores of no known scale."""
-
-        def halfway(scores: Floats) -> float:
-            return float(scores.max() + np.median(scores[:: max(len(scores) // _SAMPLE, 1)])) / 2
-
-        return self._at_least(_Scores.of(signal, live), halfway)
-
-    def _centred_captions(self, query: Floats, calibration: Calibration) -> VectorSignal:
-        return VectorSignal(self._snapshot.captions, query, offset=-float(query @ calibration.centre))
+        if not live.any():
+            return live
+        if self._snapshot.is_small:
+            return self._at_least(_Scores.of(signal, live), lambda scores: float(scores.max() + np.median(scores)) / 2)
+        # The rule is rough itself, so one pass over the estimates will do, with exact scores for the first few.
+        rough = signal.estimates()
+        first = best_allowed(rough, _SAMPLE, live)
+        exact = signal.scores(first)
+        stride = max(len(rough) // _FIRST_RANKS, 1)
+        sample = rough[::stride][live[::stride]]
+        bar = (exact.max() + np.median(sample if len(sample) else exact)) / 2
+        matched = live & (rough >= bar)
+        matched[first] = exact >= bar
+        return np.asarray(matched)
 
     def _at_least(self, scores: _Scores, bar_of: Callable[[Floats], float]) -> Mask:
         """Mark the keys that reach the bar, which `bar_of` takes from the live keys' scores."""
