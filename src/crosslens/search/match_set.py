@@ -141,6 +141,9 @@ class Matcher:
         matched[first] = exact >= bar
         return np.asarray(matched)
 
+    def _centred_captions(self, query: Floats, calibration: Calibration) -> VectorSignal:
+        return VectorSignal(self._snapshot.captions, query, offset=-float(query @ calibration.centre))
+
     def _at_least(self, scores: _Scores, bar_of: Callable[[Floats], float]) -> Mask:
         """Mark the keys that reach the bar, which `bar_of` takes from the live keys' scores."""
         if not scores.live.any():
