@@ -1,4 +1,4 @@
-"""A field's values as arrays, for facets, sorting and groups."""
+"""A field's values as arrays, for facets and sorting."""
 
 import bisect
 from dataclasses import dataclass
@@ -75,14 +75,17 @@ def read_column(snapshot: Snapshot, name: str, source: int | None) -> Column:
     if name == "source":
         return _sources(snapshot)
     if name == "id":
-        ids = store.items.ids()
+        ids = store.items.ids_of(np.flatnonzero(snapshot.present).tolist())
         values: list[Value] = list(ids.values())
         return Column.joined(
             [(FieldValues(values, values, [1] * len(ids), np.fromiter(ids, np.int64)), snapshot.present)]
         )
-    viewed = snapshot.mask(store.items.with_view(source)) if source is not None else np.zeros_like(snapshot.present)
+    views = [(store.fields, np.ones_like(snapshot.present))]
+    if source is not None:
+        viewed = snapshot.mask(store.items.with_view(source))
+        views = [(store.fields, ~viewed), (store.viewed_by(source).fields, viewed)]
     parts = []
-    for fields, items in ((store.fields, ~viewed), (store.viewed_by(source or 0).fields, viewed)):
+    for fields, items in views:
         own = fields.values(name)
         parts.append((own, items))
         if name in STANDS_FOR:

@@ -36,6 +36,11 @@ class EncodedQuery:
         """Whether there is nothing to rank by."""
         return not self.parts and self.words is None
 
+    @property
+    def left_out(self) -> Mask:
+        """The items that are never returned, even as weak hits."""
+        return self.examples | self.negated
+
     def match_set(self, snapshot: Snapshot, scope: Mask, uncalibrated: Callable[[Part], Estimable]) -> Mask:
         """Mark the matching items or captions, among those of the items in `scope`.
 

@@ -42,6 +42,8 @@ class MatchRule:
 TEXT_AND_PICTURE = MatchRule(floor=3.0, rise=0.5, least_gate=3.3, gate_growth=0.32, highest_gate=5.43)
 PHRASE_AND_CAPTIONED = replace(TEXT_AND_PICTURE, rise=0.7, sure_quantile=0.95)
 """For several words and items that have captions, such as a shop's, where most pictures are close to most queries."""
+
+# Set by judgement, not by a benchmark.
 TWO_PICTURES = MatchRule(floor=0.6, rise=0.4, least_gate=0.65)
 """For cosines, not spreads."""
 SHOWN = 4.5

@@ -59,7 +59,7 @@ class ResultBuilder:
     def results(self, start: Cursor, understood: list[str]) -> Results:
         """Return the page that follows a cursor."""
         query = self.encoded.query
-        allowed = self._for_keys(self._passing(query.where) & ~self.encoded.examples & ~self.encoded.negated)
+        allowed = self._for_keys(self._passing(query.where) & ~self.encoded.left_out)
         counted = allowed & self.matched
         ranks = not (query.sort or self.encoded.browses)
         ranker = QueryRanker(self.ranker, self.encoded, allowed if ranks and not query.matches else counted)

@@ -83,7 +83,7 @@ class Searcher:
         """Rank without building hits. If `among` is given, just the items with those keys are ranked, literally."""
         query = asked if among is not None else self._understand(asked)[0]
         encoded = self._encode(query)
-        allowed = self.selection.allowed(query.where, query.source) & ~encoded.negated & ~encoded.examples
+        allowed = self.selection.allowed(query.where, query.source) & ~encoded.left_out
         if among is not None:
             allowed = allowed & self.snapshot.mask(among)
         if query.target == "texts":

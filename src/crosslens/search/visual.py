@@ -25,6 +25,8 @@ from crosslens.terms import terms
 _SHARE_BY_WORDS = {2: 1.0, 6: 0.2}
 _EXAMPLE_SHARE = 0.8
 _BOXED_WEIGHT = 4.0
+
+# Set by judgement, not by a benchmark.
 _NEAR_COPY = (0.8, 0.95)  # cosines between which regions fade out, so that a copy of an example stays first
 REGION_BONUS = 1.0
 """In spreads: how much more a picture tends to score with its regions than without."""

@@ -129,10 +129,6 @@ class Items:
         """Return the ids of those of the items that are present."""
         return dict(self._backend.rows("SELECT key, id FROM items WHERE present AND key IN ?", keys))
 
-    def ids(self) -> dict[int, str]:
-        """Return the ids of all present items."""
-        return dict(self._backend.rows("SELECT key, id FROM items WHERE present"))
-
     def groups(self, *, by_source: bool) -> dict[int, tuple[str, int | None]]:
         """Return each grouped item's group and, if asked, the first source that lists it."""
         source = "(SELECT min(source) FROM listings WHERE item = items.key)" if by_source else "NULL"
