@@ -3,12 +3,13 @@
 import os
 import time
 from contextlib import nullcontext
+from functools import cached_property
 
 import torch
 import transformers
 from PIL import Image
 
-from benchmarks.data import default_encoder, fresh, rows, transformers_folder
+from benchmarks.data import DATA, WORK, collection, default_encoder, fresh, rows, transformers_folder
 from benchmarks.learning import show
 from benchmarks.measure import table
 from crosslens import Collection
@@ -25,6 +26,22 @@ def pair():
 def finetuning(**options):
     splits = {"seeds": 3, "resplit": True, "sweep": ("finetune", [0, 2])}
     show("Pascal Sentence, 3 random splits, frozen and tuned", "pascal", "dscmr", **splits | options)
+
+
+class BothCaptioned(Benchmark):
+    """COCO and Flickr8k in one collection, each with its own splits."""
+
+    @cached_property
+    def _engine(self):
+        folder = WORK / "coco-and-flickr8k"
+        both = Collection(folder) if folder.exists() else collection("coco").copy(folder)
+        both.index(DATA / "flickr8k")
+        return both._engine
+
+
+def finetuning_on_captions():
+    options = {"relevance": "pair", "settings": {"finetune_text": False}, "sweep": ("finetune", [0, 2])}
+    show("COCO and Flickr8k together, R@1", "coco", "zero-shot residual", BothCaptioned, **options)
 
 
 def photos(count=3000):
@@ -78,6 +95,7 @@ def main():
     pair()
     finetuning()
     finetuning(kind=Benchmark, index_options=PAIR)
+    finetuning_on_captions()
     ray()
     if gpus():
         gpu()

@@ -1,5 +1,7 @@
 """Training from labels, on real data."""
 
+from functools import cached_property
+
 import torch
 
 from benchmarks.data import DATA, WORK, collection
@@ -16,9 +18,12 @@ from crosslens.training.methods.dscmr import Dscmr
 class Indexed(Benchmark):
     """Reuses the collection that other benchmarks have encoded."""
 
-    @property
-    def _collection(self):
-        return collection(self.source.name)
+    @cached_property
+    def _engine(self):
+        indexed = collection(self.source.name)
+        if self.clicks:
+            indexed.import_clicks(self.clicks)
+        return indexed._engine
 
 
 def show(title, dataset, methods, kind=Indexed, **options):
