@@ -14,6 +14,7 @@ NAMES = (
     "understanding",
     "copies",
     "facets",
+    "concepts",
     "learning",
     "hashing",
     "scale",

@@ -34,7 +34,9 @@ def noise(seed):
 
 class ColourEncoder(Encoder):
     resolution = 16
-    calibration = Calibration(np.zeros(WIDTH, np.float32), spread=0.15, text_spread=0.2)
+    calibration = Calibration(
+        np.zeros(WIDTH, np.float32), spread=0.15, text_spread=0.2, words=np.eye(WIDTH)[: len(COLOURS)]
+    )
 
     def __init__(self, spec=None):
         self.spec = spec or EncoderSpec("colours", "1")

@@ -22,7 +22,7 @@ from crosslens.errors import QueryError, StoreError, UnknownItemError
 from crosslens.models.pipeline import ZERO_SHOT
 from crosslens.models.saved import Manifest
 from crosslens.progress import Progress, silent
-from crosslens.records import EncoderSpec, Item, Results
+from crosslens.records import Candidate, EncoderSpec, Item, Mark, Results
 from crosslens.status import SourceInfo, Status, location_of, read_status
 from crosslens.store import store_exists
 from crosslens.store.postings import COLUMNS
@@ -274,7 +274,7 @@ class Collection:
     def remove(self, source: PathLike, *, force: bool = False) -> int:
         """Forget a source, given by path or name, and return how many items went with it. No file of it is touched.
 
-        If those items have labels, edits or clicks, this needs `force`.
+        If those items have labels, marks, edits or clicks, this needs `force`.
         """
         from crosslens import maintenance
 
@@ -357,9 +357,49 @@ class Collection:
         return self._item(self._engine.editor.revert(os.fspath(id), _texts(parts)))
 
     @_touches_disk
-    def label(self, ids: Sequence[str], *, add: Sequence[str] = (), remove: Sequence[str] = ()) -> None:
-        """Add and remove labels. They outlast indexing."""
-        self._engine.editor.label([ids] if isinstance(ids, str) else list(map(os.fspath, ids)), add, remove)
+    def label(
+        self,
+        ids: Sequence[str] = (),
+        *,
+        add: Sequence[str] = (),
+        remove: Sequence[str] = (),
+        counter_examples: Sequence[str] = (),
+    ) -> None:
+        """Add and remove labels, which outlast indexing. A search for a label finds its items, and then their like.
+
+        `counter_examples` are items that the labels in `add` do not fit. With `remove`, they are taken back.
+        """
+        from crosslens.ingest import teaching
+
+        teaching.label(self._engine.store, _ids(ids), add, remove, _ids(counter_examples))
+
+    @_touches_disk
+    def to_confirm(self, name: str, *, k: int = 10) -> list[Candidate]:
+        """Return the `k` unlabelled items whose answers would teach the label `name` most, likeliest first."""
+        from crosslens.teaching import to_confirm
+
+        return self._engine.searchers.run(lambda searcher: to_confirm(searcher, name, k), ZERO_SHOT)
+
+    @_touches_disk
+    def mark(self, query: str, *, right: Sequence[str] = (), wrong: Sequence[str] = ()) -> None:
+        """Put the `right` items first for a query, in that order, and leave the `wrong` ones out. The rest learn."""
+        from crosslens.ingest import teaching
+
+        teaching.mark(self._engine.store, query, _ids(right), _ids(wrong))
+
+    @_touches_disk
+    def unmark(self, query: str, ids: Sequence[str] = ()) -> int:
+        """Undo some items' marks for a query or, with no `ids`, all of its marks. Return their number."""
+        from crosslens.ingest import teaching
+
+        return teaching.unmark(self._engine.store, query, _ids(ids))
+
+    @_touches_disk
+    def marks(self, query: str | None = None) -> list[Mark]:
+        """List one query's marks, or all, newest first."""
+        from crosslens.teaching import marks_of
+
+        return marks_of(self._engine.store, query)
 
     @_touches_disk
     def label_table(self) -> str:
@@ -495,6 +535,10 @@ class Collection:
 
 def _texts(given: str | Sequence[str]) -> list[str]:
     return [text.strip() for text in ([given] if isinstance(given, str) else given) if text.strip()]
+
+
+def _ids(given: PathLike | Iterable[PathLike]) -> list[str]:
+    return [os.fspath(one) for one in ([given] if isinstance(given, str | os.PathLike) else given)]
 
 
 def _one_or_more(given: Any) -> list[Any]:

@@ -31,9 +31,9 @@ def built_once(folder: Path, build: Callable[[Path], object]) -> Path:
     return folder
 
 
-def cached_arrays(name: str, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    """Return named arrays from the cache folder, computing them if their file is missing or damaged."""
-    path = cache_folder() / f"{name}.npz"
+def cached_arrays(name: str, compute: Callable[[], dict[str, Any]], folder: Path | None = None) -> dict[str, Any]:
+    """Return named arrays from a folder, by default the user's cache. They are computed if missing or damaged."""
+    path = (folder or cache_folder()) / f"{name}.npz"
     try:
         return dict(np.load(path))
     except (OSError, ValueError, EOFError, zipfile.BadZipFile):

@@ -163,6 +163,25 @@ class FacetValue(TypedDict):
     count: int
 
 
+@dataclass(frozen=True)
+class Candidate(Item):
+    """An unlabelled item to confirm for a label. It is `likely` if the label's concept counts it as a match now."""
+
+    score: float
+    likely: bool
+
+
+@dataclass(frozen=True)
+class Mark:
+    """That the item with this `id` and `key` is a right hit for a query, or a wrong one."""
+
+    query: str
+    id: str
+    key: int
+    right: bool
+    date: str
+
+
 class Results(list[Hit]):
     """One page of hits, with what is known of all the matches."""
 
@@ -173,6 +192,8 @@ class Results(list[Hit]):
         self.facets: dict[str, list[FacetValue]] = {}
         self.understood: list[str] = []
         """The filters, and the things to be without, that were read from the query's words."""
+        self.concepts: list[str] = []
+        """The labels in the query whose examples took part in the ranking."""
         self.hints: list[str] = []
         """Sentences for the user, such as the nearest values for a filter that no item passes."""
         self.offset = 0
@@ -182,7 +203,7 @@ class Results(list[Hit]):
 
     def summary(self) -> dict[str, Any]:
         """Return what a JSON answer has besides the hits."""
-        return {name: getattr(self, name) for name in ("total", "facets", "understood", "hints", "next")}
+        return {name: getattr(self, name) for name in ("total", "facets", "understood", "concepts", "hints", "next")}
 
 
 @dataclass(frozen=True)

@@ -44,9 +44,7 @@ class Regions:
 
     def deviations(self, coordinates: int) -> Floats:
         """Decode, to the shape (picture, region, coordinate)."""
-        packed = np.ascontiguousarray(self.codes.swapaxes(2, 3)).view(np.uint8)
-        signs = 2 * np.unpackbits(packed, axis=3, count=coordinates, bitorder="little").astype(np.float32) - 1
-        return np.asarray((2 * signs[:, 0] + signs[:, 1]) * self.scales[..., None])
+        return decoded(self.codes, self.scales, coordinates)
 
     def dumps(self) -> list[bytes]:
         """Return each picture's stored form."""
@@ -70,6 +68,14 @@ class Regions:
         records = np.frombuffer(b"".join([own or blank for own in stored]), record)
         means = records["mean"] * records["mean_step"][:, None]
         return cls(means, records["codes"].copy(), records["scales"].astype(np.float32), records["layout"])
+
+
+def decoded(codes: PackedBits, scales: Floats, coordinates: int) -> Floats:
+    """Return the deviations that `Regions.codes` and their scales stand for."""
+    packed = np.ascontiguousarray(codes.swapaxes(2, 3)).view(np.uint8)
+    bits = np.unpackbits(packed, axis=3, count=coordinates, bitorder="little").view(np.int8)
+    levels = 4 * bits[:, 0] + 2 * bits[:, 1] - 3
+    return np.asarray(levels * scales[..., None], np.float32)
 
 
 def _record(width: int, words: int, count: int, side: int) -> np.dtype[Any]:

@@ -28,6 +28,9 @@ _LETTER_FORMS = str.maketrans(
     | {chr(katakana): chr(katakana - 0x60) for katakana in range(0x30A1, 0x30F7)}  # as hiragana
     | {chr(zero + digit): str(digit) for zero in (0x660, 0x6F0, 0x966, 0x9E6, 0xE50) for digit in range(10)}
 )
+_WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]|[{_INDIC}\u0300-\u036f])+")
+_KEY_PART = re.compile(rf"{_WORD.pattern}|[<>+#$€£¥₹%\u2600-\u27bf\U0001f000-\U0001faff]")
+_APOSTROPHE = re.compile(r"'(?=s\b)")
 PRICE = re.compile(r"(?:\d+|\d{1,3}(?:[.,]\d{3})+)[.,]\d\d")
 _AROUND_A_PRICE = " $€£¥₹.,;:!?()"
 _QUANTITY = re.compile(r"\d{1,4}[a-z]+|\d+x\d+[a-z]*")  # 1920s, 500ml, 30x40cm
@@ -70,6 +73,33 @@ def phrase(text: str) -> str:
     if PRICE.fullmatch(bare := text.strip(_AROUND_A_PRICE)):  # 129.99 is not the id 12999
         return bare
     return "".join(unspaced or word for unspaced, word in _TOKEN.findall(fold(text)))
+
+
+def word_spans(text: str) -> list[tuple[int, int]]:
+    """Return where each word of a text starts and ends. In an unspaced script, each character is a word."""
+    return [match.span() for match in _WORD.finditer(text)]
+
+
+def spelling_key(text: str) -> str:
+    """Spell a query or a label so that its variants are one: in case, accents, spaces, punctuation and plurals.
+
+    Word order counts. Stems would join too much, such as "train" and "training".
+    """
+    folded = fold(text)
+    words = [_singular(word) for word in _KEY_PART.findall(_APOSTROPHE.sub("", folded))]
+    if len(words) > 1 and words[0] == "the":
+        del words[0]
+    # 9.5 is not 95.
+    return re.sub(r"(?<!\d) | (?!\d)", "", " ".join(words)) or " ".join(folded.split())
+
+
+def _singular(word: str) -> str:
+    """Cut a word to what its English singular and plural share: "dresses" to "dress", "puppy" to "puppi"."""
+    if len(word) > 3 and word.endswith("s") and not word.endswith(("ss", "us")):
+        word = word[:-1]
+    if len(word) > 3 and word.endswith(("se", "xe", "ze", "che", "she", "oe", "ie")):
+        word = word[:-1]
+    return word[:-1] + "i" if len(word) > 2 and word.endswith("y") else word
 
 
 def codes(text: str) -> list[str]:

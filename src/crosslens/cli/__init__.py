@@ -2,7 +2,7 @@
 
 import click
 
-from crosslens.cli import benchmarking, collecting, learning, searching, serving
+from crosslens.cli import benchmarking, collecting, learning, searching, serving, teaching
 from crosslens.cli.shared import Commands
 
 
@@ -12,5 +12,8 @@ def main() -> None:
     """Search images and their text in both directions."""
 
 
-for _command in (*collecting.COMMANDS, *searching.COMMANDS, *learning.COMMANDS, benchmarking.benchmark, serving.serve):
-    main.add_command(_command)
+for _module in (collecting, searching, teaching, learning):
+    for _command in _module.COMMANDS:
+        main.add_command(_command)
+main.add_command(benchmarking.benchmark)
+main.add_command(serving.serve)

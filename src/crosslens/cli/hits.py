@@ -61,6 +61,8 @@ def show_run(query_id: str, results: Results) -> None:
 def _say_notes(results: Results) -> None:
     if results.understood:
         say(f"Understood: {', '.join(results.understood)} (--literal turns this off)")
+    if results.concepts:
+        say(f"Learned from the labels: {', '.join(results.concepts)}")
     for hint in results.hints:
         say(hint)
 

@@ -12,7 +12,7 @@ from crosslens.records import Floats
 if TYPE_CHECKING:
     from crosslens.encoders.base import Encoder
 
-_VERSION = 1  # part of the cache key: raise it when the words or the pictures change
+_VERSION = 2  # part of the cache key: raise it when the words or the pictures change
 _WORDS_AT_ONCE = 32
 
 
@@ -24,13 +24,15 @@ class Calibration(NamedTuple):
     spread: float
     text_spread: float
     """As `spread`, for two texts that both have the centre subtracted."""
+    words: Floats
+    """The words' vectors, less the centre."""
 
 
 def calibration_of(encoder: "Encoder") -> Calibration:
     """Measure an encoder, unless that has been done on this machine."""
     key = hashlib.sha256(ascii((encoder.spec, _VERSION)).encode()).hexdigest()[:16]
     arrays = cached_arrays(f"{key}-calibration", lambda: measure(encoder)._asdict())
-    return Calibration(arrays["centre"], float(arrays["spread"]), float(arrays["text_spread"]))
+    return Calibration(arrays["centre"], float(arrays["spread"]), float(arrays["text_spread"]), arrays["words"])
 
 
 def measure(encoder: "Encoder") -> Calibration:
@@ -45,4 +47,4 @@ def measure(encoder: "Encoder") -> Calibration:
     distinct_pairs = np.triu_indices(len(words), 1)
     spread = (centred @ images.T).std()
     text_spread = (centred @ centred.T)[distinct_pairs].std()
-    return Calibration(centre, max(float(spread), 1e-6), max(float(text_spread), 1e-6))
+    return Calibration(centre, max(float(spread), 1e-6), max(float(text_spread), 1e-6), centred)

@@ -19,10 +19,11 @@ from crosslens.index.mirror import Arrays, Mirror
 from crosslens.index.rows import Rows, resized
 from crosslens.index.two_stage import vector_index
 from crosslens.records import Floats, Integers
-from crosslens.regions import Regions
+from crosslens.regions import Regions, decoded
 
 WHOLE_WEIGHT = 0.5
 """w. It is part of the cache's name."""
+POOLED_REGIONS = 2
 _QUERY_BITS = 3
 _MEAN_LEVEL = 1.63  # what a sign alone stands for, since 32% of normal coordinates have the level 3
 _SAMPLE = 256
@@ -35,11 +36,13 @@ class RegionQuery(NamedTuple):
 
     vector: Floats
     coordinates: QuantisedQuery
+    pooled: bool = False
+    """Whether the mean of the two best regions counts, in place of the best."""
 
     @classmethod
-    def of(cls, vector: Floats, basis: Floats) -> "RegionQuery":
+    def of(cls, vector: Floats, basis: Floats, *, pooled: bool = False) -> "RegionQuery":
         """Project and quantise a vector."""
-        return cls(vector, QuantisedQuery.of(np.vecdot(basis.T, vector), _QUERY_BITS))
+        return cls(vector, QuantisedQuery.of(np.vecdot(basis.T, vector), _QUERY_BITS), pooled)
 
 
 def region_rows(regions: Regions, wholes: Floats) -> Arrays:
@@ -80,6 +83,14 @@ class RegionIndex:
         estimates[keys] += _MEAN_LEVEL * self._best("sketch", query, keys)
         return estimates
 
+    def contexts(self, keys: Integers) -> Floats:
+        """Return the part that all of a picture's regions share, for some live keys."""
+        return self._context.rows(keys)
+
+    def deviations(self, keys: Integers, coordinates: int) -> Floats:
+        """Return (key, region, coordinate): what each region adds to its context, in the region basis."""
+        return decoded(self._rows["deviations"][keys], self._rows["steps"][keys], coordinates)
+
     def patch_scores(self, query: RegionQuery, keys: Integers) -> Floats:
         """Return (key, row, column): the deviation's score for the region that each patch belongs to."""
         layouts = self._rows["layout"][keys]
@@ -92,12 +103,13 @@ class RegionIndex:
             from crosslens.index.region_scan import best_scores
 
             agreed = _agreed(codes.data, coordinates)
-            best = best_scores(codes.data, steps.data, codes.slots[keys], coordinates.planes, agreed)
+            best = best_scores(codes.data, steps.data, codes.slots[keys], coordinates.planes, agreed, query.pooled)
         else:
             best = np.empty(len(keys), np.float32)
             for start in range(0, len(keys), _PICTURES_AT_ONCE):
                 block = slice(start, start + _PICTURES_AT_ONCE)
-                best[block] = deviation_scores(codes[keys[block]], steps[keys[block]], coordinates).max(axis=1)
+                scores = deviation_scores(codes[keys[block]], steps[keys[block]], coordinates)
+                best[block] = np.sort(scores)[:, -POOLED_REGIONS:].mean(axis=1) if query.pooled else scores.max(axis=1)
         return best * coordinates.unit
 
 

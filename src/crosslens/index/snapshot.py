@@ -1,5 +1,6 @@
 """Everything that a search scans, as of one revision of the store."""
 
+import copy
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -43,6 +44,15 @@ class Snapshot:
         self.images = vector_index(self.item_mirror, items["vectors"], np.array(items["pictured"]))
         self.captions = vector_index(self.caption_mirror, captions["vectors"], self.present[self.caption_items])
         self.extra_images = vector_index(self.extra_mirror, extras["vectors"], self.present[self.extra_items])
+
+    def refreshed(self) -> "Snapshot":
+        """Return the latest snapshot, which shares this one's arrays if only labels have changed."""
+        latest = self.store.changes.latest()
+        if not self.store.changes.only_labels_since(self.revision):
+            return Snapshot(self.store, self.space)
+        relabelled = copy.copy(self)
+        relabelled.revision = latest
+        return relabelled
 
     def _mirror(self, table: Mirrored) -> Mirror:
         changes = self.store.changes

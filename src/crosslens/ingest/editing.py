@@ -51,18 +51,6 @@ class Editor:
     def _encode_texts(self, space: Space, texts: Sequence[str]) -> Floats:
         return self._backlog.slot.load(space.spec).encode_texts(texts)
 
-    def label(self, ids: Sequence[str], add: Sequence[str], remove: Sequence[str]) -> None:
-        """Add and remove labels, for all of the items or none."""
-        store = self._store
-        changes = with_changes(dict.fromkeys(tidy_texts(remove), False), dict.fromkeys(tidy_texts(add), True))
-        with store.transaction():
-            keys = [store.items.find(public_id) for public_id in ids]
-            for key in keys:
-                edits = store.edits.of_item(key)
-                edits.label(changes)
-                store.edits.save(key, edits)
-            store.publish(keys)
-
     def update(self, public_id: str, parts: ItemParts) -> int:
         """Replace an item's captions, keywords or labels, or set fields. Return its key."""
         store = self._store

@@ -55,7 +55,7 @@ def _refuse_loss(store: Store, source: Source, own: list[int]) -> None:
     if source.location == UPLOADS and own:
         lost = f"its {len(own):,} images, of which the collection may have the only copies"
     elif count := len(store.edits.with_work(own)):
-        lost = f"the labels, edits or clicks of {count:,} {'item' if count == 1 else 'items'}"
+        lost = f"the labels, marks, edits or clicks of {count:,} {'item' if count == 1 else 'items'}"
     else:
         return
     raise NeedsForceError(

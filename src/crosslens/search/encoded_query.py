@@ -9,6 +9,7 @@ import numpy as np
 from crosslens.index.snapshot import Snapshot
 from crosslens.records import Mask
 from crosslens.search.bm25 import WordMatch
+from crosslens.search.feedback.effect import Feedback
 from crosslens.search.match_set import Matcher
 from crosslens.search.query import Part, Query
 from crosslens.search.signals import Estimable
@@ -30,16 +31,21 @@ class EncodedQuery:
     """The items whose words name what the query is to be without."""
     excluded: Mask
     """Those, and the items whose words name what is to be pushed down."""
+    feedback: Feedback
+    pinned: Mask
+    """The items that are marked right."""
+    rejected: Mask
+    """The items that are marked wrong."""
 
     @property
     def browses(self) -> bool:
         """Whether there is nothing to rank by."""
-        return not self.parts and self.words is None
+        return not (self.parts or self.feedback.concepts) and self.words is None
 
     @property
     def left_out(self) -> Mask:
         """The items that are never returned, even as weak hits."""
-        return self.examples | self.negated
+        return self.examples | self.rejected | (self.negated & ~self.pinned)
 
     def match_set(self, snapshot: Snapshot, scope: Mask, uncalibrated: Callable[[Part], Estimable]) -> Mask:
         """Mark the matching items or captions, among those of the items in `scope`.
@@ -49,25 +55,30 @@ class EncodedQuery:
         matcher = Matcher(snapshot, scope)
         if self.query.target == "texts":
             return self._captions(snapshot, matcher, scope, uncalibrated)
-        matched = self._wanted_items(matcher, scope & snapshot.images.live & ~self.examples, uncalibrated)
+        worded = self.words.sure if self.words else np.zeros_like(scope)
+        matched = self._wanted_items(matcher, scope & snapshot.images.live & ~self.examples, worded, uncalibrated)
+        matched = self.feedback.matched(matched, worded)
         for evidence in self.evidence:
             if evidence.part.weight < 0:
                 matched = matched & ~matcher.items_showing(evidence, None)
-        return matched & scope & ~self.excluded & ~self.examples
+        return ((matched & ~self.excluded) | self.pinned) & scope & ~self.examples & ~self.rejected
 
-    def _wanted_items(self, matcher: Matcher, pictured: Mask, uncalibrated: Callable[[Part], Estimable]) -> Mask:
+    def _wanted_items(
+        self, matcher: Matcher, pictured: Mask, worded: Mask, uncalibrated: Callable[[Part], Estimable]
+    ) -> Mask:
         wanted = [evidence for evidence in self.evidence if evidence.part.weight > 0]
         text = next((evidence for evidence in wanted if evidence.part.kind == "text"), None)
         resembling = [matcher.items_like(one, self.examples) for one in wanted if one.part.kind == "image"]
         for part in self.parts:
             if part.weight > 0 and (part.kind == "vector" or not self.evidence):
                 resembling.append(matcher.nearest(uncalibrated(part), pictured))
-        worded = self.words.sure if self.words else np.zeros_like(pictured)
         if resembling:
             like_any = functools.reduce(np.logical_or, resembling)
             if text:
                 return like_any & (matcher.items_near(text) | worded)
             return like_any | worded
+        if self.feedback.requires_concepts:  # they narrow the matches down, so the other words need only come near
+            return matcher.items_near(text) if text else np.ones_like(pictured)
         if text and not self.query.by_words_alone:
             return matcher.items_showing(text, self.words)
         return worded if self.words else np.ones_like(pictured)

@@ -62,8 +62,8 @@ def explain_first_stage(plan: Plan, keys: Integers) -> list[Explanation]:
     for row in range(len(keys)):
         terms = {name: column[row] for name, column in columns.items()}
         positive = sum(max(value, 0) for value in terms.values())
-        pixels = max(terms.get("pixels", 0), 0)
-        share = round(pixels / positive, 4) if positive else float("pixels" in terms)
+        pixels = max(terms.get("pixels", 0), 0) + max(terms.get("concept", 0), 0)
+        share = round(pixels / positive, 4) if positive else float("pixels" in terms or "concept" in terms)
         explanations.append({"pixels": share, "words": round(1 - share, 4), "terms": terms})
     return explanations
 

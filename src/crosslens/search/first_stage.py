@@ -36,10 +36,13 @@ class FirstStage:
         if query.target == "texts":
             plan = self._for_captions(query, encoded.parts, words, allowed)
         elif words and query.mode == "keyword":
-            plan = _by_keywords(words, allowed)
-        else:
+            plan = _by_keywords(words, allowed, encoded.pinned)
+        elif encoded.parts:
             plan = self._for_images(encoded, allowed)
-        return replace(plan, exhaustive=self._snapshot.is_small)
+        else:
+            plan = self._beside_concepts(words, allowed)
+        plan = replace(plan, exhaustive=self._snapshot.is_small)
+        return encoded.feedback.planned(plan, scale=1 + self._pipeline.config.weights.wordless if words else 1)
 
     def untrained_signal(self, target: Target, parts: list[Part]) -> Signal:
         """Return the parts' similarity in the encoder's own space, whatever the model."""
@@ -73,9 +76,9 @@ class FirstStage:
 
         pixels = self._with_regions(for_pixels, encoded)
         if words is None:
-            tiers = [allowed & snapshot.images.live]
+            tiers = [allowed & (snapshot.images.live | encoded.pinned)]
             if all(part.weight < 0 for part in encoded.parts):  # an item with no picture shows nothing unwanted
-                tiers.append(allowed & ~snapshot.images.live)
+                tiers.append(allowed & ~tiers[0])
             return Plan([pixels], lambda keys: {"pixels": pixels.scores(keys)}, tiers)
         (each_caption,) = self._signal_per_index(for_captions, fused=True)
         captions = BestPerItem(each_caption, snapshot.caption_items, snapshot.captions_of, len(allowed))
@@ -90,6 +93,13 @@ class FirstStage:
             return fused
 
         return _exact_first(Plan([pixels, captions, ArraySignal(words.scores)], terms, [allowed]), words)
+
+    def _beside_concepts(self, words: WordMatch | None, allowed: Mask) -> Plan:
+        """Plan the rest of a query that leaves nothing for the encoder."""
+        if words is None:
+            return Plan([], lambda keys: {}, [allowed & self._snapshot.images.live])
+        keywords = ArraySignal(self._pipeline.config.weights.keywords * words.scores)
+        return _exact_first(Plan([keywords], lambda keys: {"keywords": keywords.scores(keys)}, [allowed]), words)
 
     def _for_captions(self, query: Query, parts: list[Part], words: WordMatch | None, allowed: Mask) -> Plan:
         snapshot = self._snapshot
@@ -117,7 +127,7 @@ class FirstStage:
 
     def _with_regions(self, by_index: PartsByIndex, encoded: EncodedQuery) -> Signal:
         """Add what the regions show to the pixels' score, on that score's scale."""
-        fused = encoded.words is not None
+        fused = encoded.words is not None or bool(encoded.feedback.concepts)
         pixels = self._pixel_signal(by_index, fused=fused)
         with_regions = [one for one in encoded.evidence if one.has_regions]
         if self._pipeline.config.bits or not with_regions:  # a hashing model ranks by its codes alone
@@ -152,8 +162,8 @@ def _keeps_cosines(by_index: PartsByIndex, *, fused: bool) -> bool:
     return len(by_index) == 1 and by_index[0][1].weight > 0 and not fused
 
 
-def _by_keywords(words: WordMatch, allowed: Mask) -> Plan:
-    matching = allowed & ((words.scores > 0) | words.exact)
+def _by_keywords(words: WordMatch, allowed: Mask, pinned: Mask) -> Plan:
+    matching = allowed & ((words.scores > 0) | words.exact | pinned)
     signal = ArraySignal(words.scores + words.exact)
     return _exact_first(Plan([signal], lambda keys: {"keywords": words.scores[keys]}, [matching]), words)
 

@@ -98,7 +98,7 @@ def total(terms: dict[str, Array]) -> Array:
 
 
 def combine(first_stage: Array, reranked: Array, *, adds: bool) -> Array:
-    """Return final scores: the reranker's, plus the first stage's if it `adds`, or else just its exact-match bonus."""
+    """Return final scores: the reranker's, plus the first stage's if it `adds`, or else just its bonuses."""
     if adds:
         return first_stage + reranked
-    return EXACT_BONUS * (first_stage > EXACT_BONUS / 2) + reranked
+    return EXACT_BONUS * (first_stage / EXACT_BONUS).round().clip(0) + reranked

@@ -116,6 +116,10 @@ class Matcher:
         scores = _Scores(exact, evidence.cosines.estimates, self._pictured & ~examples)
         return self._at_least(scores, match_rule.TWO_PICTURES.bar)
 
+    def items_scoring(self, signal: Estimable, bar: float) -> Mask:
+        """Mark the items whose pictures reach a bar."""
+        return self._at_least(_Scores.of(signal, self._pictured), lambda scores: bar)
+
     def captions_describing(self, example: Part) -> Mask:
         """Mark the captions that describe an example image."""
         assert example.calibration

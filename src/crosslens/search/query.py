@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from crosslens.encoders.base import Encoder, unit
 from crosslens.encoders.calibration import Calibration
 from crosslens.errors import ImageError, QueryError
-from crosslens.records import Floats, printable
+from crosslens.records import Floats, Mask, printable
 from crosslens.search.batching import Batcher
 from crosslens.sources.table import column_name
 
@@ -25,6 +25,8 @@ Mode = Literal["hybrid", "visual", "keyword"]
 Target = Literal["images", "texts"]
 MAX_QUERY_CHARACTERS = 10_000
 MAX_EXAMPLES = 16
+EXCLUDED_WEIGHT = 0.5
+"""Chosen by `benchmarks/fusion.py`."""
 
 
 class SortOrder(NamedTuple):
@@ -60,6 +62,9 @@ class Query:
     """Whether the text is a name or a code, so that only the items that have it match."""
     leave_out: Sequence[str] = ()
     """The ids of items that `images` were taken from."""
+    labels_of: Mask | None = None
+    """The items whose labels teach concepts. By default all do, if labels are searched as words."""
+    uses_marks: bool = True
     where: Sequence[str] = ()
     source: int | None = None
     fields: Collection[str] | None = None
@@ -88,12 +93,16 @@ class Query:
         if sum(map(len, [self.text or "", *self.exclude, *self.where, *self.facets])) > MAX_QUERY_CHARACTERS:
             raise QueryError(f"The query is over the limit of {MAX_QUERY_CHARACTERS:,} characters. Shorten it.")
 
+    @property
+    def has_example(self) -> bool:
+        """Whether it has an image, an item or a vector to compare with."""
+        return bool(self.images or self.likes) or self.vector is not None
+
     def _check_examples(self) -> None:
         examples = len(self.images) + len(self.likes)
-        has_example = examples > 0 or self.vector is not None
-        if self.target == "texts" and not (self.text or has_example):
+        if self.target == "texts" and not (self.text or self.has_example):
             raise QueryError("There is nothing to rank captions by. Give some words, an image, or both.")
-        if self.mode == "keyword" and has_example:
+        if self.mode == "keyword" and self.has_example:
             raise QueryError("Keyword mode searches words only. Leave out the image, or use hybrid mode.")
         if examples > MAX_EXAMPLES:
             raise QueryError(f"A query takes up to {MAX_EXAMPLES} examples, and this has {examples}.")

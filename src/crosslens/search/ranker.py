@@ -45,7 +45,7 @@ class QueryRanker:
 
     def first(self, count: int) -> Ranking:
         """Return the first results, which are the same however many are asked for."""
-        if reranker := self.ranker.reranker(self.encoded.query, self.encoded.parts):
+        if reranker := self.ranker.reranker(self.encoded):
             keys, scores = rerank(*top_k(self._plan, max(count, reranker.depth)), reranker)
         else:
             keys, scores = top_k(self._plan, count)
@@ -60,7 +60,7 @@ class QueryRanker:
 
     def explain(self, keys: Integers) -> list[Explanation]:
         """Say why some keys rank where they do."""
-        return self.ranker.explain(self.encoded.query, self.encoded.parts, self._plan, keys)
+        return self.ranker.explain(self.encoded, self._plan, keys)
 
 
 class Ranker:
@@ -99,19 +99,23 @@ class Ranker:
         if not self.crosses_modalities and any(part.crosses(query.target) for part in parts):
             raise ModelError(UNALIGNED)
 
-    def _scorer_applies(self, query: Query, parts: list[Part]) -> bool:
-        """A scorer compares one text with one image."""
+    def _scorer_applies(self, encoded: EncodedQuery) -> bool:
+        """A scorer compares one text with one image. One that replaces the first stage would discard a concept."""
+        query, parts = encoded.query, encoded.parts
+        if encoded.feedback.concepts and not self._pipeline.config.adds_to_first_stage:
+            return False
         if len(parts) != 1 or parts[0].weight < 0 or not parts[0].crosses(query.target):
             return False
         if query.target == "texts":
             return self._scorer.applies(stored_images=False, own_words=False, query_text=False)
         return self._scorer.applies(stored_images=True, own_words=query.mode != "visual", query_text=True)
 
-    def reranker(self, query: Query, parts: list[Part]) -> Reranker | None:
+    def reranker(self, encoded: EncodedQuery) -> Reranker | None:
         """Return what reorders the first ranks, if anything does."""
+        query, parts = encoded.query, encoded.parts
         if query.rescore and parts:
             return Reranker(self.first_stage.untrained_signal(query.target, parts).scores, _RESCORED, adds=False)
-        if not self._scorer_applies(query, parts):
+        if not self._scorer_applies(encoded):
             return None
         if query.target == "texts":
             scores = partial(self._score_captions, parts[0].vector)
@@ -119,11 +123,12 @@ class Ranker:
             scores = partial(self.score_items, query.text or "", parts[0].vector)
         return Reranker(scores, SHORTLIST, adds=self._pipeline.config.adds_to_first_stage)
 
-    def explain(self, query: Query, parts: list[Part], plan: Plan, keys: Integers) -> list[Explanation]:
+    def explain(self, encoded: EncodedQuery, plan: Plan, keys: Integers) -> list[Explanation]:
         """Give the first stage's terms for some keys, and what the scorer attended to."""
+        query, parts = encoded.query, encoded.parts
         explanations = explain_first_stage(plan, keys)
         config = self._pipeline.config
-        if query.target == "texts" or not config.pair_outputs or not self._scorer_applies(query, parts):
+        if query.target == "texts" or not config.pair_outputs or not self._scorer_applies(encoded):
             return explanations
         text = query.text or ""
         _, *outputs = self._pipeline.graphs["pair"](*self._states(text, parts[0].vector, keys))

@@ -52,6 +52,7 @@ class ResultBuilder:
     snapshot: Snapshot
     selection: Selection
     ranker: Ranker
+    asked: Query
     encoded: EncodedQuery
     scope: Mask
     matched: Mask
@@ -73,6 +74,7 @@ class ResultBuilder:
         results = Results(build_hits(self.snapshot, self.encoded, keys, scores, self.matched, explanations))
         results.total = self._count(counted)
         results.understood = understood
+        results.concepts = self.encoded.feedback.names
         results.offset = start.offset + query.offset
         results.next = page.following.dumps() if page.following else None
         for request in map(FacetRequest.parse, query.facets):
@@ -85,7 +87,13 @@ class ResultBuilder:
         return self.selection.groups(query.source) if query.group and query.target == "images" else None
 
     def _passing(self, where: Sequence[str]) -> Mask:
-        return self.scope & self.selection.allowed(where, self.encoded.query.source)
+        """A right mark overrules the filters that were read from the marked words, but no other."""
+        source = self.asked.source
+        passing = self.selection.allowed(where, source)
+        if len(overruling := self.encoded.feedback.overruling):
+            given = [condition for condition in where if condition in self.asked.where]
+            passing = passing | (self.snapshot.mask(overruling) & self.selection.allowed(given, source))
+        return self.scope & passing
 
     def _for_keys(self, by_item: NDArray[Any]) -> NDArray[Any]:
         """Index an array by the keys that are ranked, which may be those of captions."""

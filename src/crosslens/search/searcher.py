@@ -15,18 +15,16 @@ from crosslens.models.saved import Model
 from crosslens.records import Integers, Mask, Results
 from crosslens.search.bm25 import KeywordIndex, WordMatch
 from crosslens.search.encoded_query import EncodedQuery
+from crosslens.search.feedback.reader import FeedbackReader, Reading
 from crosslens.search.item_features import ItemFeatures
 from crosslens.search.model_view import ModelView
-from crosslens.search.query import Part, Query, QueryEncoder, Target, checked_vector
+from crosslens.search.query import EXCLUDED_WEIGHT, Part, Query, QueryEncoder, Target, checked_vector
 from crosslens.search.ranker import QueryRanker, Ranker, Ranking
 from crosslens.search.results import ResultBuilder, starting_point
 from crosslens.search.selection import Selection
 from crosslens.search.understanding import QueryContext, understand
 from crosslens.search.visual import VisualEvidence
 from crosslens.store.postings import COLUMNS
-
-EXCLUDED_WEIGHT = 0.5
-"""Chosen by `benchmarks/fusion.py`."""
 
 
 class Searcher:
@@ -51,12 +49,14 @@ class Searcher:
         self.selection = Selection(snapshot, self.words)
         self.view = ModelView(snapshot, model.pipeline, ItemFeatures(snapshot, encoder.load, self.words, model.seen))
         self.ranker = Ranker(snapshot, self.view)
+        self.feedback = FeedbackReader(snapshot, encoder, self.evidence)
+        self._columns = columns
         self._untuned_searcher = untuned
 
     def with_pipeline(self, pipeline: Pipeline) -> "Searcher":
         """Return this search with other graphs, as while those are trained."""
         model = replace(self.model, pipeline=pipeline)
-        return Searcher(self.snapshot, self.encoder, model, untuned=self._untuned_searcher)
+        return Searcher(self.snapshot, self.encoder, model, self._columns, self._untuned_searcher)
 
     @functools.cached_property
     def untuned(self) -> "Searcher":
@@ -72,17 +72,17 @@ class Searcher:
         start = starting_point(asked, scope)
         if asked.cursor:
             scope = scope & (np.arange(len(scope)) <= start.last_item)
-        query, understood = self._understand(asked)
-        encoded = self._encode(query)
-        matched = self._match_set(encoded, scope)
-        return ResultBuilder(self.snapshot, self.selection, self.ranker, encoded, scope, matched).results(
-            start, understood
-        )
+        query, understood = self._understand(self._within_columns(asked))
+        encoded = self._encode(query, asked.text)
+        matched = self._match_set(encoded, asked.text, scope)
+        builder = ResultBuilder(self.snapshot, self.selection, self.ranker, asked, encoded, scope, matched)
+        return builder.results(start, understood)
 
     def ranking(self, asked: Query, among: Integers | None = None) -> Ranking:
         """Rank without building hits. If `among` is given, just the items with those keys are ranked, literally."""
+        asked = self._within_columns(asked)
         query = asked if among is not None else self._understand(asked)[0]
-        encoded = self._encode(query)
+        encoded = self._encode(query, asked.text)
         allowed = self.selection.allowed(query.where, query.source) & ~encoded.left_out
         if among is not None:
             allowed = allowed & self.snapshot.mask(among)
@@ -108,6 +108,12 @@ class Searcher:
             raise QueryError(f"{public_id!r} has no picture. Choose an item that has one.")
         return key
 
+    def _within_columns(self, query: Query) -> Query:
+        """Where labels are not searched as words, their concepts would give them away."""
+        if query.labels_of is None and "names" not in self._columns:
+            return replace(query, labels_of=np.zeros(0, bool))
+        return query
+
     def _understand(self, query: Query) -> tuple[Query, list[str]]:
         if query.literal or query.target == "texts":
             return query, []
@@ -117,18 +123,32 @@ class Searcher:
             return untuned.evidence(untuned.encoder.text(text))
 
         context = QueryContext(query, self.snapshot, self.selection, self.words, untuned.encoder.load, evidence)
-        return understand(query, context)
+        return understand(query, context, untuned.feedback.owners_labels(query))
 
-    def _encode(self, query: Query) -> EncodedQuery:
-        untuned, parts, evidence = self.untuned, self._parts(query), []
+    def _encode(self, query: Query, asked_text: str | None) -> EncodedQuery:
+        untuned = self.untuned
+        reading = untuned.feedback.read(query, asked_text)
+        parts, evidence = self._parts(query, reading), []
         self.ranker.check(query, parts)
         if self.snapshot.space.spec.aligned:
-            untuned_parts = parts if untuned is self else untuned._parts(query)
+            untuned_parts = parts if untuned is self else untuned._parts(query, reading)
             evidence = [untuned.evidence(part) for part in untuned_parts if part.kind != "vector"]
         negated = self._naming(query, query.without)
         excluded = negated | self._naming(query, query.exclude)
         words = self._match_words(query, excluded)
-        return EncodedQuery(query, parts, words, evidence, self._examples(query), negated, excluded)
+        feedback = reading.feedback.without(excluded)
+        return EncodedQuery(
+            query=query,
+            parts=parts,
+            words=words,
+            evidence=evidence,
+            examples=self._examples(query),
+            negated=negated,
+            excluded=excluded,
+            feedback=feedback,
+            pinned=self.snapshot.mask(feedback.pinned),
+            rejected=self.snapshot.mask(feedback.rejected),
+        )
 
     def _examples(self, query: Query) -> Mask:
         """Mark the items that are examples and, where a group is one hit, the rest of their groups."""
@@ -137,21 +157,21 @@ class Searcher:
         groups = self.selection.groups(query.source) if ids and query.group else None
         return examples if groups is None else np.isin(groups, groups[examples])
 
-    def _parts(self, query: Query) -> list[Part]:
+    def _parts(self, query: Query, reading: Reading) -> list[Part]:
         if query.mode == "keyword" and query.target == "images":
             return []
         parts = []
-        if query.text and query.negating_text:
-            parts.append(self.encoder.blend(query.text, query.negating_text))
-        elif query.text:
-            parts.append(self.encoder.text(query.text))
+        if reading.text and query.negating_text and reading.text == query.text and not reading.taught:
+            parts.append(self.encoder.blend(reading.text, query.negating_text))
+        elif reading.text:
+            parts.append(replace(self.encoder.text(reading.text), weight=reading.text_weight))
         parts += [self.encoder.image(image, query.box) for image in query.images]
         parts += [self._like(like, query.target) for like in query.likes]
         if query.vector is not None:
             by_captions = query.target == "texts" and self.snapshot.vectors.width("text")
             index = self.snapshot.captions if by_captions else self.snapshot.images
             parts.append(Part("vector", checked_vector(query.vector, index.vectors.width)))
-        unwanted = (*query.exclude, *query.without)
+        unwanted = [text for text in (*query.exclude, *query.without) if text not in reading.taught]
         return parts + [replace(self.encoder.text(text), weight=-EXCLUDED_WEIGHT) for text in unwanted]
 
     def _like(self, public_id: str, target: Target) -> Part:
@@ -176,14 +196,15 @@ class Searcher:
             words.clear(excluded)
         return words
 
-    def _match_set(self, encoded: EncodedQuery, scope: Mask) -> Mask:
+    def _match_set(self, encoded: EncodedQuery, asked_text: str | None, scope: Mask) -> Mask:
         """A tuned encoder has no calibration, so its untuned form decides."""
         judge = self.untuned if self.snapshot.space.spec.aligned else self
         uncalibrated = functools.partial(judge.ranker.first_stage.similarity, encoded.query.target)
         if judge is self:
             return encoded.match_set(self.snapshot, scope, uncalibrated)
         scope = resized(scope, len(judge.snapshot.present)) & judge.snapshot.present
-        matched = judge._encode(replace(encoded.query, rescore=False)).match_set(judge.snapshot, scope, uncalibrated)
+        untuned = judge._encode(replace(encoded.query, rescore=False), asked_text)
+        matched = untuned.match_set(judge.snapshot, scope, uncalibrated)
         ranked = self.snapshot.caption_items if encoded.query.target == "texts" else self.snapshot.present
         return resized(matched, len(ranked))
 

@@ -114,7 +114,7 @@ class Searchers:
         with self._lock:
             held = self._snapshots.get(space.key)
             if not held or held.revision != self._store.changes.latest():
-                held = Snapshot(self._store, space)
+                held = held.refreshed() if held and held.space == space else Snapshot(self._store, space)
                 same_encoder = {key: one for key, one in self._snapshots.items() if one.space.spec == space.spec}
                 self._snapshots = same_encoder | {space.key: held}
                 self._searchers = {

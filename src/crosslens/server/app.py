@@ -25,7 +25,7 @@ from crosslens.errors import (
     UnknownFieldError,
     UnknownItemError,
 )
-from crosslens.server import clip_retrieval, items, learning, searching
+from crosslens.server import clip_retrieval, items, learning, searching, teaching
 from crosslens.server.context import Json, Site
 from crosslens.server.guard import Guard
 from crosslens.server.jobs import Jobs
@@ -74,7 +74,7 @@ def create_app(collection: Collection, policy: Policy | None = None) -> FastAPI:
     if policy.takes_clicks:
         routers.append(searching.clicks)
     if not policy.public:
-        routers += [items.private, learning.router]
+        routers += [items.private, teaching.router, learning.router]
     for router in routers:
         app.include_router(router)
     _add_page(app, site.policy)

@@ -45,14 +45,6 @@ class Reversion(Body):
     parts: Texts = []
 
 
-class Labelling(Body):
-    """Labels to add to and remove from the items with these ids."""
-
-    ids: Annotated[list[Text], Field(max_length=5000)]
-    add: Texts = []
-    remove: Texts = []
-
-
 @previews.get("/items", response_model=list[Item])
 def list_items(
     site: TheSite,
@@ -122,21 +114,6 @@ def revert_item(site: TheSite, reversion: Reversion) -> Json:
 def read_filter_hints(site: TheSite, where: Annotated[list[Text], Query(max_length=16)]) -> Json:
     """Offer the nearest values, for each filter whose value no item has."""
     return Json(site.collection.filter_hints(where))
-
-
-@private.post("/labels", status_code=204)
-def label_items(site: TheSite, labelling: Labelling) -> None:
-    """Add and remove labels."""
-    site.collection.label(labelling.ids, add=labelling.add, remove=labelling.remove)
-
-
-@private.get("/labels.csv", response_class=Response, responses={200: {"content": {"text/csv": {}}}})
-def export_labels(site: TheSite) -> Response:
-    """Return a row for each item and label, as a table that `crosslens index` reads."""
-    headers = {"content-disposition": "attachment; filename=labels.csv"}
-    return Response(
-        site.collection.label_table().encode("utf-8-sig", "replace"), media_type="text/csv", headers=headers
-    )
 
 
 @private.get("/duplicates", response_model=list[list[Item]])

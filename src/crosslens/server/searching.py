@@ -72,6 +72,7 @@ class Answer(BaseModel):
     total: int
     facets: dict[str, list[FacetValue]]
     understood: list[str]
+    concepts: list[str]
     hints: list[str]
     next: str | None
 

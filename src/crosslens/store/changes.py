@@ -11,6 +11,8 @@ from crosslens.store.backend import Backend
 
 Mirrored = Literal["items", "captions", "extra_segments"]
 """The tables that caches have a row for each key of."""
+Changed = Mirrored | Literal["labels"]
+"""No cache holds anything of an item's labels, so a change to those alone is logged apart."""
 KEPT_ENTRIES = 10_000
 KEPT_KEYS = 10_000
 """Beyond these and the number of items, a cache is rebuilt faster than it replays the log."""
@@ -31,7 +33,7 @@ class Changes:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
 
-    def note(self, table: Mirrored, keys: Iterable[int]) -> None:
+    def note(self, table: Changed, keys: Iterable[int]) -> None:
         """Log that some rows were added, changed or deleted."""
         if packed := np.fromiter(keys, _KEY).tobytes():
             row = (table, packed, secrets.randbits(62))
@@ -58,6 +60,11 @@ class Changes:
             sql = "SELECT keys FROM changes WHERE revision > ? AND revision <= ? AND mirrored = ?"
             packed = b"".join(self._backend.column(sql, after, until, table))
         return np.unique(np.frombuffer(packed, _KEY))
+
+    def only_labels_since(self, revision: Revision) -> bool:
+        """Say whether a state is part of this store's history, and nothing but labels has changed since."""
+        sql = "SELECT 1 FROM changes WHERE revision > ? AND mirrored != 'labels' LIMIT 1"
+        return self.has(revision) and not self._backend.value(sql, revision.number)
 
     def every_key(self, table: Mirrored) -> Integers:
         """Return all of a table's keys, in ascending order."""

@@ -131,9 +131,10 @@ class EditLog:
         return int(self._backend.value("SELECT deleted FROM items WHERE key = ?", item) or 0)
 
     def with_work(self, items: list[int]) -> set[int]:
-        """Return those of the items that have labels, edits or clicks, which no source could bring back."""
+        """Return those of the items that have labels, marks, edits or clicks, which no source could bring back."""
         edited = self._backend.column("SELECT item FROM edits WHERE item IN ?", items)
         return {
             *edited,
+            *self._backend.column("SELECT DISTINCT item FROM marks WHERE item IN ?", items),
             *self._backend.column("SELECT DISTINCT item FROM clicks WHERE clicks > 0 AND item IN ?", items),
         }

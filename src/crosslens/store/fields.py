@@ -11,10 +11,12 @@ from crosslens.records import Integers
 from crosslens.store.backend import Backend
 from crosslens.store.composing import Composed
 from crosslens.store.postings import COLUMNS, MAX_FIELD_WORDS
-from crosslens.terms import codes, fold, phrase
+from crosslens.terms import codes, fold, phrase, spelling_key
 
 _EXACT = {column: f" {column}" for column in COLUMNS}
 """The names under which whole keywords, ids and codes are kept. No field's name starts with a space."""
+LABEL_KEYS = " labels"
+"""The name under which labels are kept by their `spelling_key`."""
 _SAMPLE = 200
 
 
@@ -158,6 +160,7 @@ class FieldIndex:
                 texts.append((self._prefix + name, folded, key, None if folded == text else text))
             if not self._prefix:
                 texts += [(_EXACT[column], code, key, None) for column, code in _exact_phrases(item)]
+                texts += [(LABEL_KEYS, spelling_key(label), key, label) for label in item.description.labels]
         self._backend.execute_many("INSERT INTO number_values VALUES (?, ?, ?) ON CONFLICT DO NOTHING", numbers)
         self._backend.execute_many("INSERT INTO text_values VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", texts)
 

@@ -7,12 +7,13 @@ from typing import NamedTuple
 from crosslens.store.assets import Assets
 from crosslens.store.backend import Backend, SqlRow
 from crosslens.store.captions import Captions
-from crosslens.store.changes import Changes
+from crosslens.store.changes import Changed, Changes
 from crosslens.store.composing import Composed, compose
 from crosslens.store.edits import EditLog
 from crosslens.store.fields import FieldIndex
 from crosslens.store.listing import State
 from crosslens.store.listings import Listings
+from crosslens.store.marks import Marks
 from crosslens.store.postings import Postings, terms_of
 from crosslens.store.source_views import SourceViews
 
@@ -40,20 +41,20 @@ class Publisher:
             Postings(backend),
         )
 
-    def publish(self, keys: Iterable[int]) -> None:
+    def publish(self, keys: Iterable[int], changed: Changed = "items") -> None:
         """Bring items up to date. One that nothing lists, or that its owner deleted, is hidden and kept."""
         ascending = sorted(set(keys))
         for start in range(0, len(ascending), _PAGE):
             page = ascending[start : start + _PAGE]
             listings, edits = self._listings.of_items(page), self._edits.of_items(page)
-            self._write({key: compose(listings[key], edits.get(key)) for key in page})
+            self._write({key: compose(listings[key], edits.get(key)) for key in page}, changed)
 
     def show(self, items: dict[int, Composed], ids: dict[int, str]) -> None:
         """Publish items exactly as given, under ids that are free."""
         self._show(items, ids, self._stored(list(items)))
         self._changes.note("items", items)
 
-    def _write(self, composed: dict[int, Composed | None]) -> None:
+    def _write(self, composed: dict[int, Composed | None], changed: Changed) -> None:
         stored = self._stored(list(composed))
         listed = {key: item for key, item in composed.items() if item and key in stored}
         shown = {key: item for key, item in listed.items() if not stored[key].deleted}
@@ -66,7 +67,7 @@ class Publisher:
             if stored[key].deleted and not stored[key].id.endswith(f":{item.wanted_id}"):
                 self._backend.execute("UPDATE items SET id = ? WHERE key = ?", item.wanted_id, key)
         self._show(shown, ids, stored)
-        self._changes.note("items", stored)
+        self._changes.note(changed, stored)
 
     def merge(self, key: int, other: int) -> None:
         """Make two items one, under the first key and with the owner's work on both. The caller publishes it."""
@@ -74,6 +75,7 @@ class Publisher:
         edits.take_over(self._edits.of_item(other))
         self._edits.save(key, edits)
         backend = self._backend
+        Marks(backend).move(other, key)
         backend.execute("UPDATE listings SET item = ? WHERE item = ?", key, other)
         sql = """
             INSERT INTO clicks SELECT search, ?, position, clicks FROM clicks WHERE clicks > 0 AND item = ?
@@ -91,7 +93,7 @@ class Publisher:
         self._hide({key: row for key, row in self._stored(keys).items() if row.present})
         self._captions.replace({key: [] for key in keys}, known=keys)
         self._listings.delete(backend.column("SELECT key FROM listings WHERE item IN ?", keys))
-        for table in ("edits", "suggestions", "item_splits"):
+        for table in ("edits", "marks", "suggestions", "item_splits"):
             backend.execute(f"DELETE FROM {table} WHERE item IN ?", keys)
         backend.execute("DELETE FROM clicks WHERE clicks > 0 AND item IN ?", keys)
         backend.execute("DELETE FROM items WHERE key IN ?", keys)

@@ -14,7 +14,9 @@ from crosslens.store.edits import EditLog
 from crosslens.store.fields import FieldIndex
 from crosslens.store.folder import KEPT_FOLDERS
 from crosslens.store.items import Items
+from crosslens.store.labels import Labels
 from crosslens.store.listings import Listings
+from crosslens.store.marks import Marks
 from crosslens.store.models import StoredModels
 from crosslens.store.postings import Postings
 from crosslens.store.publishing import Publisher
@@ -43,6 +45,8 @@ class Store:
         self.assets = Assets(backend)
         self.items = Items(backend, self.uploads)
         self.edits = EditLog(backend)
+        self.labels = Labels(backend)
+        self.marks = Marks(backend)
         self.captions = Captions(backend, self.changes)
         self.fields = FieldIndex(backend)
         self.postings = Postings(backend)

@@ -1,7 +1,9 @@
 """Reads constraints out of a query's words: prices, dates, stock, negations and names. The phrases are English."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Protocol
 
 from crosslens.search.query import Query
 from crosslens.search.understanding.context import Constraint, QueryContext
@@ -12,7 +14,7 @@ from crosslens.search.understanding.prices import find_prices
 from crosslens.search.understanding.stock import find_stock
 from crosslens.terms import STOP_WORDS, terms
 
-__all__ = ["QueryContext", "understand"]
+__all__ = ["QueryContext", "understand", "without_spans"]
 
 _LONGEST_QUERY = 40  # words; a longer text is a document, not a request
 _GAP = "\0"
@@ -23,15 +25,33 @@ _FILLERS = _JOINERS | set(
 )
 
 
-def understand(query: Query, context: QueryContext) -> tuple[Query, list[str]]:
-    """Return the query with its constraints moved out of its text, and a description of each."""
+class Span(Protocol):
+    """Some characters of a text."""
+
+    @property
+    def start(self) -> int:
+        """The position of the first."""
+
+    @property
+    def end(self) -> int:
+        """The position after the last."""
+
+
+def understand(query: Query, context: QueryContext, labels: Sequence[Span] = ()) -> tuple[Query, list[str]]:
+    """Return the query with its constraints moved out of its text, and a description of each.
+
+    `labels` are where the text names the owner's labels. Those can be negated, but are no dates or names.
+    """
     text = (query.text or "").replace(_GAP, " ")
     if not text or len(terms(text, query=True)) > _LONGEST_QUERY:
         return query, []
     found: list[Constraint] = []
-    for find in (find_prices, find_dates, find_stock, find_names, find_negations):
-        found += find(_with_gaps(text, found), context)
-    if context.is_an_items_name(text):
+    for find in (find_prices, find_dates, find_stock, find_names):
+        found += find(_with_gaps(text, [*found, *labels]), context)
+    for negation in find_negations(_with_gaps(text, found), context):
+        if not any(label.start <= negation.start < label.end for label in labels):
+            found.append(negation)
+    if context.is_an_items_name(text) and not labels:
         # Those items come first and the nearest follow, but no picture can show a name, an id or a file's name.
         is_a_code = any(map(str.isdigit, text)) or "." in text
         return replace(query, by_words_alone=is_a_code or any(find_names(text, context))), []
@@ -51,10 +71,15 @@ def understand(query: Query, context: QueryContext) -> tuple[Query, list[str]]:
     return understood, [*where, *(f"not {words}" for words in without)]
 
 
-def _with_gaps(text: str, found: list[Constraint]) -> str:
+def without_spans(text: str, spans: Sequence[Span]) -> str | None:
+    """Return a text without some parts of it, or None if what is left says nothing."""
+    return _remainder(_with_gaps(text, spans))
+
+
+def _with_gaps(text: str, found: Sequence[Span]) -> str:
     """Blank out what has been read. Gaps of the same length keep the positions of the rest."""
-    for start, end, *_ in found:
-        text = text[:start] + _GAP * (end - start) + text[end:]
+    for span in found:
+        text = text[: span.start] + _GAP * (span.end - span.start) + text[span.end :]
     return text
 
 

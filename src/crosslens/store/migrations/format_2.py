@@ -193,6 +193,16 @@ CREATE TABLE number_values (
 CREATE INDEX number_values_by_item ON number_values (item);
 
 CREATE TABLE edits (item INTEGER PRIMARY KEY, parts TEXT NOT NULL);
+CREATE TABLE marks (
+    key INTEGER PRIMARY KEY AUTOINCREMENT,
+    spelling_key TEXT NOT NULL,
+    item INTEGER NOT NULL,
+    query TEXT NOT NULL,
+    is_right BOOLEAN NOT NULL,
+    date TEXT NOT NULL,
+    UNIQUE (spelling_key, item)
+);
+CREATE INDEX marks_by_item ON marks (item);
 CREATE TABLE suggestions (item INTEGER PRIMARY KEY, keywords TEXT NOT NULL);
 CREATE TABLE item_splits (item INTEGER PRIMARY KEY, split TEXT NOT NULL);
 CREATE TABLE picture_splits (picture BLOB PRIMARY KEY, split TEXT NOT NULL) WITHOUT ROWID;

@@ -1,0 +1,1 @@
+"""Learning with no training step: labels teach concepts, and marks correct one query."""
