@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from crosslens.media.decode import ImageLike
     from crosslens.models.tagging import Suggestions
     from crosslens.search.query import Mode, Target
-    from crosslens.training.trainer import TrainingReport
+    from crosslens.training.report import TrainingReport
 
 log = logging.getLogger(__name__)
 
@@ -72,6 +72,11 @@ class Models:
     def manifests(self) -> list[Manifest]:
         """List the models, oldest first."""
         return self._engine.models.manifests()
+
+    @_touches_disk
+    def manifest(self, name: str) -> Manifest:
+        """Return one model's settings and, as `results`, the verdict of its training."""
+        return self._engine.models.manifest(self._engine.models.resolve(name))
 
     @_touches_disk
     def use(self, name: str) -> None:
@@ -455,12 +460,16 @@ class Collection:
         seed: int = 0,
         settings: Mapping[str, Any] | None = None,
     ) -> TrainingReport:
-        """Fit and save a model, and make it active if it wins on validation data. Needs the `train` extra."""
+        """Fit and save a model, and make it active if it wins on validation data. Needs the `train` extra.
+
+        `auto` learns from captions, labels, clicks and marks together, unless `learn_from` names one source.
+        """
         from crosslens.training.trainer import train
 
         if clicks is not None:
             log.info("%s", self.import_clicks(clicks))
-            learn_from = learn_from or "clicks"
+            if method != "auto":
+                learn_from = learn_from or "clicks"
         chosen = dict(settings or {})
         if bits is not None:
             chosen["bits"] = bits

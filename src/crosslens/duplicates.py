@@ -1,25 +1,16 @@
 """`Collection.duplicates`: copies by perceptual hash, or look-alikes by cosine."""
 
-from collections.abc import Iterator
-
-import numpy as np
-
 from crosslens.errors import QueryError
-from crosslens.index.copies import Pairs, copies
-from crosslens.index.duplicates import linked_groups, similar_pairs
+from crosslens.index.duplicates import copy_pairs, linked_groups, similar_pairs
 from crosslens.index.snapshot import Snapshot
-from crosslens.media import perceptual
 from crosslens.progress import Progress
-from crosslens.records import Integers, Item
-
-NEAR_IDENTICAL = 0.96
-"""The cosine that stands in for the perceptual hash of a picture that has none, such as a ready vector."""
+from crosslens.records import Item
 
 
 def duplicate_groups(snapshot: Snapshot, threshold: float | None, progress: Progress) -> list[list[Item]]:
     """Group the items by their first pictures, largest group first."""
     if threshold is None:
-        pairs = _copies(snapshot, progress)
+        pairs = copy_pairs(snapshot, snapshot.images.live, progress)
     elif 0.5 <= threshold <= 1:
         # Stored vectors have 16 bits, so an image's cosine with its own copy can fall just short of 1.
         pairs = similar_pairs(snapshot.images, min(threshold, 0.999), progress)
@@ -30,22 +21,3 @@ def duplicate_groups(snapshot: Snapshot, threshold: float | None, progress: Prog
     present = ([items[key] for key in group if key in items] for group in groups)
     # A product's variants may share one file, which is no copy.
     return [group for group in present if len({item.path or item.id for item in group}) > 1]
-
-
-def _copies(snapshot: Snapshot, progress: Progress) -> Iterator[Pairs]:
-    stored = snapshot.vectors.blobs_of("items", "perceptual_hash", np.flatnonzero(snapshot.images.live))
-    keys = np.fromiter(stored, np.int64)
-    hashes = np.frombuffer(b"".join(stored.values()), perceptual.RECORD)
-    del stored
-
-    def areas_of(positions: Integers) -> Integers:
-        areas = snapshot.store.items.areas(np.unique(keys[positions]).tolist())
-        return np.array([areas.get(key, 0) for key in keys[positions].tolist()], np.int64)
-
-    for first, second in copies(hashes, areas_of):
-        yield keys[first], keys[second]
-    unhashed = snapshot.images.live & ~snapshot.mask(keys)
-    if unhashed.any():
-        for first, second in similar_pairs(snapshot.images, NEAR_IDENTICAL, progress):
-            unchecked = unhashed[first] | unhashed[second]
-            yield first[unchecked], second[unchecked]

@@ -1,10 +1,12 @@
 """Commands that train, measure and switch models."""
 
+import dataclasses
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from crosslens.cli.shared import finetune_option, say, settings_option, show, show_json, with_collection
+from crosslens.cli.verdict import show_report
 
 if TYPE_CHECKING:
     from crosslens.collection import Collection
@@ -12,12 +14,12 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.option("--method", default="auto", show_default=True, help="Such as dscmr, relation, qdcmh or amc.")
-@click.option("--clicks", metavar="FILE", multiple=True, help="Import a click log, and learn from all stored clicks.")
+@click.option("--clicks", metavar="FILE", multiple=True, help="Import a click log first.")
 @click.option(
     "--from",
     "learn_from",
     type=click.Choice(["clicks", "labels", "captions"]),
-    help="By default, the first that there is.",
+    help="By default, all that there is. Marks count as clicks.",
 )
 @click.option("--bits", type=int, help="Learn binary codes of this length.")
 @finetune_option
@@ -32,20 +34,10 @@ def train(collection: "Collection", as_json: bool, clicks: tuple[str, ...], **op
     report = collection.train(clicks=clicks[-1] if clicks else None, **options)
     if as_json:
         show_json(report)
-        return
-    if len(report.candidates) > 1:
-        for candidate in report.candidates:
-            regression = f"  ({candidate['spoils']})" if candidate["spoils"] else ""
-            score = f"validation {report.measure} {candidate['validation']:.3f}"
-            show(f"Tried {candidate['method']:12} {score}{regression}")
-    show(f"Trained {report.name} on {report.learned_from}")
-    show(f"Validation {report.measure}, {report.against} → {report.name}: {report.validation}")
-    if report.test:
-        show(f"Test {report.measure}, zero-shot → {report.name}: {report.test}")
-    if report.activated:
-        show(f"Now active, because {report.reason}. `crosslens models use previous` goes back.")
     else:
-        show(f"Saved but not active, because {report.reason}. `--model {report.name}` uses it anyway.")
+        show_report(dataclasses.asdict(report))
+        name = report.name
+        show("`crosslens models use previous` goes back." if report.activated else f"`--model {name}` uses it anyway.")
 
 
 @click.command()
@@ -84,6 +76,9 @@ def _show_evaluation(result: dict[str, Any]) -> None:
     if gain := result.get("against_zero_shot"):
         measure = gain.pop("measure")
         show(f"{measure}, zero-shot → {result['model']}: {Comparison(**gain)}")
+    if (logged := result.get("training_log")) and logged["queries"]:
+        others = f"{logged['measure']} on the others: {_cell(logged['others'])}"
+        show(f"{logged['queries']:,} of these queries are in the training log. {others}")
 
 
 def _cell(value: float | None) -> str:
@@ -93,14 +88,23 @@ def _cell(value: float | None) -> str:
 
 
 @click.command()
-@click.argument("action", type=click.Choice(["use", "remove"]), required=False)
+@click.argument("action", type=click.Choice(["show", "use", "remove"]), required=False)
 @click.argument("name", required=False)
 @with_collection
 def models(collection: "Collection", as_json: bool, action: str | None, name: str | None) -> None:
-    """List the models, switch to one, or remove one. `use previous` rolls back."""
+    """List the models, show one's verdict, switch to one, or remove one. `use previous` rolls back."""
     if action and not name:
         raise click.UsageError(f"Name the model to {action}.")
     saved = collection.models
+    if name and action == "show":
+        manifest = saved.manifest(name)
+        if as_json:
+            show_json(manifest)
+        elif manifest.results:
+            show_report(manifest.results)
+        else:
+            show(f"{manifest.name} is the untrained search, and has no verdict.")
+        return
     if name and action == "use":
         saved.use(name)
     elif name and action == "remove":

@@ -1,4 +1,4 @@
-"""The stored clicks, corrected for position bias and split by query."""
+"""The stored clicks and marks, corrected for position bias and split by query."""
 
 import zlib
 from dataclasses import dataclass
@@ -11,13 +11,16 @@ from crosslens.errors import ModelError
 from crosslens.index.snapshot import Snapshot
 from crosslens.records import Floats, Integers, Mask
 from crosslens.store.clicks import UNKNOWN_POSITION
-from crosslens.terms import terms
+from crosslens.store.stemming import stems_of
+from crosslens.terms import content_words
 
 MAX_QUERIES = 10_000
 MIN_QUERIES = 30
 _LAST_POSITION = 100
 _MAX_CTR = 10  # one click far down a list must not outweigh everything else
-_SPLIT_PERCENTILES = {"test": (0, 5), "val": (5, 25), "train": (25, 100), "all": (0, 100)}
+_MARK_EXAMINATIONS = 2  # a mark counts as this many looks at an item, each with a click if it is right
+# Click methods have little to choose, so most of the validation queries decide.
+_SPLIT_PERCENTILES = {"test": (0, 5), "choosing": (5, 11), "deciding": (11, 25), "train": (25, 100)}
 
 
 @dataclass(frozen=True)
@@ -58,24 +61,44 @@ class ClickLog:
         )
 
     def part(self, split: str) -> "ClickLog":
-        """A query's words alone decide its split, so it stays held out as the log grows, in any word order."""
-        hashes = np.array([zlib.crc32(" ".join(sorted(terms(query))).encode()) % 100 for query in self.queries])
-        low, high = _SPLIT_PERCENTILES[split]
-        return self.keep((low <= hashes) & (hashes < high))
+        """Keep one split's queries."""
+        return self.keep(np.array([is_in_split(query, split) for query in self.queries], bool))
+
+
+def query_stems(query: str) -> str:
+    """Spell a query by its stems' letters in order, so that "navy t-shirts" and "tshirt, navy" are one."""
+    return "".join(sorted("".join(set(stems_of(content_words(query)).values()))))
+
+
+def is_in_split(query: str, split: str) -> bool:
+    """A query's stems alone decide its split, so it stays held out as the log grows."""
+    low, high = _SPLIT_PERCENTILES[split]
+    return low <= zlib.crc32(query_stems(query).encode()) % 100 < high
 
 
 def read_log(snapshot: Snapshot) -> ClickLog:
-    """Add the stored clicks up by query and item."""
+    """Add the stored clicks and marks up by query and item."""
     numbers: dict[str, int] = {}
     numbered = (
         (numbers.setdefault(query, len(numbers)), *counts)
         for query, *counts in snapshot.store.clicks.tallies(MAX_QUERIES)
     )
     rows = np.fromiter(numbered, np.dtype((np.int64, 5)))
-    rows = rows[np.isin(rows[:, 1], np.flatnonzero(snapshot.images.live))]
-    queries, items, positions, impressions, clicks = rows.T
-    joined, pairs = np.unique(queries << 32 | items, return_inverse=True)
+    pictured = np.flatnonzero(snapshot.images.live)
+    queries, items, positions, impressions, clicks = rows[np.isin(rows[:, 1], pictured)].T
+    _, pairs = np.unique(queries << 32 | items, return_inverse=True)
     examinations = impressions * position_bias(positions.clip(max=_LAST_POSITION), pairs, impressions, clicks)
+
+    marks = [
+        (numbers.setdefault(one.query.lower(), len(numbers)), one.item, one.right) for one in snapshot.store.marks.all()
+    ]
+    marked = np.array(marks, np.int64).reshape(-1, 3)
+    marked_queries, marked_items, is_right = marked[np.isin(marked[:, 1], pictured)].T
+    marked_pairs = marked_queries << 32 | marked_items
+    unmarked = ~np.isin(queries << 32 | items, marked_pairs)  # the owner's word replaces the shoppers'
+    joined, pairs = np.unique(np.r_[(queries << 32 | items)[unmarked], marked_pairs], return_inverse=True)
+    examinations = np.r_[examinations[unmarked], np.full(len(marked_pairs), _MARK_EXAMINATIONS)]
+    clicks = np.r_[clicks[unmarked], _MARK_EXAMINATIONS * is_right]
     log = ClickLog(
         queries=list(numbers),
         query_numbers=joined >> 32,
@@ -84,9 +107,10 @@ def read_log(snapshot: Snapshot) -> ClickLog:
         clicks=np.bincount(pairs, clicks, len(joined)).astype(np.float32),
     )
     log = log.keep(np.bincount(log.query_numbers, log.clicks, len(numbers)) > 0)
-    if len(log.queries) < MIN_QUERIES or not all(log.part(split).queries for split in ("train", "val")):
+    if len(log.queries) < MIN_QUERIES or not log.part("train").queries:
         raise ModelError(
-            f"Only {len(log.queries)} queries have clicks, too few to hold some out. Collect {MIN_QUERIES} or more."
+            f"Only {len(log.queries)} queries have clicks or right marks, too few to hold some out. "
+            f"Training takes {MIN_QUERIES}, and a verdict about 60."
         )
     return log
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from crosslens.encoders.base import Pixels, sums_by_owner, unit
 from crosslens.errors import ModelError
+from crosslens.models.pipeline import Pipeline
 from crosslens.records import Floats, Integers, Mask
 from crosslens.search.item_features import ItemFeatures
 
@@ -26,6 +27,11 @@ class Dataset:
     label_names: Sequence[str]
     label_texts: Floats | None = None
     """The vectors of the label names."""
+    region_scores: Floats | None = None
+    """How well each image's regions show each of the `region_words`."""
+    region_words: tuple[str, ...] = ()
+    copies: Integers | None = None
+    """A number that is the same for the copies of a picture, and for a product's variants."""
     aligned: bool = False
     """Whether images and texts share a space before any training."""
     bags: bool = False
@@ -46,6 +52,8 @@ class Dataset:
             self,
             keys=self.keys[chosen],
             images=self.images[chosen],
+            region_scores=None if self.region_scores is None else self.region_scores[chosen],
+            copies=None if self.copies is None else self.copies[chosen],
             labels=self.labels[chosen],
             splits=self.splits[chosen],
             captions=self.captions[kept_captions],
@@ -82,6 +90,14 @@ class Dataset:
             # Single captions keep their length, since a feature file's need not be one.
             texts[captioned] = unit(sums) if len(sums) < len(self.owners) else sums
         return texts
+
+    def scores_for(self, pipeline: Pipeline) -> Floats | None:
+        """Return the region scores that a pipeline takes, if any. A saved one may know other labels than these."""
+        words = pipeline.config.region_words
+        if not words or words == self.region_words:
+            return self.region_scores if words else None
+        assert self.item_features
+        return self.item_features(self.keys).region_scorer(words).of_stored("items", self.keys, self.images)
 
     def with_labels(self) -> "Dataset":
         """Keep the labelled rows, having checked that there are at least two labels."""

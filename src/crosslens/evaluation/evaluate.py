@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 
 from crosslens.errors import UNALIGNED, ModelError, QueryError
+from crosslens.evaluation.clicks import is_in_split, query_stems
 from crosslens.evaluation.formulas import Doubles
 from crosslens.evaluation.from_collection import dataset_of
 from crosslens.evaluation.judged import MEASURES, judged_task
 from crosslens.evaluation.metrics import STANDARD
 from crosslens.evaluation.retrieval import Relevance, retrieval_task
+from crosslens.evaluation.served import EVALUATED_COLUMNS
 from crosslens.evaluation.significance import compare
 from crosslens.evaluation.splits import SPLITS
 from crosslens.models.pipeline import ZERO_SHOT, Pipeline
 from crosslens.search.query import Mode
 from crosslens.search.searchers import Searchers
+from crosslens.store import Store
 
 log = logging.getLogger(__name__)
-
-EVALUATED_COLUMNS = ("text", "fields")
-"""Labels, folder names and file names would give answers away, so evaluation does not search them."""
 
 
 def on_split(
@@ -87,7 +87,17 @@ def on_judgements(
     if searcher.model.manifest.name != ZERO_SHOT and searchers.spec().aligned:
         before = task.run(searchers.get(ZERO_SHOT, EVALUATED_COLUMNS), [name], warn=False)
         result |= _beside_zero_shot(name, before.per_query[name], scores.per_query[name])
+    if searcher.model.manifest.learned_from == "clicks":
+        result["training_log"] = _in_training_log(searcher.snapshot.store, task.texts, name, scores.per_query[name])
     return result
+
+
+def _in_training_log(store: Store, texts: list[str], name: str, values: Doubles) -> dict[str, Any]:
+    """Count the judged queries whose stems a click model may have trained on, and measure the others apart."""
+    logged = {query_stems(query) for query in (*store.clicks.queries(), *(mark.query for mark in store.marks.all()))}
+    trained = np.array([query_stems(text) in logged and is_in_split(text, "train") for text in texts])
+    others = values[~trained & ~np.isnan(values)]
+    return {"queries": int(trained.sum()), "measure": name, "others": float(others.mean()) if len(others) else None}
 
 
 def _beside_zero_shot(name: str, before: Doubles, after: Doubles) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """A collection's cached vectors as a data set."""
 
 import functools
+import itertools
 import unicodedata
 from collections.abc import Callable
 from typing import Any
@@ -12,16 +13,22 @@ from crosslens.errors import ImageError, SourceError
 from crosslens.evaluation.clicks import ClickLog
 from crosslens.evaluation.dataset import Dataset, label_prompts, label_vectors, multi_hot
 from crosslens.evaluation.splits import SPLITS, lasting_splits
+from crosslens.index.duplicates import copy_pairs, linked_groups, similar_pairs
+from crosslens.index.flat import FlatIndex
 from crosslens.index.snapshot import Snapshot
 from crosslens.ingest.backlog import StoredImage
 from crosslens.records import Floats, Integers
 from crosslens.search.bm25 import KeywordIndex
 from crosslens.search.item_features import ItemFeatures
+from crosslens.search.region_scores import RegionScorer
 from crosslens.terms import fold
 
 MAX_UNLABELLED = 50_000
 """Every labelled item is used, and at most this many of the others."""
 _QUERIES_PER_ITEM = 5
+_TWINS = 0.97
+_COMPARED_UP_TO = 20_000
+_MAX_REGION_WORDS = 512
 
 
 def dataset_of(
@@ -33,22 +40,35 @@ def dataset_of(
     keys = []
     labels = []
     given = []
+    groups = []
     spellings: dict[str, str] = {}
     for item in snapshot.store.items.stream(np.union1d(np.flatnonzero(labelled & snapshot.images.live), others)):
         keys.append(item.key)
         for label in item.labels:  # Zoë and zoe are one label, which is encoded with its accents
             spellings.setdefault(fold(label), unicodedata.normalize("NFKC", label).casefold())
         labels.append(sorted({spellings[fold(label)] for label in item.labels}))
+        groups.append(item.group)
         given.append(item.fields.get("split"))
     flags, names = multi_hot(labels)
     chosen = np.array(keys, np.int64)
     caption_keys, owners = snapshot.captions_of(chosen)
     texts = snapshot.store.captions.read(caption_keys.tolist())
     splits = [str(split) if split in SPLITS else "" for split in given]
+    copies = _copies(snapshot, chosen, groups)
     if assign_splits and keys:
-        splits = lasting_splits(snapshot.store, keys, labels, given, seed)
+        splits = lasting_splits(snapshot.store, keys, labels, given, copies, seed)
     prompts = _vectors_of(label_prompts(names), snapshot, encoder)
+    images = _images(chosen, snapshot, encoder)
+    region_words: tuple[str, ...] = ()
+    region_scores = None
+    if snapshot.vectors.region_sizes() and 1 < len(names) <= _MAX_REGION_WORDS and not any(snapshot.space.tuning):
+        region_words = tuple(label_prompts(names)[: len(names)])
+        scorer = RegionScorer(snapshot, encoder(), region_words, keep=True)
+        region_scores = scorer.of_stored("items", chosen, images["images"])
     return Dataset(
+        copies=copies,
+        region_words=region_words,
+        region_scores=region_scores,
         labels=flags,
         splits=np.array(splits, str),
         captions=snapshot.captions.rows(caption_keys).reshape(len(caption_keys), prompts.shape[1]),
@@ -56,8 +76,22 @@ def dataset_of(
         owners=owners,
         label_names=names,
         label_texts=label_vectors(prompts),
-        **_images(chosen, snapshot, encoder),
+        **images,
     )
+
+
+def _copies(snapshot: Snapshot, keys: Integers, groups: list[str | None]) -> Integers:
+    """Return, for each of the ascending keys, the first row that is a copy of its picture or a variant of it."""
+    among, firsts = snapshot.mask(keys), dict[str, int]()
+    first_variants = [firsts.setdefault(group, key) if group else key for key, group in zip(keys, groups, strict=True)]
+    pairs = [copy_pairs(snapshot, among), [(keys, np.array(first_variants, np.int64))]]
+    if len(keys) <= _COMPARED_UP_TO:  # a crop or a retouched copy has another hash
+        pairs.append(similar_pairs(FlatIndex(snapshot.images.vectors, among), _TWINS))
+    rows = np.arange(len(keys))
+    for linked in linked_groups(among, itertools.chain(*pairs)):
+        own = np.searchsorted(keys, linked)
+        rows[own] = own.min()
+    return rows
 
 
 def clicked_pairs(log: ClickLog, snapshot: Snapshot, encoder: Callable[[], Encoder]) -> Dataset:

@@ -40,6 +40,11 @@ class JudgedTask:
     judged_only: bool = False
     mode: Mode = "hybrid"
 
+    @property
+    def texts(self) -> list[str]:
+        """The queries that are judged, in the order of their scores."""
+        return [self.queries[name] for name in self.judgements if name in self.queries]
+
     def run(self, searcher: Searcher, names: Sequence[str] = MEASURES, *, warn: bool = True) -> Scores:
         """Measure the first 1,000 hits of each judged query. `dcg@k` is given as a share of k top grades."""
         query_ids = [name for name in self.judgements if name in self.queries]
@@ -62,7 +67,8 @@ class JudgedTask:
             # An unknown id gets a key that no item has, so that it counts as not found.
             graded = {keys[id_] or -number: grade for number, (id_, grade) in enumerate(self.judgements[name].items())}
             among = np.array([key for key in graded if key > 0], np.int64) if self.judged_only else None
-            query = Query(text=self.queries[name], mode=self.mode, k=width if self.judged_only else DEPTH)
+            k = width if self.judged_only else DEPTH
+            query = Query(text=self.queries[name], mode=self.mode, k=k, literal=self.judged_only, uses_marks=False)
             ranking = searcher.ranking(query, among)
             scores[row, : len(ranking.keys)] = ranking.scores
             retrieved = [graded.pop(key, 0) for key in ranking.keys.tolist()]

@@ -89,7 +89,7 @@ class RetrievalTask:
         features = image_data.item_features(self.voter_keys) if image_data.item_features else None
         scores = score_gallery(
             pipeline,
-            Batch(images.vectors, images.keys, features),
+            Batch(images.vectors, images.keys, features, region_scores=image_data.scores_for(pipeline)),
             texts.vectors,
             queries=query_side,
             aligned=image_data.aligned,

@@ -1,5 +1,6 @@
 """A paired bootstrap interval for the difference between two runs."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,16 +26,18 @@ class Comparison:
         return f"{self.before:.3f} → {self.after:.3f} ({gain:+.3f}, 95% interval {self.low:+.3f} to {self.high:+.3f})"
 
 
+NO_COMPARISON = Comparison(0.0, 0.0, -1.0, 1.0, 0)
+
+
 def compare(before: Doubles, after: Doubles) -> Comparison:
     """Compare per-query values of a measure, `before` and `after` a change, by a paired bootstrap.
 
     Queries with a NaN in either are left out. With fewer than five queries, the interval is −1 to 1.
     """
     defined = ~np.isnan(before + after)
-    if defined.any():
-        before, after = before[defined], after[defined]
-    else:
-        before = after = np.zeros(1)
+    if not defined.any():
+        return NO_COMPARISON
+    before, after = before[defined], after[defined]
     differences = after - before
     count = len(differences)
     if count < _MIN_QUERIES:
@@ -42,5 +45,8 @@ def compare(before: Doubles, after: Doubles) -> Comparison:
     else:
         random = np.random.default_rng(0)
         means = [differences[random.integers(count, size=count)].mean() for _ in range(_RESAMPLES)]
-        low, high = np.quantile(means, [0.025, 0.975]).tolist()
+        # A plain percentile interval is too narrow on few queries. This widens it about as Student's t would.
+        widening = (1 + 1.25 / (count - 2)) * math.sqrt(count / (count - 1))
+        mean = differences.mean()
+        low, high = (mean + widening * (np.quantile(means, [0.025, 0.975]) - mean)).tolist()
     return Comparison(float(before.mean()), float(after.mean()), low, high, count)

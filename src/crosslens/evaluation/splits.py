@@ -1,11 +1,12 @@
 """Who trains, who validates and who tests."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from crosslens.errors import ModelError
+from crosslens.records import Integers, Mask
 from crosslens.store import Store
 from crosslens.store.splits import Assignment
 
@@ -55,28 +56,59 @@ def with_validation(labels: Sequence[Sequence[str]], splits: Sequence[str], seed
     return filled
 
 
+def by_copies(copies: Integers | None, count: int, split: Callable[[list[int]], Sequence[str]]) -> list[str]:
+    """Have `split` divide the first row of each set of copies, and give the others the same."""
+    _, firsts, sets = np.unique(np.arange(count) if copies is None else copies, return_index=True, return_inverse=True)
+    drawn = split(firsts.tolist())
+    return [drawn[own] for own in sets.tolist()]
+
+
+def kept_together(splits: Sequence[str | None], copies: Integers | None) -> list[str | None]:
+    """Give each set of copies one split: of those that its rows have, the one that is most seen in training."""
+    if copies is None:
+        return list(splits)
+    having: dict[int, set[str | None]] = defaultdict(set)
+    for own, split in zip(copies.tolist(), splits, strict=True):
+        having[own].add(split)
+    return [next((split for split in SPLITS if split in having[own]), None) for own in copies.tolist()]
+
+
+def second_half(rows: Mask, labels: Mask, copies: Integers | None) -> Mask:
+    """Mark every other one of some rows, class by class, keeping copies together. The first is never marked."""
+    sets = np.arange(len(rows)) if copies is None else copies
+    _, firsts = np.unique(sets[rows], return_index=True)
+    firsts = np.flatnonzero(rows)[firsts]
+    # Unlabelled rows come last, so that both halves have labelled ones.
+    classes = np.c_[labels, np.ones(len(rows), bool)][firsts].argmax(axis=1)
+    return rows & np.isin(sets, sets[firsts[np.argsort(classes, kind="stable")][1::2]])
+
+
 def lasting_splits(
-    store: Store, keys: list[int], labels: Sequence[Sequence[str]], given: Sequence[object], seed: int
+    store: Store, keys: list[int], labels: Sequence[Sequence[str]], given: Sequence[object], copies: Integers, seed: int
 ) -> list[str]:
-    """Use the items' `split` fields. Any other item is assigned a split for good, which its exact copies share."""
+    """Use the items' `split` fields. Any other item is assigned a split for good. Copies are never parted."""
     stored = store.splits.of_items(keys)
     earlier = [stored.get(key, Assignment(b"\xff", "train")) for key in keys]  # else it was deleted meanwhile
     fields = _usable_fields(given, [assignment.picture for assignment in earlier])
-    drawn = stratified(labels, [field or old.split for field, old in zip(fields, earlier, strict=True)], SHARES, seed)
+    known = kept_together([field or old.split for field, old in zip(fields, earlier, strict=True)], copies)
+
+    def draw(rows: list[int]) -> list[str]:
+        return stratified([labels[row] for row in rows], [known[row] for row in rows], SHARES, seed)
+
     unassigned = store.splits.unassigned(list(stored))
     new = {
         key: Assignment(old.picture, split)
-        for key, old, split, field in zip(keys, earlier, drawn, fields, strict=True)
+        for key, old, split, field in zip(keys, earlier, by_copies(copies, len(keys), draw), fields, strict=True)
         if key in unassigned and not field
     }
     if new:
         store.splits.assign(new)
         stored = store.splits.of_items(keys)
-    final = [
-        field or (stored[key].split if key in stored else None) or "train"
-        for key, field in zip(keys, fields, strict=True)
-    ]
-    return with_validation(labels, final, 0)
+    own = [field or (stored[key].split if key in stored else None) for key, field in zip(keys, fields, strict=True)]
+    final = [split or "train" for split in kept_together(own, copies)]
+    return by_copies(
+        copies, len(keys), lambda rows: with_validation([labels[row] for row in rows], [final[row] for row in rows], 0)
+    )
 
 
 def _usable_fields(given: Sequence[object], pictures: list[bytes]) -> list[str | None]:

@@ -5,11 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from crosslens.index.copies import Pairs
+from crosslens.index.copies import Pairs, copies
 from crosslens.index.flat import FlatIndex
+from crosslens.index.snapshot import Snapshot
+from crosslens.media import perceptual
 from crosslens.progress import Progress, silent
 from crosslens.records import Floats, Integers, Mask
 
+NEAR_IDENTICAL = 0.96
+"""The cosine that stands in for the perceptual hash of a picture that has none, such as a ready vector."""
 _BLOCK = 2048
 EXACT_UP_TO = 30_000
 _MISS_RATE = 0.01
@@ -24,6 +28,26 @@ def similar_pairs(index: FlatIndex, threshold: float, progress: Progress = silen
             for bucket in [keys] if planes is None else _buckets(index, keys, planes):
                 yield from _similar_among(index, bucket, threshold)
             advance(1)
+
+
+def copy_pairs(snapshot: Snapshot, among: Mask, progress: Progress = silent) -> Iterator[Pairs]:
+    """Yield the pairs of some items whose first pictures are copies."""
+    stored = snapshot.vectors.blobs_of("items", "perceptual_hash", np.flatnonzero(among))
+    keys = np.fromiter(stored, np.int64)
+    hashes = np.frombuffer(b"".join(stored.values()), perceptual.RECORD)
+    del stored
+
+    def areas_of(positions: Integers) -> Integers:
+        areas = snapshot.store.items.areas(np.unique(keys[positions]).tolist())
+        return np.array([areas.get(key, 0) for key in keys[positions].tolist()], np.int64)
+
+    for first, second in copies(hashes, areas_of):
+        yield keys[first], keys[second]
+    unhashed = among & ~snapshot.mask(keys)
+    if unhashed.any():
+        for first, second in similar_pairs(FlatIndex(snapshot.images.vectors, among), NEAR_IDENTICAL, progress):
+            unchecked = unhashed[first] | unhashed[second]
+            yield first[unchecked], second[unchecked]
 
 
 def linked_groups(live: Mask, pairs: Iterable[Pairs]) -> list[list[int]]:

@@ -88,6 +88,11 @@ class FlatIndex:
         return spread_keys(self.live, count)
 
     @cached_property
+    def sample_keys(self) -> Integers:
+        """The keys that statistics are taken from."""
+        return self.spread_keys(_SAMPLE)
+
+    @cached_property
     def sample(self) -> Floats:
-        """The vectors that statistics are taken from."""
-        return self.rows(self.spread_keys(_SAMPLE))
+        """Their vectors."""
+        return self.rows(self.sample_keys)

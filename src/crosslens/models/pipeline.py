@@ -1,7 +1,7 @@
 """A model's graphs, and the role of each in a search."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,10 +44,18 @@ class PipelineConfig:
     """The outputs of the `pair` graph that follow the scores, in order. Any further ones are ignored."""
     adds_to_first_stage: bool = False
     """Otherwise the scorer alone orders the shortlist."""
+    region_words: tuple[str, ...] = ()
+    """The `image` graph takes, after a picture's vector, its regions' score for each of these."""
+    learned_stems: frozenset[str] = frozenset()
+    """The stems of the query words that training has seen often enough to know."""
+    keeps_first_hits: bool = False
+    """Whether it has learned nothing finer than labels, so that a description's first hits stay the untrained ones."""
+    last_item: int = 0
+    """The key of the newest item at the time of training."""
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "PipelineConfig":
-        """Read a config that was stored as the JSON of `dataclasses.asdict`."""
+        """Read what `to_json` gave, in this release or an earlier one."""
         return cls(
             weights=Weights(**stored["weights"]),
             bits=stored["bits"],
@@ -55,7 +63,15 @@ class PipelineConfig:
             item_inputs=tuple(stored["item_inputs"]),
             pair_outputs=tuple(stored["pair_outputs"]),
             adds_to_first_stage=stored["adds_to_first_stage"],
+            region_words=tuple(stored.get("region_words", ())),
+            learned_stems=frozenset(stored.get("learned_stems", ())),
+            keeps_first_hits=stored.get("keeps_first_hits", False),
+            last_item=stored.get("last_item", 0),
         )
+
+    def to_json(self) -> dict[str, Any]:
+        """Return plain values."""
+        return asdict(self) | {"learned_stems": sorted(self.learned_stems)}
 
 
 class TextQueries(NamedTuple):
@@ -99,10 +115,16 @@ class Pipeline:
             outputs.append(self.graphs[role](*block)[0])
         return np.concatenate(outputs)
 
-    def project(self, side: Side, vectors: Floats) -> Floats:
-        """Map the `image` or `text` side. A code comes out as ±1/√bits, with 0 counted as positive."""
+    def project(self, side: Side, vectors: Floats, region_scores: Floats | None = None) -> Floats:
+        """Map the `image` or `text` side. A code comes out as ±1/√bits, with 0 counted as positive.
+
+        Images come with their `region_scores` if the config has `region_words`.
+        """
         if not self.projects:
             return vectors
+        if side == "image" and self.config.region_words:
+            assert region_scores is not None
+            vectors = np.concatenate([vectors, region_scores], axis=1)
         projected = self.run(side, vectors)
         if self.config.bits:
             return unit(np.where(projected >= 0, 1, -1).astype(np.float32))
@@ -133,5 +155,18 @@ class Pipeline:
 
     def first_stage(self) -> "Pipeline":
         """Return this pipeline without its scorer."""
-        config = PipelineConfig(weights=self.config.weights, bits=self.config.bits)
+        plain = PipelineConfig()
+        config = replace(
+            self.config,
+            query_inputs=plain.query_inputs,
+            item_inputs=plain.item_inputs,
+            pair_outputs=(),
+            adds_to_first_stage=False,
+        )
         return Pipeline(self.only(*PROJECTOR, *ADAPTER), config)
+
+    def projector(self) -> "Pipeline":
+        """Return the projector alone."""
+        own = self.config
+        config = PipelineConfig(bits=own.bits, region_words=own.region_words, keeps_first_hits=own.keeps_first_hits)
+        return Pipeline(self.only(*PROJECTOR), config)

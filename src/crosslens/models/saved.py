@@ -126,7 +126,7 @@ class ModelRegistry:
         for role, graph in pipeline.graphs.items():
             assert isinstance(graph, OnnxGraph)
             graphs[role] = graph.content
-        about, config = json.dumps(asdict(manifest)), json.dumps(asdict(pipeline.config))
+        about, config = json.dumps(asdict(manifest)), json.dumps(pipeline.config.to_json())
         with self._store.transaction():
             name = self.free_name(manifest.name, manifest.method)
             self._store.models.save(

@@ -18,13 +18,13 @@ from crosslens.engine import Engine
 from crosslens.errors import ModelError, SourceError
 from crosslens.evaluation import splits
 from crosslens.evaluation.dataset import Dataset
-from crosslens.evaluation.evaluate import EVALUATED_COLUMNS
 from crosslens.evaluation.free_text import FreeTextCheck
 from crosslens.evaluation.from_collection import dataset_of
 from crosslens.evaluation.from_features import dataset_from_features
 from crosslens.evaluation.judged import MEASURES, judged_task
 from crosslens.evaluation.metrics import STANDARD, Scores
 from crosslens.evaluation.retrieval import Relevance, RetrievalTask, retrieval_task, texts_of
+from crosslens.evaluation.served import EVALUATED_COLUMNS
 from crosslens.models.pipeline import ZERO_SHOT, Pipeline
 from crosslens.models.saved import Manifest, Model
 from crosslens.progress import Progress, silent
@@ -158,14 +158,21 @@ class Benchmark:
 
     def _split(self, seed: int) -> Dataset:
         data = self._data
-        labels = [[data.label_names[column] for column in np.flatnonzero(row).tolist()] for row in data.labels]
-        if self.test_size:
-            names = splits.by_counts(len(data), self.test_size, self.train_size, seed)
-        elif self._draws_splits:
-            names = splits.stratified(labels, [None] * len(data), (0.8, 0.1, 0.1), seed)
-        else:
-            names = [name or "train" for name in data.splits.tolist()]
-        return replace(data, splits=np.array(splits.with_validation(labels, names, seed)))
+        given = splits.kept_together([name or "train" for name in data.splits.tolist()], data.copies)
+
+        def divide(rows: list[int]) -> list[str]:
+            labels = [
+                [data.label_names[column] for column in np.flatnonzero(data.labels[row]).tolist()] for row in rows
+            ]
+            if self.test_size:
+                names = splits.by_counts(len(rows), self.test_size, self.train_size, seed)
+            elif self._draws_splits:
+                names = splits.stratified(labels, [None] * len(rows), (0.8, 0.1, 0.1), seed)
+            else:
+                names = [given[row] or "train" for row in rows]
+            return splits.with_validation(labels, names, seed)
+
+        return replace(data, splits=np.array(splits.by_copies(data.copies, len(data), divide)))
 
     def _store_grid(self) -> None:
         if self._data.item_features:
@@ -219,7 +226,7 @@ class Benchmark:
             raise ModelError("A benchmark of clicks cannot train a sentence CNN. Use `train` and `evaluate`.")
         test = judged_task(self._engine.store, self.queries, self.qrels, judged_only=self.judged_only, mode=None)
         context = TrainingContext(self._engine, "auto", "clicks", hashing=False, seed=seed)
-        selector = context.selector(UNTUNED)
+        selector = context.selector(UNTUNED, "clicks")
         runs = []
         for name, given, point in variants:
             _, settings = Finetuning.split_from(given, name)
@@ -268,7 +275,10 @@ def _plot_data(test: RetrievalTask, pipeline: Pipeline, results: dict[str, Score
             ]
             by_class[name] = float(np.concatenate(values).mean())
     sample = queries.sample(_PLOTTED_ITEMS)
-    after = pipeline.project("image", sample.images), pipeline.project("text", sample.texts)
+    after = (
+        pipeline.project("image", sample.images, sample.scores_for(pipeline)),
+        pipeline.project("text", sample.texts),
+    )
     return {
         "by_class": by_class,
         "classes": sample.labels.argmax(axis=1),

@@ -119,7 +119,7 @@ class FirstStage:
         """An image is scored against projected caption vectors; texts and vectors against the encoder's."""
         if part.kind != "image":
             return self._snapshot.captions, part
-        return self._view.captions, replace(part, vector=self._pipeline.project("image", part.vector[None])[0])
+        return self._view.captions, replace(part, vector=self._view.project_example(part))
 
     def _pixel_signal(self, by_index: PartsByIndex, *, fused: bool) -> Signal:
         """Score items by their best pictures."""

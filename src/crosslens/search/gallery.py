@@ -28,10 +28,10 @@ class GalleryScores:
     rows: Callable[[slice], NDArray[Any]]
     bits: int | None = None
 
-    def first_hits(self) -> Integers:
-        """Return the position in the gallery of each query's best result."""
+    def first_hits(self, count: int) -> Integers:
+        """Return the positions in the gallery of each query's best results."""
         matrix = self.rows(slice(None))
-        return np.asarray(matrix.argmin(axis=1) if self.bits else matrix.argmax(axis=1))
+        return np.argsort(matrix if self.bits else -matrix, axis=1, kind="stable")[:, :count]
 
 
 def score_gallery(pipeline: Pipeline, images: Batch, texts: Floats, *, queries: Side, aligned: bool) -> GalleryScores:
@@ -41,7 +41,7 @@ def score_gallery(pipeline: Pipeline, images: Batch, texts: Floats, *, queries: 
     """
     scorer = Scorer(pipeline)
     if not scorer.applies(stored_images=images.stored is not None, own_words=False, query_text=False):
-        return _first_stage(pipeline, images.vectors, texts, queries, aligned)
+        return _first_stage(pipeline, images, texts, queries, aligned)
     item_states = scorer.item_states(images)
     query_states = scorer.query_states(Batch(texts))
 
@@ -52,21 +52,21 @@ def score_gallery(pipeline: Pipeline, images: Batch, texts: Floats, *, queries: 
 
     if not pipeline.config.adds_to_first_stage:
         return GalleryScores(reranked)
-    first_stage = _first_stage(pipeline, images.vectors, texts, queries, aligned)
+    first_stage = _first_stage(pipeline, images, texts, queries, aligned)
     return GalleryScores(lambda rows: combine(first_stage.rows(rows), reranked(rows), adds=True))
 
 
-def _first_stage(pipeline: Pipeline, images: Floats, texts: Floats, queries: Side, aligned: bool) -> GalleryScores:
+def _first_stage(pipeline: Pipeline, images: Batch, texts: Floats, queries: Side, aligned: bool) -> GalleryScores:
     if not (aligned or pipeline.projects):  # everything ties, which measures as chance
-        shape = (len(images), len(texts)) if queries == "image" else (len(texts), len(images))
+        shape = (len(images.vectors), len(texts)) if queries == "image" else (len(texts), len(images.vectors))
         ties = np.broadcast_to(np.float32(0), shape)
         return GalleryScores(lambda rows: np.array(ties[rows]))
     if queries == "image":
-        query_vectors = pipeline.project("image", images)
+        query_vectors = pipeline.project("image", images.vectors, images.region_scores)
         gallery = pipeline.project("text", texts)
     else:
         query_vectors = pipeline.text_queries(texts).for_pixels
-        gallery = pipeline.project("image", images)
+        gallery = pipeline.project("image", images.vectors, images.region_scores)
     if bits := pipeline.config.bits:
         codes = pack(query_vectors > 0)[:, None]
         tiles = to_tiles(pack(gallery > 0))

@@ -1,6 +1,7 @@
 """Reads what scorers use of stored items besides their image vectors. Saved models depend on these formats."""
 
 import functools
+import itertools
 import zlib
 from collections.abc import Callable, Sequence
 
@@ -13,12 +14,14 @@ from crosslens.models.tagging import Voters, stored_keywords, voters_among
 from crosslens.records import Floats, Integers
 from crosslens.regions import Regions
 from crosslens.search.bm25 import KeywordIndex
+from crosslens.search.region_scores import RegionScorer
 from crosslens.store.stemming import stems_of
 from crosslens.terms import content_words
 
 KEYWORDS_PER_ITEM = 16
 WORDS_PER_QUERY = 8
 TERMS_PER_ITEM = 32
+STEMS_PER_ITEM = 48
 BUCKETS = 4096
 
 
@@ -97,11 +100,13 @@ class ItemFeatures:
         return np.asarray(by_patch @ (cells / cells.sum(axis=0)).T, np.float32)
 
     def _regions(self, keys: Integers) -> Regions:
-        vectors = self._snapshot.vectors
-        if not (sizes := vectors.region_sizes()):
+        if not (regions := self._snapshot.vectors.regions_of("items", keys)):
             raise ModelError("This collection has no regions. Run `crosslens index`, or use --set regions=grid.")
-        stored = vectors.blobs_of("items", "regions", keys)
-        return Regions.loads(sizes, [stored.get(key) for key in keys.tolist()])
+        return regions
+
+    def region_scorer(self, words: Sequence[str]) -> RegionScorer:
+        """Return what scores regions for some words."""
+        return RegionScorer(self._snapshot, self._encoder(), words, keep=self._keep_vectors)
 
     def own_keywords(self, keys: Integers) -> list[list[str]]:
         """Return each item's first keywords, counting its captions' words."""
@@ -151,6 +156,20 @@ class ItemFeatures:
         for row, key in zip(buckets, keys.tolist(), strict=True):
             terms = list(dict.fromkeys(texts.get(key, "").split()))[:TERMS_PER_ITEM]
             row[: len(terms)] = [_term_bucket(term) for term in terms]
+        return buckets
+
+    def stem_buckets(self, keys: Integers) -> Floats:
+        """Return (items, 48) hashes of the stems of the items' first terms, and then of their pairs, with 0 as padding.
+
+        Pairs tell "t shirt" from "shirt", and "navy blue" from "blue".
+        """
+        texts = self._snapshot.store.postings.texts(keys.tolist())
+        buckets = np.zeros((len(keys), STEMS_PER_ITEM), np.float32)
+        for row, key in zip(buckets, keys.tolist(), strict=True):
+            terms = texts.get(key, "").split()[:TERMS_PER_ITEM]
+            stems = list(map(stems_of(terms).__getitem__, terms))
+            distinct = list(dict.fromkeys([*stems, *map(" ".join, itertools.pairwise(stems))]))[:STEMS_PER_ITEM]
+            row[: len(distinct)] = [_term_bucket(one) for one in distinct]
         return buckets
 
     def _read_query_words(self, text: str) -> dict[str, str]:

@@ -1,12 +1,11 @@
 """What a model derives from a collection and caches: projected vectors or codes, and a scorer's item states."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
 from crosslens.bits import pack
-from crosslens.encoders.base import Side
 from crosslens.index.codes import HammingIndex
 from crosslens.index.flat import FlatIndex
 from crosslens.index.mirror import Mirror
@@ -17,8 +16,11 @@ from crosslens.models.onnx_graph import OnnxGraph
 from crosslens.models.pipeline import Pipeline
 from crosslens.records import Floats, Integers
 from crosslens.search.item_features import ItemFeatures
+from crosslens.search.query import Part
+from crosslens.search.region_scores import RegionScorer
 from crosslens.search.scorer import Scorer
 from crosslens.search.scorer_inputs import Batch
+from crosslens.store.changes import Mirrored
 
 
 class ModelView:
@@ -33,17 +35,28 @@ class ModelView:
     @cached_property
     def images(self) -> FlatIndex:
         """The projected image vectors, which text queries are scored against."""
-        return self._projected("image", self._snapshot.images, self._snapshot.item_mirror)
+        return self._projected("items", self._snapshot.images, self._snapshot.item_mirror)
 
     @cached_property
     def extra_images(self) -> FlatIndex:
         """The projected vectors of items' further pictures."""
-        return self._projected("image", self._snapshot.extra_images, self._snapshot.extra_mirror)
+        return self._projected("extra_segments", self._snapshot.extra_images, self._snapshot.extra_mirror)
 
     @cached_property
     def captions(self) -> FlatIndex:
         """The projected caption vectors, which image queries are scored against."""
-        return self._projected("text", self._snapshot.captions, self._snapshot.caption_mirror)
+        return self._projected("captions", self._snapshot.captions, self._snapshot.caption_mirror)
+
+    @cached_property
+    def _region_scorer(self) -> RegionScorer | None:
+        words = self.pipeline.config.region_words
+        return self.features.region_scorer(words) if words else None
+
+    def project_example(self, example: Part) -> Floats:
+        """Return an example image's vector for scoring against projected captions."""
+        vectors, scorer = example.vector[None], self._region_scorer
+        scores = scorer.of(example.regions() if example.regions else None, vectors) if scorer else None
+        return np.asarray(self.pipeline.project("image", vectors, scores)[0])
 
     def prepare(self) -> None:
         """Fill the caches that the first search would otherwise wait for."""
@@ -65,16 +78,23 @@ class ModelView:
         graph = self.pipeline.graphs[role]
         return base.child(graph.cache_name) if isinstance(graph, OnnxGraph) else None
 
-    def _projected(self, side: Side, untrained: FlatIndex, base: Mirror) -> FlatIndex:
+    def _projected(self, table: Mirrored, untrained: FlatIndex, base: Mirror) -> FlatIndex:
         if not self.pipeline.projects or not untrained.live.any():
             return untrained
-        project = partial(self.pipeline.project, side)
-        cache = self._cache(base, side)
+
+        def project(keys: Integers) -> Floats:
+            vectors = untrained.rows(keys)
+            if table == "captions":
+                return self.pipeline.project("text", vectors)
+            scorer = self._region_scorer
+            return self.pipeline.project("image", vectors, scorer.of_stored(table, keys, vectors) if scorer else None)
+
+        cache = self._cache(base, "text" if table == "captions" else "image")
         assert cache
         if bits := self.pipeline.config.bits:
-            columns, _ = cache.open(lambda keys: {"codes": pack(project(untrained.rows(keys)) > 0)})
+            columns, _ = cache.open(lambda keys: {"codes": pack(project(keys) > 0)})
             return HammingIndex(columns["codes"], untrained.live, bits)
-        columns, _ = cache.open(lambda keys: {"vectors": project(untrained.rows(keys))})
+        columns, _ = cache.open(lambda keys: {"vectors": project(keys)})
         return vector_index(cache, columns["vectors"].resized(len(untrained.live)), untrained.live)
 
     @cached_property

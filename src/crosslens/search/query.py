@@ -1,6 +1,7 @@
 """A search as it was asked, and its parts once encoded."""
 
 import functools
+import itertools
 import logging
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
@@ -13,10 +14,13 @@ from crosslens.encoders.base import Encoder, unit
 from crosslens.encoders.calibration import Calibration
 from crosslens.errors import ImageError, QueryError
 from crosslens.records import Floats, Mask, printable
+from crosslens.regions import Regions
 from crosslens.search.batching import Batcher
 from crosslens.sources.table import column_name
 
 if TYPE_CHECKING:
+    from PIL.Image import Image
+
     from crosslens.media.decode import ImageLike
 
 log = logging.getLogger(__name__)
@@ -25,6 +29,7 @@ Mode = Literal["hybrid", "visual", "keyword"]
 Target = Literal["images", "texts"]
 MAX_QUERY_CHARACTERS = 10_000
 MAX_EXAMPLES = 16
+_GIVEN = 8192
 EXCLUDED_WEIGHT = 0.5
 """Chosen by `benchmarks/fusion.py`."""
 
@@ -126,6 +131,8 @@ class Part:
     text: str = ""
     boxed: Floats | None = None
     """For a part of an example: how the regions within the box differ from the rest of the picture's."""
+    regions: Callable[[], Regions | None] | None = None
+    """For an example: reads or encodes its regions, which few searches need."""
     calibration: Calibration | None = None
     """The scale of its scores. A user's own vector has none, and nor has a pair of encoders or a tuned one."""
 
@@ -140,13 +147,20 @@ class QueryEncoder:
     def __init__(self, load_encoder: Callable[[], Encoder], *, calibrated: bool) -> None:
         self.load = load_encoder
         self._calibrated = calibrated
+        self._given: dict[str, Floats] = {}
         self._batcher = Batcher(lambda texts: load_encoder().encode_texts(texts))
         self.text = functools.lru_cache(maxsize=4096)(self._text)
 
     def _text(self, text: str) -> Part:
+        if text in self._given:
+            return self.part("text", self._given[text], text)
         if not self.load().fits(text):
             log.warning("The query %r… is over the model's token limit, so its end was cut.", printable(text[:40]))
         return self.part("text", self._batcher(text), text)
+
+    def remember(self, texts: Sequence[str], vectors: Floats) -> None:
+        """Take over some texts' vectors, which were stored or encoded in bulk."""
+        self._given = dict(itertools.islice((dict(zip(texts, vectors, strict=True)) | self._given).items(), _GIVEN))
 
     def blend(self, text: str, negating_text: str) -> Part:
         """Encode a text halfway between its forms without and with its negations.
@@ -175,11 +189,16 @@ class QueryEncoder:
         rows, columns = _within((x0, y0, x1, y1), (picture.height, picture.width))
         inside = picture.crop((columns.start, rows.start, columns.stop, rows.stop))
         part = self.part("image", encoder.encode_pixels([encoder.preprocess(inside)])[0])
+
+        def regions_of(image: "Image") -> Regions | None:
+            return encoder.encode_views([encoder.preprocess(image)], grid=False, regions=True)[1]
+
+        part = replace(part, regions=functools.cache(lambda: regions_of(inside)))
         basis = encoder.region_basis if box and self._calibrated else None
         if not box or basis is None:
             return part
         # A small part is a blur once it is cut out, but the encoder knows what it is in the whole picture.
-        _, regions = encoder.encode_views([encoder.preprocess(picture)], grid=False, regions=True)
+        regions = regions_of(picture)
         assert regions
         patches = regions.layouts[0][_within(box, regions.layouts[0].shape)]
         return replace(part, boxed=basis @ regions.deviations(basis.shape[1])[0][patches.ravel()].mean(axis=0))

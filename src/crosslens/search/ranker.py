@@ -17,6 +17,7 @@ from crosslens.search.explanations import Explanation, explain_first_stage, expl
 from crosslens.search.first_stage import FirstStage
 from crosslens.search.fusion import total
 from crosslens.search.model_view import ModelView
+from crosslens.search.protection import PROTECTED_RANKS, with_ranks_kept
 from crosslens.search.query import Part, Query
 from crosslens.search.scorer_inputs import Batch
 from crosslens.search.top_k import SHORTLIST, Plan, Reranker, rerank, top_k
@@ -38,6 +39,7 @@ class QueryRanker:
     ranker: "Ranker"
     encoded: EncodedQuery
     allowed: Mask
+    protection: "Protection | None" = None
 
     @cached_property
     def _plan(self) -> Plan:
@@ -45,10 +47,13 @@ class QueryRanker:
 
     def first(self, count: int) -> Ranking:
         """Return the first results, which are the same however many are asked for."""
+        depth = max(count, SHORTLIST) if self.protection else count
         if reranker := self.ranker.reranker(self.encoded):
-            keys, scores = rerank(*top_k(self._plan, max(count, reranker.depth)), reranker)
+            keys, scores = rerank(*top_k(self._plan, max(depth, reranker.depth)), reranker)
         else:
-            keys, scores = top_k(self._plan, count)
+            keys, scores = top_k(self._plan, depth)
+        if self.protection:
+            keys = self.protection.applied(keys)
         return Ranking(keys[:count], scores[:count])
 
     def scores(self, keys: Integers) -> Floats:
@@ -61,6 +66,20 @@ class QueryRanker:
     def explain(self, keys: Integers) -> list[Explanation]:
         """Say why some keys rank where they do."""
         return self.ranker.explain(self.encoded, self._plan, keys)
+
+
+class Protection(NamedTuple):
+    """The `first` hits of the `untrained` search, and those that are among `items`, keep at least their ranks there."""
+
+    untrained: QueryRanker
+    items: Mask
+    first: int
+
+    def applied(self, keys: Integers) -> Integers:
+        """Reorder a model's ranking."""
+        untrained = self.untrained.first(PROTECTED_RANKS).keys
+        kept = self.items[untrained] | (np.arange(len(untrained)) < self.first)
+        return with_ranks_kept(keys, untrained, kept)
 
 
 class Ranker:

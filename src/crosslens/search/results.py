@@ -2,7 +2,7 @@
 
 import functools
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +19,7 @@ from crosslens.search.facets import FacetRequest, facet
 from crosslens.search.hits import build_hits
 from crosslens.search.paging import Cursor, cut_page
 from crosslens.search.query import Query, SortOrder
-from crosslens.search.ranker import QueryRanker, Ranker
+from crosslens.search.ranker import QueryRanker
 from crosslens.search.selection import Selection
 
 
@@ -51,7 +51,7 @@ class ResultBuilder:
 
     snapshot: Snapshot
     selection: Selection
-    ranker: Ranker
+    ranker_for: Callable[[Mask], QueryRanker]
     asked: Query
     encoded: EncodedQuery
     scope: Mask
@@ -63,7 +63,7 @@ class ResultBuilder:
         allowed = self._for_keys(self._passing(query.where) & ~self.encoded.left_out)
         counted = allowed & self.matched
         ranks = not (query.sort or self.encoded.browses)
-        ranker = QueryRanker(self.ranker, self.encoded, allowed if ranks and not query.matches else counted)
+        ranker = self.ranker_for(allowed if ranks and not query.matches else counted)
         ranking = functools.cache(ranker.first)
         first = (lambda count: ranking(count).keys) if ranks else functools.partial(self._sorted, counted)
         page = cut_page(first, self._groups, start, query.offset, query.k)

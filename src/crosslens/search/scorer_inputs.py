@@ -35,6 +35,8 @@ class Batch:
     keys: Integers = field(default_factory=lambda: np.empty(0, np.int64))
     stored: ItemFeatures | None = None
     query_text: str = ""
+    region_scores: Floats | None = None
+    """For a projector that has `region_words`."""
 
     @property
     def features(self) -> ItemFeatures:
@@ -88,6 +90,7 @@ INPUTS = {
     "suggested_keywords": _keyword_input(lambda batch: batch.features.suggested_keywords(batch.keys), Need.COLLECTION),
     "mean_caption": ScorerInput(lambda batch: batch.features.mean_captions(batch.keys), _ITEM_WORDS),
     "term_buckets": ScorerInput(lambda batch: batch.features.term_buckets(batch.keys), _ITEM_WORDS),
+    "stem_buckets": ScorerInput(lambda batch: batch.features.stem_buckets(batch.keys), _ITEM_WORDS),
     "word_matches": ScorerInput(_word_matches, _ITEM_WORDS | Need.QUERY_TEXT),
     # Placeholders, for ablations whose graph has an input that it does not use.
     "repeated_image": ScorerInput(lambda batch: repeat_as_grid(batch.vectors)),

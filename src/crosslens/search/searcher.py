@@ -18,8 +18,9 @@ from crosslens.search.encoded_query import EncodedQuery
 from crosslens.search.feedback.reader import FeedbackReader, Reading
 from crosslens.search.item_features import ItemFeatures
 from crosslens.search.model_view import ModelView
+from crosslens.search.protection import kept_hits, protected_items
 from crosslens.search.query import EXCLUDED_WEIGHT, Part, Query, QueryEncoder, Target, checked_vector
-from crosslens.search.ranker import QueryRanker, Ranker, Ranking
+from crosslens.search.ranker import Protection, QueryRanker, Ranker, Ranking
 from crosslens.search.results import ResultBuilder, starting_point
 from crosslens.search.selection import Selection
 from crosslens.search.understanding import QueryContext, understand
@@ -75,20 +76,32 @@ class Searcher:
         query, understood = self._understand(self._within_columns(asked))
         encoded = self._encode(query, asked.text)
         matched = self._match_set(encoded, asked.text, scope)
-        builder = ResultBuilder(self.snapshot, self.selection, self.ranker, asked, encoded, scope, matched)
+        ranker_for = functools.partial(self._ranker_for, encoded, asked.text)
+        builder = ResultBuilder(self.snapshot, self.selection, ranker_for, asked, encoded, scope, matched)
         return builder.results(start, understood)
 
     def ranking(self, asked: Query, among: Integers | None = None) -> Ranking:
-        """Rank without building hits. If `among` is given, just the items with those keys are ranked, literally."""
-        asked = self._within_columns(asked)
-        query = asked if among is not None else self._understand(asked)[0]
+        """Rank without building hits. If `among` is given, just the items with those keys are ranked."""
+        query, _ = self._understand(self._within_columns(asked))
         encoded = self._encode(query, asked.text)
         allowed = self.selection.allowed(query.where, query.source) & ~encoded.left_out
         if among is not None:
             allowed = allowed & self.snapshot.mask(among)
         if query.target == "texts":
             allowed = allowed[self.snapshot.caption_items]
-        return QueryRanker(self.ranker, encoded, allowed).first(query.offset + query.k)
+        return self._ranker_for(encoded, asked.text, allowed).first(query.offset + query.k)
+
+    def matches(self, asked: Query) -> Mask:
+        """Mark the items that match a query, without ranking them."""
+        query, _ = self._understand(self._within_columns(asked))
+        matched = self._match_set(self._encode(query, asked.text), asked.text, self.selection.scope(query.source))
+        return matched & self.selection.allowed(query.where, query.source)
+
+    def prepare_texts(self, texts: Sequence[str]) -> None:
+        """Encode many queries at once, and store their vectors. Measuring calls this; a search stores nothing."""
+        for searcher in {self, self.untuned}:
+            encoder = searcher.encoder
+            encoder.remember(texts, searcher.snapshot.vectors.of_words(texts, encoder.load().encode_texts))
 
     def evidence(self, part: Part) -> VisualEvidence:
         """Return what the pictures show of a part. This searcher's encoder must be untuned."""
@@ -107,6 +120,30 @@ class Searcher:
         if not self.snapshot.images.live[key]:
             raise QueryError(f"{public_id!r} has no picture. Choose an item that has one.")
         return key
+
+    def _ranker_for(self, encoded: EncodedQuery, asked_text: str | None, allowed: Mask) -> QueryRanker:
+        ranker = QueryRanker(self.ranker, encoded, allowed)
+        query, config = encoded.query, self.model.pipeline.config
+        is_trained = self.model.pipeline.graphs and self.snapshot.space.spec.aligned
+        if not (is_trained and query.text and encoded.parts and query.target == "images"):
+            return ranker
+        protected, first = np.zeros_like(allowed), kept_hits(query.text, config)
+        if encoded.words:
+            protected = allowed & protected_items(query.text, encoded.words, self.words, self.snapshot, config)
+        if not (first or protected.any()):
+            return ranker
+        untuned = self.untuned
+        if untuned is self:
+            untrained = QueryRanker(self._untrained_ranker, encoded, allowed)
+        else:
+            in_its_space = untuned._encode(replace(query, rescore=False), asked_text)
+            size = len(untuned.snapshot.present)
+            untrained = QueryRanker(untuned.ranker, in_its_space, resized(allowed, size) & untuned.snapshot.present)
+        return replace(ranker, protection=Protection(untrained, protected, first))
+
+    @functools.cached_property
+    def _untrained_ranker(self) -> Ranker:
+        return Ranker(self.snapshot, ModelView(self.snapshot, Pipeline(), self.view.features))
 
     def _within_columns(self, query: Query) -> Query:
         """Where labels are not searched as words, their concepts would give them away."""
@@ -175,10 +212,12 @@ class Searcher:
         return parts + [replace(self.encoder.text(text), weight=-EXCLUDED_WEIGHT) for text in unwanted]
 
     def _like(self, public_id: str, target: Target) -> Part:
-        (vector,) = self.snapshot.images.rows(np.array([self.key_with_picture(public_id)]))
+        keys = np.array([self.key_with_picture(public_id)])
+        (vector,) = self.snapshot.images.rows(keys)
         if target == "texts":
             with suppress(EncoderError):  # ready vectors are searched by example even without their encoder
-                return self.encoder.part("image", vector)
+                part = self.encoder.part("image", vector)
+                return replace(part, regions=lambda: self.snapshot.vectors.regions_of("items", keys))
         return Part("image", vector)
 
     def _naming(self, query: Query, texts: Sequence[str]) -> Mask:

@@ -53,6 +53,10 @@ class Clicks:
         """Count all clicks."""
         return int(self._backend.value("SELECT coalesce(sum(clicks), 0) FROM clicks WHERE clicks > 0"))
 
+    def queries(self) -> list[str]:
+        """Return the distinct queries that have a click."""
+        return self._backend.column("SELECT DISTINCT query FROM searches JOIN clicks ON key = search WHERE clicks > 0")
+
     def any(self) -> bool:
         """Say whether anything was ever clicked."""
         return bool(self._backend.value("SELECT 1 FROM clicks WHERE clicks > 0 LIMIT 1"))

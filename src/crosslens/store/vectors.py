@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from crosslens.records import Floats, Integers
-from crosslens.regions import SIZES
+from crosslens.regions import SIZES, Regions
 from crosslens.store.backend import Backend, SqlRow
 from crosslens.store.captions import text_hash
 from crosslens.store.changes import Changes, Mirrored
@@ -162,6 +162,13 @@ class Vectors:
             SELECT own.key, vector FROM {table} AS own JOIN vectors USING (segment)
             WHERE space = ? AND kind = ? {present} AND own.key IN ?"""
         return dict(self._backend.rows(sql, self.space.image_space, kind, keys.tolist()))
+
+    def regions_of(self, table: Pictures, keys: Integers) -> Regions | None:
+        """Return some pictures' regions, which are zeros for one that has none; or None if the space has none."""
+        if not (sizes := self.region_sizes()):
+            return None
+        stored = self.blobs_of(table, "regions", keys)
+        return Regions.loads(sizes, [stored.get(key) for key in keys.tolist()])
 
     def of_items(self, keys: Integers) -> tuple[Floats, Integers]:
         """Return the vectors of the items' first pictures and, for present items, 1 + their word counts."""

@@ -40,6 +40,9 @@ class Method(nn.Module):
     end_to_end: ClassVar[bool] = False
     """Whether it learns by gradient steps on small batches of `data.images` and `data.texts`, as an encoder can."""
 
+    reads_regions: ClassVar[bool] = False
+    """Whether `data.images` has the region scores of the labels' names too, where there are any."""
+
     chooses_epoch = True
     """Otherwise the last epoch is kept."""
 
@@ -119,4 +122,4 @@ class Method(nn.Module):
             return run
 
         trained = {role: on_arrays(graph) for role, graph in self.graphs().items()}
-        return Pipeline(self.inherited() | trained, self.config())
+        return Pipeline(self.inherited() | trained, self.data.carried(self.config()))

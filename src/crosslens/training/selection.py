@@ -74,6 +74,8 @@ class ModelSelector:
             self.store_grid()
         reranks_clicks = self.task.source == "clicks" and name != _FIRST_STAGE
         data = self.task.training_data(self._first_stage if reranks_clicks else None)
+        if spec.method.reads_regions:
+            data = data.with_regions()
         validator = self.task.validator
         choices = spec.method.choices_for(data, spec.settings(given))
         open_choices = {setting: values for setting, values in choices.items() if setting not in given}

@@ -1,39 +1,29 @@
 """`Collection.train`: fit, export, compare with the active model, save, and switch if it is better."""
 
 import datetime
+import functools
 import shutil
 import uuid
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
 from crosslens.engine import Engine
-from crosslens.evaluation.significance import Comparison, compare
-from crosslens.models.pipeline import Pipeline
+from crosslens.evaluation.regressions import Check, RegressionSuite
+from crosslens.evaluation.served import EVALUATED_COLUMNS, MEASURES
+from crosslens.evaluation.significance import NO_COMPARISON
+from crosslens.models.pipeline import ZERO_SHOT
 from crosslens.models.saved import Manifest, Model
-from crosslens.records import UNTUNED, Tuning
 from crosslens.training.context import TrainingContext
 from crosslens.training.export import exported
 from crosslens.training.finetune.space import encoder_for, workspace
+from crosslens.training.material import SOURCES
 from crosslens.training.methods import check_settings, wants_codes
+from crosslens.training.report import SourceUse, TrainingReport
 from crosslens.training.settings import Finetuning
-
-
-@dataclass(frozen=True)
-class TrainingReport:
-    """`validation` compares with the model named `against`, and decided. `test` compares with zero-shot search."""
-
-    name: str
-    method: str
-    learned_from: str
-    measure: str
-    against: str
-    validation: Comparison
-    test: Comparison | None
-    activated: bool
-    reason: str
-    candidates: list[dict[str, Any]]
+from crosslens.training.stages import StagedTraining
+from crosslens.training.verdict import Finding, objection
 
 
 def train(
@@ -52,50 +42,27 @@ def train(
     models.free_name(name, method)
     check_settings(method, settings)
     context = TrainingContext(engine, method, source, wants_codes(method, settings), seed)
-    active = engine.searchers.get().model
-    tuned = encoder_for(context, active, finetuning, settings)
-    selector = context.selector(tuned.tuning)
-    task = selector.task
-    winner, tried = selector.select(method, settings)
-    trained = winner.fit.method
-    with engine.progress("Exporting and checking", None):
-        pipeline = exported(trained)
-        active_task = context.task(active.manifest.tuning, base=active)
-        validation = compare(active_task.validator.per_query(active.pipeline), task.validator.per_query(pipeline))
-        zero_shot_task = context.task(UNTUNED)
-        test = None
-        if task.test and zero_shot_task.test:
-            test = compare(zero_shot_task.test(Pipeline()), task.test(pipeline))
-        rejection = _rejection(context, active, tuned.tuning, pipeline, validation)
-    report = TrainingReport(
-        name=models.free_name(name, winner.name),
-        method=winner.name,
-        learned_from=task.source,
-        measure=task.measure,
-        against=active.manifest.name,
-        validation=validation,
-        test=test,
-        activated=not rejection,
-        reason=rejection or f"it beats {active.manifest.name} on validation data",
-        candidates=[
-            {"method": candidate.name, "validation": candidate.fit.score, "spoils": candidate.regression}
-            for candidate in tried
-        ],
-    )
-    notes = tuned.notes | context.notes | trained.notes | {"seed": seed, "best_epoch": winner.fit.best_epoch}
+    tuned = encoder_for(context, finetuning, settings)
+    training = StagedTraining(context, tuned.tuning, settings)
+    training.run()
+    top = training.kept[-1]
+    notes = tuned.notes | context.notes | top.method.notes | {"seed": seed, "best_epoch": top.winner.fit.best_epoch}
     manifest = Manifest(
-        name=report.name,
+        name=models.free_name(name, top.winner.name),
         uid=uuid.uuid4().hex,
-        method=winner.name,
-        learned_from=task.source,
+        method=top.winner.name,
+        learned_from=top.source,
         encoder=str(spec),
         tuning=tuned.tuning,
         created=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-        settings=asdict(trained.settings) | notes,
-        results=asdict(report),
+        settings=asdict(top.method.settings) | notes,
     )
+    with engine.progress("Exporting and checking", None):
+        seen = functools.reduce(np.union1d, [stage.seen for stage in training.kept], tuned.seen)
+        model = Model(manifest, exported(top.method), seen)
+        report = _judged(context, training, model)
     with engine.store.transaction():
-        models.save(Model(manifest, pipeline, np.union1d(task.seen, tuned.seen)))
+        models.save(replace(model, manifest=replace(manifest, results=asdict(report))))
         if any(tuned.tuning):  # from now on, indexing keeps it up to date
             engine.store.spaces.activate(engine.searchers.space(tuned.tuning))
     if tuned.notes:
@@ -105,20 +72,72 @@ def train(
     return report
 
 
-def _rejection(
-    context: TrainingContext, active: Model, tuning: Tuning, pipeline: Pipeline, validation: Comparison
-) -> str | None:
-    """Return why the new model must not become active, if there is a reason."""
-    if regression := context.regression(tuning, pipeline):
-        return f"it spoils free-text search: {regression}"
-    if not context.searchers.spec().aligned and not pipeline.projects:
-        return "it only reorders a shortlist, which these two encoders cannot make; train dscmr, cca or residual"
-    if validation.low <= 0:
-        return f"it does not clearly beat {active.manifest.name} on validation data"
-    replaces_click_model = active.manifest.learned_from == "clicks" and context.source != "clicks"
-    if replaces_click_model and context.enough_clicks():
-        after = context.task(tuning, "clicks").validator.score(pipeline)
-        before = context.task(active.manifest.tuning, "clicks", active).validator.score(active.pipeline)
-        if after < before:
-            return "it loses what was learned from clicks; switch to it, then train on the clicks again"
-    return None
+def _judged(context: TrainingContext, training: StagedTraining, model: Model) -> TrainingReport:
+    """Run the new model through the real search, on every source that has held-out data."""
+    searchers, material, manifest = context.searchers, context.material, model.manifest
+    top, against = training.kept[-1], context.active.manifest.name
+    before, after = (searchers.over(one, EVALUATED_COLUMNS) for one in (context.active, model))
+    findings = {
+        source: Finding.of(source, material.size(source), test, before, after)
+        for source in _guarded(context)
+        if (test := context.held_out(source, "val"))
+    }
+    main = findings.get(top.source) or Finding(top.source, material.size(top.source), NO_COMPARISON, [])
+    checks = _checks(context, model)
+    reason = objection(main, [one for one in findings.values() if one is not main], checks, against)
+    if not after.ranker.crosses_modalities:
+        reason = "it only reorders a shortlist, which these two encoders cannot make; train dscmr, cca or residual"
+    on_test = None
+    if test := context.held_out(top.source, "test"):
+        on_test = Finding.of(top.source, 0, test, searchers.get(ZERO_SHOT, EVALUATED_COLUMNS), after).comparison
+    assert manifest.created
+    return TrainingReport(
+        name=manifest.name,
+        method=manifest.method,
+        learned_from=top.source,
+        measure=MEASURES[top.source],
+        against=against,
+        validation=main.comparison,
+        test=on_test,
+        activated=not reason,
+        reason=reason or f"it beats {against} on validation data",
+        candidates=[
+            {"method": one.name, "source": stage.source, "validation": one.fit.score, "spoils": one.regression}
+            for stage in training.stages
+            for one in stage.tried
+        ],
+        date=manifest.created,
+        used=_uses(context, training, findings),
+        checks=checks,
+        gained=main.gained,
+        lost=main.lost,
+    )
+
+
+def _guarded(context: TrainingContext) -> list[str]:
+    """Return the sources on which the new model must not be worse: its own, and those that the active one learned."""
+    active = context.active.manifest
+    learned = {active.learned_from, *(use["source"] for use in active.results.get("used", ()) if use["method"])}
+    return [one for one in SOURCES if one in context.sources or (one in learned and not context.material.refusal(one))]
+
+
+def _checks(context: TrainingContext, model: Model) -> list[Check]:
+    searchers = context.searchers
+    if not searchers.spec().aligned:  # there is no untrained search to compare with
+        return []
+    log = context.log.part("train") if "clicks" in context.sources else None
+    return RegressionSuite(searchers.get(ZERO_SHOT), context.data, log).run(searchers.over(model))
+
+
+def _uses(context: TrainingContext, training: StagedTraining, findings: dict[str, Finding]) -> list[SourceUse]:
+    methods = {stage.source: stage.winner.name for stage in training.kept}
+    dropped = {
+        one.source: f"{one.winner.name} was tried, but {one.objection}" for one in training.stages if one.objection
+    }
+    reasons = context.unused | dropped
+    comparisons = {source: finding.comparison for source, finding in findings.items()}
+    return [
+        SourceUse(source, amount, methods.get(source), reasons.get(source), comparisons.get(source))
+        for source in SOURCES
+        if (amount := context.material.describe(source))
+    ]

@@ -25,4 +25,5 @@ class Validator:
 
     def score(self, pipeline: Pipeline) -> float:
         """Return the mean of the measure."""
-        return float(self.per_query(pipeline).mean())
+        values = self.per_query(pipeline)
+        return float(values.mean()) if len(values) else 0.0

@@ -1,6 +1,8 @@
 """A click log and its items as tensors, with the first stage's scores for them."""
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,16 +11,20 @@ import torch
 from torch import Tensor
 
 from crosslens.evaluation.clicks import ClickLog
-from crosslens.models.pipeline import Weights
+from crosslens.models.pipeline import PipelineConfig, Weights
 from crosslens.records import Integers
 from crosslens.search.fusion import Standardiser, best_per_item, caption_confidence, fuse, inner_products, total
 from crosslens.search.item_features import ItemFeatures
 from crosslens.search.searcher import Searcher
 from crosslens.search.visual import GainSignal
+from crosslens.store.stemming import stems_of
+from crosslens.terms import content_words
 from crosslens.training.data.pairs import tensor
 
 RANDOM_NEGATIVES = 2048
 """How many items that no query has shown take part in training."""
+LEARNED_FROM = 10
+"""The clicks on a word's queries from which a model is trusted with that word."""
 
 
 class ClickBatch(NamedTuple):
@@ -76,6 +82,19 @@ class ClickData:
     def features(self) -> ItemFeatures:
         """Where scorers' inputs come from."""
         return self.base.view.features
+
+    def carried(self, config: PipelineConfig) -> PipelineConfig:
+        """Add to a method's config what follows from this data, and from the projector that it builds on."""
+        clicks: Counter[str] = Counter()
+        for query, count in zip(self.log.queries, np.bincount(self.log.query_numbers, self.log.clicks), strict=True):
+            clicks.update(dict.fromkeys(stems_of(content_words(query)).values(), count))
+        return replace(
+            config,
+            region_words=self.base_pipeline.config.region_words,
+            keeps_first_hits=self.base_pipeline.config.keeps_first_hits,
+            learned_stems=frozenset(stem for stem, count in clicks.items() if count >= LEARNED_FROM),
+            last_item=len(self.base.snapshot.present) - 1,
+        )
 
     def encode(self, texts: Sequence[str]) -> Tensor:
         """Return the vectors of some texts, which are stored for the next training."""

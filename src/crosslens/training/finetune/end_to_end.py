@@ -43,6 +43,7 @@ class _LivePairs:
 
     def __init__(self, frozen: Pairs, live: dict[Side, LiveVectors]) -> None:
         self.labels = frozen.labels
+        self.carried = frozen.carried
         self.images = live.get("image", frozen.images)
         self.texts = live.get("text", frozen.texts)
         self.one_caption = live["text"].__getitem__ if "text" in live else frozen.one_caption

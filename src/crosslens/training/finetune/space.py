@@ -13,7 +13,6 @@ from crosslens.engine import Engine
 from crosslens.errors import ModelError
 from crosslens.evaluation.from_collection import clicked_pairs
 from crosslens.files import write_durably
-from crosslens.models.saved import Model
 from crosslens.records import UNTUNED, Integers, Tuning
 from crosslens.training.context import TrainingContext
 from crosslens.training.finetune.tuner import Tuner, has_text_cnn, tuning_method
@@ -29,8 +28,9 @@ class Tuned:
     notes: dict[str, Any] = field(default_factory=dict)
 
 
-def encoder_for(context: TrainingContext, active: Model, finetuning: Finetuning, settings: dict[str, Any]) -> Tuned:
+def encoder_for(context: TrainingContext, finetuning: Finetuning, settings: dict[str, Any]) -> Tuned:
     """Tune the collection's encoder if that is asked for or needed, and otherwise take the active model's."""
+    active = context.active
     if finetuning.finetune or has_text_cnn(context.data, context.searchers.encoder):
         return _tuned(context, finetuning, settings)
     return Tuned(active.manifest.tuning, active.seen) if any(active.manifest.tuning) else Tuned()
@@ -43,7 +43,7 @@ def workspace(engine: Engine) -> Path:
 
 def _tuned(context: TrainingContext, finetuning: Finetuning, settings: dict[str, Any]) -> Tuned:
     searchers = context.searchers
-    source = context.source
+    source = context.sources[0]
     snapshot = searchers.snapshot()
     engine = context.engine
     if finetuning.finetune and engine.store.items.has_ready_vectors():
@@ -52,7 +52,7 @@ def _tuned(context: TrainingContext, finetuning: Finetuning, settings: dict[str,
         data = clicked_pairs(context.log.part("train"), snapshot, searchers.encoder)
         source = "captions"
     else:
-        data = context.data.part("train", "val")
+        data = context.fitting_data()
         data = data.with_labels() if source == "labels" else data.with_captions()
     tuner = Tuner(searchers.encoder(), data, finetuning, workspace(engine), engine.progress)
     tuner.tune(context.method, settings, source, context.seed)

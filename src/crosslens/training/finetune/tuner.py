@@ -20,6 +20,7 @@ from crosslens.encoders.base import Encoder, Pixels, Side
 from crosslens.errors import ModelError
 from crosslens.evaluation.dataset import Dataset, label_prompts, label_vectors
 from crosslens.evaluation.formulas import Doubles
+from crosslens.evaluation.served import MEASURES
 from crosslens.models.pipeline import Pipeline
 from crosslens.progress import Progress
 from crosslens.records import Mask
@@ -102,7 +103,7 @@ class Tuner:
         held_out = np.isin(data.keys, tasks.validation_task(data, source).queries.keys)
 
         def per_query(pipeline: Pipeline) -> Doubles:
-            return tasks.validation_task(self.encoded(held_out), source).per_item(pipeline, task.measure)
+            return tasks.validation_task(self.encoded(held_out), source).per_item(pipeline, MEASURES[source])
 
         return fitted(
             lambda: EndToEnd(frozen.method, {side: self._live(side, rows) for side in self.blocks}, self.finetuning),
@@ -147,7 +148,7 @@ class Tuner:
                 new["captions"] = texts.vectors(captions)
             if data.label_texts is not None and data.label_names:
                 new["label_texts"] = label_vectors(texts.vectors(np.arange(len(data.captions), len(self._texts))))
-        return replace(data.where(chosen), **new)
+        return replace(data.where(chosen), **new, region_words=(), region_scores=None)
 
     def weights(self) -> dict[Side, dict[str, Tensor]]:
         """Return what was trained."""

@@ -6,6 +6,7 @@
 u_w starts as the word's zero-shot direction. Clicks on any query with that word correct it, so "ladies" and
 "chappals" are learned apart and then work together. A sum of similarities cannot do that: there, matching one word
 very well makes up for missing another. Clicks are modelled as Poisson, at a rate of examinations × Π_w P.
+u_w also has a sparse weight for each common term and pair of terms, which is how "gents" comes to mean "men".
 """
 
 from collections import Counter
@@ -32,16 +33,18 @@ from crosslens.training.nn.layers import Principal
 from crosslens.training.validator import Validator
 
 _QUERY_INPUTS = ("text", "word_numbers")
-_FEATURE_INPUTS = ("image", "mean_caption", "term_buckets")
+_FEATURE_INPUTS = ("image", "mean_caption", "stem_buckets")
 _ITEM_INPUTS = (*_FEATURE_INPUTS, "word_matches")
 _VOCABULARY = 2048
 _SAMPLE = 2048
 _TERM_DIRECTIONS = 256
+_COMMON_TERMS = 300
 _ITEMS_PER_BLOCK = 512
 # Click rates on a wanted item and on any other, relative to the log's mean rate.
 _WANTED_RATE = 2.25
 _STRAY_RATE = 0.03
 _UNSEEN_EXAMINATIONS = 100
+_SMOOTHING = 0.05  # of the absolute value, for L-BFGS
 
 
 class _Block(NamedTuple):
@@ -60,15 +63,17 @@ class Facets(Method):
 
     @dataclass(frozen=True, kw_only=True)
     class Settings(Schedule):
-        """`decay` pulls each word to its zero-shot direction."""
+        """`decay` pulls each word to its zero-shot direction, and `sparsity` its single terms' weights to 0."""
 
         epochs: int = 0
         batch_size: int = 256
         iterations: int = 50
-        decay: float = 4.0
-        strength: float = 5.0
+        decay: float = 6.0
+        sparsity: float = 1.2
+        strength: float = 8.0
 
     numbers: Tensor
+    common_terms: Tensor
     directions: Tensor
     strength: Tensor
 
@@ -83,6 +88,7 @@ class Facets(Method):
         self.pixels = Principal(images)
         self.captions = Principal(captions)
         self.terms = Principal(bags, _TERM_DIRECTIONS)
+        self.register_buffer("common_terms", 1 + bags[:, 1:].sum(dim=0).topk(_COMMON_TERMS).indices.float())
         spellings = {stem: word for words in self._query_words for stem, word in words.items()}
         word_vectors = data.encode([spellings.get(stem, "") for stem in self._stems])
         self.register_buffer("directions", self._zero_shot_directions(word_vectors))
@@ -93,6 +99,7 @@ class Facets(Method):
         self.own_gains = nn.Parameter(images.new_zeros(len(self._stems), 4))
         width = self.pixels.size + self.captions.size + self.terms.size
         self.corrections = nn.Parameter(images.new_zeros(len(self._stems), width))
+        self.term_weights = nn.Parameter(images.new_zeros(len(self._stems), _COMMON_TERMS))
         self._solve()
 
     def config(self) -> PipelineConfig:
@@ -132,10 +139,11 @@ class Facets(Method):
         return torch.cat([pixels, self.captions.z_direction(texts)], dim=-1)
 
     def _item_features(self, images: Tensor, captions: Tensor, buckets: Tensor) -> Tensor:
-        """Return [pixels, caption, terms], each along its principal directions."""
+        """Return [pixels, caption, terms], each along its principal directions, and which common terms there are."""
         terms = (self.terms.basis[buckets.long()] * buckets.clamp(max=1)[..., None]).sum(dim=1)
         centred_terms = terms - self.terms.centre @ self.terms.basis
-        return torch.cat([self.pixels(images), self.captions(captions), centred_terms], dim=1)
+        has_term = (buckets[..., None] == self.common_terms).float().amax(dim=1)
+        return torch.cat([self.pixels(images), self.captions(captions), centred_terms, has_term], dim=1)
 
     def _conditions(self, words: Tensor, directions: Tensor) -> Tensor:
         """Return u_w, m_w and b_w in one row for each word."""
@@ -143,7 +151,7 @@ class Facets(Method):
         pixels, captions = directions.split([self.pixels.size, self.captions.size], dim=-1)
         zero_shot = torch.cat([gains[..., :1] * pixels, gains[..., 1:2] * captions], dim=-1)
         u = 3 * self.corrections[words] + functional.pad(zero_shot, (0, self.terms.size))
-        return torch.cat([u, 3 * gains[..., 2:3], gains[..., 3:]], dim=-1)
+        return torch.cat([u, self.term_weights[words], 3 * gains[..., 2:3], gains[..., 3:]], dim=-1)
 
     def item_state(self, images: Tensor, captions: Tensor, buckets: Tensor, matches: Tensor) -> Tensor:
         """Return what the conditions test."""
@@ -161,9 +169,11 @@ class Facets(Method):
 
     def pair(self, queries: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
         """Return the scores (q, n), which never outweigh an exact match, and each word's P (q, n, words)."""
-        size = self.corrections.shape[1]
+        size = self.corrections.shape[1] + _COMMON_TERMS
         logs = _log_probabilities(queries[..., :-1], items[:, :size], items[:, size:].T)
-        return (queries[..., -1:] * logs).sum(dim=1).clamp(min=-0.45 * EXACT_BONUS), logs.exp().transpose(1, 2)
+        scores = (queries[..., -1:] * logs).sum(dim=1)
+        # Squashed and not clipped, so that the items which are surely unwanted keep an order.
+        return scores / (1 - scores / (0.45 * EXACT_BONUS)), logs.exp().transpose(1, 2)
 
     def refine(self, validator: Validator) -> None:
         """Leave the first stage alone if held-out clicks show that these queries are not conjunctions."""
@@ -211,6 +221,7 @@ class Facets(Method):
 
         def parts() -> Iterator[Tensor]:
             yield self.settings.decay * (self.corrections.square().sum() + self.own_gains.square().sum()) / 100
+            yield self.settings.sparsity * (self.term_weights.square() + _SMOOTHING**2).sqrt().sum() / 100
             for block in blocks:
                 yield poisson_loss(block) / 100
 

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from crosslens.models.pipeline import PipelineConfig
 from crosslens.training.data.pairs import Pairs
 from crosslens.training.method import Losses, Method, Schedule
-from crosslens.training.nn.kernel_ridge import KernelRidge
+from crosslens.training.nn.label_estimator import CalibratedLabels
 from crosslens.training.nn.layers import similar
 
 _FOLDS = 5
@@ -55,24 +55,21 @@ class LabelCodes(Method):
         ridge: float = 0.1
         quantisation: float = 0.05
 
+    reads_regions = True
+
     def __init__(self, data: Pairs, settings: Settings) -> None:
         super().__init__(data, settings)
-        targets = data.labels - data.labels.mean(dim=0)
-        folds = torch.randperm(len(data)) % _FOLDS
-
-        def estimator(x: Tensor, rows: Tensor | slice) -> KernelRidge:
-            return KernelRidge(x[rows], targets[rows], sharpness=1.5, ridge=settings.ridge)
-
-        sides = (data.images[:], data.texts[:])
-        self.estimators = nn.ModuleList(estimator(x, slice(None)) for x in sides)
-        self._fitted = [estimate(x) for estimate, x in zip(self.estimators, sides, strict=True)]
-        self._held_out = [torch.zeros_like(targets) for _ in sides]
-        for x, held_out in zip(sides, self._held_out, strict=True):
-            for fold in range(_FOLDS):
-                held_out[folds == fold] = estimator(x, folds != fold)(x[folds == fold])
+        folds = torch.randperm(len(data), device=data.labels.device) % _FOLDS
+        self.estimators = nn.ModuleList()
+        self._held_out, self._fitted = [], []
+        for x, names in zip((data.images[:], data.texts[:]), data.names, strict=True):
+            estimator = CalibratedLabels(x, data.labels, names, ridge=settings.ridge, folds=folds)
+            self.estimators.append(estimator)
+            self._held_out.append(estimator.held_out)
+            self._fitted.append(estimator(x))
         self.coder = nn.Sequential(
             nn.Dropout(settings.dropout),
-            nn.Linear(targets.shape[1], settings.hidden),
+            nn.Linear(data.labels.shape[1], settings.hidden),
             nn.ReLU(),
             nn.Linear(settings.hidden, settings.bits),
             nn.Tanh(),
