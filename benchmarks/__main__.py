@@ -19,6 +19,7 @@ NAMES = (
     "hashing",
     "scale",
     "clicks",
+    "shoppers",
     "serving",
     "encoders",
     "everything",

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import torch
 
-from benchmarks.data import DATA, WORK, collection
+from benchmarks.data import DATA, WORK, collection, fresh
 from benchmarks.measure import seconds, table
 from crosslens.benchmark import Benchmark
 from crosslens.evaluation.from_collection import dataset_of
@@ -66,14 +66,17 @@ def against_the_authors_recipe():
         )
 
 
+def through_the_search():
+    report = collection("pascal").copy(fresh("trained")).train()
+    rows = [["validation", report.validation], ["test", report.test], ["concepts", report.concepts]]
+    rows += [[check.kind, f"{check.before} → {check.after} of {check.queries}"] for check in report.checks]
+    table(f"`train` on Pascal Sentence: {report.name}, because {report.reason}", ["Part", "Result"], rows)
+
+
 def main():
     show("Pascal Sentence", "pascal", "zero-shot cca dcca dscmr dscmr1 dscmr2 dscmr3 dscmr4 relation auto")
-    show("Pascal Sentence, 5 random 800/100/100 splits", "pascal", "zero-shot dscmr blend", seeds=5, resplit=True)
-    pascal, rows = collection("pascal"), []
-    for name in ("zero-shot", pascal.train("blend").name):
-        rows.append([name, pascal.evaluate(name, relevance="pair")["text_to_image"]["hit@1"]])
-    pascal.models.use("zero-shot")
-    table("Pascal Sentence test, caption to own image", ["Model", "R@1"], rows)
+    show("Pascal Sentence, 5 random 800/100/100 splits", "pascal", "zero-shot dscmr auto", seeds=5, resplit=True)
+    through_the_search()
     show("Wikipedia features", "features/wikipedia", "cca dcca dscmr relation blend", Benchmark)
     table(
         "DSCMR on cached Pascal features", ["Recipe", "Time", "Chosen epoch", "Test mAP"], against_the_authors_recipe()

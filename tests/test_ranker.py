@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -81,8 +81,9 @@ def check_click_training(searcher):
     data = ClickData(read_log(searcher.snapshot), searcher)
     items = torch.arange(0, len(data.keys), 2)
     for row, scores in enumerate(data.base_scores(torch.arange(4), items)):
-        ranking = searcher.ranking(Query(text=data.log.queries[row], k=999), data.keys[items])
-        assert scores.numpy() == pytest.approx(by_key(ranking), abs=5e-3)
+        hits = searcher.search(Query(text=data.log.queries[row], k=999, explain=True))
+        first_stage = {hit.key: sum(hit.explanation["terms"].values()) for hit in hits}
+        assert scores.numpy() == pytest.approx([first_stage[key] for key in data.keys[items]], abs=5e-3)
 
 
 @pytest.mark.parametrize("model", ["zero-shot", "blend", "adapter"])
@@ -142,7 +143,7 @@ def test_scores_do_not_rise_when_a_shortlist_misses_a_good_key():
 def test_format_1_flags_become_names(flags, inputs, outputs):
     stored = config_from_format_1({"weights": {"captions": 1, "keywords": 2, "wordless": 3}, "bits": None} | flags)
     assert (stored["item_inputs"], stored["pair_outputs"]) == (inputs.split(), outputs.split())
-    assert json.loads(json.dumps(asdict(PipelineConfig.from_json(stored)))) == stored
+    assert json.loads(json.dumps(PipelineConfig.from_json(stored).to_json())).items() >= stored.items()
 
 
 def test_an_unknown_input_is_refused(trained):

@@ -39,10 +39,12 @@ def test_the_scans_equal_decoding(pictures, count, coordinates):
     assert scores == pytest.approx(regions.deviations(coordinates) @ levels, abs=0.01)
     for part in (codes, codes[:, :1, :, : (count + 1) // 2].copy()):
         slots = random.permutation(pictures).astype(np.int32)
+        ordered = np.sort(region_index.deviation_scores(part, regions.scales, query))[slots]
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(region_scan, "_WORDS_FOR_A_THREAD", 10)
-            best = region_scan.best_scores(part, regions.scales, slots, query.planes, region_index._agreed(part, query))
-        assert np.array_equal(best, region_index.deviation_scores(part, regions.scales, query).max(axis=1)[slots])
+            scan = (part, regions.scales, slots, query.planes, region_index._agreed(part, query))
+            assert np.array_equal(region_scan.best_scores(*scan, pooled=False), ordered[:, -1])
+            assert region_scan.best_scores(*scan, pooled=True) == pytest.approx(ordered[:, -2:].mean(axis=1))
 
 
 def test_codes_keep_inner_products_and_survive_storage():

@@ -254,6 +254,24 @@ def test_no_input_gives_a_server_error(served):
         assert not {401, 421} & set(statuses)
 
 
+def test_labels_and_marks_are_the_owners_and_only_pins_reach_the_public(served):
+    owner, public = served(), served(public=True, shown=["id", "captions", "keywords"])
+
+    def found(client, text):
+        return client.get("/api/search", params={"q": text}).json()
+
+    before = found(public, "Berta")["hits"]
+    owner.post("/api/labels", json={"ids": ["b.png"], "add": ["Berta"]}).raise_for_status()
+    assert (found(owner, "Berta")["hits"][0]["id"], found(owner, "Berta")["concepts"]) == ("b.png", ["Berta"])
+    assert (found(public, "Berta")["hits"], found(public, "Berta")["concepts"]) == (before, [])
+    assert len(owner.get("/api/labels/to-confirm?name=berta").json()) == 2
+    owner.post("/api/marks", json={"query": "red", "right": ["g.png"], "wrong": ["r.png"]}).raise_for_status()
+    assert [hit["id"] for hit in found(public, "red")["hits"]] == ["g.png", "b.png"]
+    assert {public.get("/api/marks").status_code, public.post("/api/marks", json={}).status_code} <= {404, 405}
+    owner.delete("/api/marks?query=red&id=g.png").raise_for_status()
+    assert [mark["id"] for mark in owner.get("/api/marks").json()] == ["r.png"]
+
+
 def test_a_public_server_offers_only_its_source(served, collection, photos, tmp_path):
     pinned = served(public=True, shown=["id", "captions", "keywords"])
     paint(tmp_path / "private" / "Photos" / "secret.png", "yellow").with_suffix(".txt").write_text("secret words")

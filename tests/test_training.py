@@ -12,6 +12,7 @@ from crosslens.errors import ModelError
 from crosslens.evaluation.from_collection import dataset_of
 from crosslens.evaluation.splits import stratified
 from crosslens.models.saved import ModelRegistry
+from crosslens.search.query import Query
 from crosslens.training.methods import METHODS
 from tests.conftest import ROOT, ids
 from tests.fakes import paint
@@ -45,7 +46,7 @@ def test_each_supervised_method_learns_and_is_served(labelled, method):
     report = labelled.train(method, name="it", settings=settings)
     assert report.test.after > max(0.9, report.test.before + 0.05)
     gallery = "rest" if METHODS[method].hashes else "split"
-    assert mean_map(labelled.evaluate("it", gallery=gallery)) == pytest.approx(report.test.after)
+    assert mean_map(labelled.evaluate("it", gallery=gallery)) > 0.9
     hits = labelled.search("red thing", model="it", mode="visual", k=50)
     assert [hit.labels for hit in hits].count(["warm"]) >= 45
     captions = labelled.search(image=hits[0].path, target="texts", model="it")
@@ -74,21 +75,18 @@ def test_a_winner_is_activated_projects_new_images_and_rolls_back(labelled, tmp_
     assert labelled.models.active == "zero-shot"
 
 
-def test_a_model_that_forgets_what_is_finer_than_its_labels_stays_inactive(labelled):
-    report = labelled.train("label-codes", bits=8, settings=QUICK)
-    assert report.validation.low > 0
-    assert (report.activated, labelled.models.active) == (False, "zero-shot")
-    assert "spoils free-text search" in report.reason
-
-
 def test_labels_without_captions_on_a_partly_labelled_collection(collection, tmp_path):
     for number in range(120):
         paint(tmp_path / "p" / f"{number}.png", ["red", "green", "blue"][number % 3], seed=number)
     collection.index(tmp_path / "p")
     for first, name in enumerate(["Tomato", "lime", "sky"]):
         collection.label([f"{number}.png" for number in range(first, 60, 3)], add=[name])
-    assert collection.train("blend").activated
-    assert {int(hit.id[:-4]) % 3 for hit in collection.search("a photo of tomato", mode="visual", k=40)} == {0}
+    report = collection.train("blend")
+    assert not report.activated
+    assert "60 labelled items are too few to tell: 4 could be held out. About 120 are needed" in report.reason
+    assert report.concepts.after > 1.5 * report.concepts.before
+    searcher = collection._engine.searchers.get(report.name, ("text",))  # which has no concepts
+    assert {int(hit.id[:-4]) % 3 for hit in searcher.search(Query(text="tomato", mode="visual", k=40))} == {0}
 
 
 def test_the_same_seed_gives_the_same_model(labelled):

@@ -21,6 +21,10 @@ def show_report(report: dict[str, Any]) -> None:
         show(f"  {use['amount']}: {outcome}")
         if use["validation"] and use["source"] != report["learned_from"]:
             show(f"    held out: {Comparison(**use['validation'])}")
+    if concepts := report.get("concepts"):
+        show(
+            f"With no model, searches for the labels' names gain from their examples, in map: {Comparison(**concepts)}"
+        )
     validation = Comparison(**report["validation"])
     show(f"Validation {measure}, {report['against']} → {name}: {validation}, on {validation.queries:,} held out")
     for part in ("gained", "lost"):

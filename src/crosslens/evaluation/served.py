@@ -79,16 +79,16 @@ def _first_captions(data: Dataset, count: int) -> list[tuple[int, str]]:
     return list(zip(rows.tolist(), data.caption_texts[np.searchsorted(data.owners, rows)], strict=True))
 
 
-def label_test(data: Dataset, held_out: Mask) -> ServedTest:
+def label_test(data: Dataset, held_out: Mask, *, taught: bool = True, by_captions: bool = True) -> ServedTest:
     """Search for each label's name, and for each held-out item's caption, to find the items with that label.
 
     They rank the held-out items and all unlabelled ones, which count as wrong. So where many items are unlabelled,
     the level is too low, though for every model alike.
     """
     judged, names = data.where(held_out & data.labelled), [name.replace("_", " ") for name in data.label_names]
-    known, teachers = data.keys[~held_out & data.labelled], data.keys[data.splits == "train"]
+    known, teachers = data.keys[~held_out & data.labelled], data.keys[(data.splits == "train") & taught]
     columns = spread_keys(np.asarray(judged.labels.any(axis=0)), MAX_QUERIES).tolist()
-    captions = _first_captions(judged, MAX_QUERIES)
+    captions = _first_captions(judged, MAX_QUERIES) if by_captions else []
 
     def run(searcher: Searcher) -> Outcomes:
         searcher.prepare_texts([*(names[column] for column in columns), *(text for _, text in captions)])

@@ -95,7 +95,8 @@ class Benchmark:
         run_seed = self._on_clicks if self.clicks else self._on_pairs
         main_measure = self.measure or self._default_measure
         runs = [run for seed in range(self.seeds) for run in run_seed(variants, seed)]
-        shutil.rmtree(self.workspace / "tuning", ignore_errors=True)
+        if any("tuned_under" in run.settings for run in runs):  # else the activations there are another run's
+            shutil.rmtree(self.workspace / "tuning", ignore_errors=True)
         return Results(Path(self.source).name, runs, main_measure, resplit=not self.clicks and self._draws_splits)
 
     @property

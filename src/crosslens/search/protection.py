@@ -14,7 +14,7 @@ from crosslens.search.bm25 import KeywordIndex, WordMatch
 from crosslens.store.stemming import stems_of
 from crosslens.terms import content_words
 
-PROTECTED_RANKS = 20
+PROTECTED_RANKS = 100
 FIRST_HITS = 3
 _DESCRIPTION = 4  # words
 # A word is rare if no more than this many items have it, or this share of them.

@@ -53,7 +53,7 @@ class QueryRanker:
         else:
             keys, scores = top_k(self._plan, depth)
         if self.protection:
-            keys = self.protection.applied(keys)
+            keys, scores = self.protection.applied(Ranking(keys, scores))
         return Ranking(keys[:count], scores[:count])
 
     def scores(self, keys: Integers) -> Floats:
@@ -75,11 +75,15 @@ class Protection(NamedTuple):
     items: Mask
     first: int
 
-    def applied(self, keys: Integers) -> Integers:
-        """Reorder a model's ranking."""
+    def applied(self, ranking: Ranking) -> Ranking:
+        """Reorder a model's ranking. A key that moves up takes the score of the one that it displaces."""
         untrained = self.untrained.first(PROTECTED_RANKS).keys
         kept = self.items[untrained] | (np.arange(len(untrained)) < self.first)
-        return with_ranks_kept(keys, untrained, kept)
+        keys = with_ranks_kept(ranking.keys, untrained, kept)
+        scores = np.full(len(keys), ranking.scores.min(initial=np.inf), np.float32)
+        _, new, old = np.intersect1d(keys, ranking.keys, assume_unique=True, return_indices=True)
+        scores[new] = ranking.scores[old]
+        return Ranking(keys, np.maximum.accumulate(scores[::-1])[::-1])
 
 
 class Ranker:

@@ -41,6 +41,8 @@ class TrainingReport:
     candidates: list[dict[str, Any]]
     date: str
     used: list[SourceUse]
+    concepts: Comparison | None
+    """Searches for the labels' names, without and with their concepts, which need no model."""
     checks: list[Check]
     gained: list[QueryChange]
     lost: list[QueryChange]

@@ -49,6 +49,13 @@ class StagedTraining:
         if not self.kept:
             self.stages[-1] = replace(self.stages[-1], objection=None)
 
+    def keep_top_alone(self, objection: str) -> None:
+        """Train the top stage again, with nothing below it."""
+        top = self.kept[-1]
+        others = [replace(one, objection=one.objection or objection) for one in self.stages if one is not top]
+        self.stages = others
+        self.stages.append(replace(self._stage(top.source), objection=None))
+
     def _stage(self, source: str) -> Stage:
         below = self.kept[-1].method if self.kept else None
         selector, before = self._selector(source, below)
@@ -78,5 +85,6 @@ class StagedTraining:
             return winner.regression
         per_query = selector.task.validator.per_query
         gain = compare(per_query(before), per_query(winner.fit.method.pipeline()))
-        # About one standard error. The verdict, on other data, is the strict test.
-        return None if gain.after - gain.before > (gain.high - gain.low) / 4 else "it gained nothing on held-out data"
+        # One standard error will do, since the verdict is the strict test. But captions seldom add to the encoder.
+        needed = (gain.high - gain.low) / (2 if selector.task.source == "captions" else 4)
+        return None if gain.after - gain.before > needed else "it showed no gain on held-out data"

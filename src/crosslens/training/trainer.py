@@ -11,13 +11,13 @@ import numpy as np
 
 from crosslens.engine import Engine
 from crosslens.evaluation.regressions import Check, RegressionSuite
-from crosslens.evaluation.served import EVALUATED_COLUMNS, MEASURES
-from crosslens.evaluation.significance import NO_COMPARISON
+from crosslens.evaluation.served import EVALUATED_COLUMNS, MEASURES, label_test
+from crosslens.evaluation.significance import NO_COMPARISON, Comparison, compare
 from crosslens.models.pipeline import ZERO_SHOT
 from crosslens.models.saved import Manifest, Model
 from crosslens.training.context import TrainingContext
 from crosslens.training.export import exported
-from crosslens.training.finetune.space import encoder_for, workspace
+from crosslens.training.finetune.space import Tuned, encoder_for, workspace
 from crosslens.training.material import SOURCES
 from crosslens.training.methods import check_settings, wants_codes
 from crosslens.training.report import SourceUse, TrainingReport
@@ -37,32 +37,22 @@ def train(
 ) -> TrainingReport:
     """Nothing that a search uses changes until the last step."""
     models = engine.models
-    spec = engine.searchers.spec()
     finetuning, settings = Finetuning.split_from(settings, method)
+    engine.searchers.spec()  # an empty collection says so first
     models.free_name(name, method)
     check_settings(method, settings)
     context = TrainingContext(engine, method, source, wants_codes(method, settings), seed)
     tuned = encoder_for(context, finetuning, settings)
     training = StagedTraining(context, tuned.tuning, settings)
     training.run()
-    top = training.kept[-1]
-    notes = tuned.notes | context.notes | top.method.notes | {"seed": seed, "best_epoch": top.winner.fit.best_epoch}
-    manifest = Manifest(
-        name=models.free_name(name, top.winner.name),
-        uid=uuid.uuid4().hex,
-        method=top.winner.name,
-        learned_from=top.source,
-        encoder=str(spec),
-        tuning=tuned.tuning,
-        created=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-        settings=asdict(top.method.settings) | notes,
-    )
-    with engine.progress("Exporting and checking", None):
-        seen = functools.reduce(np.union1d, [stage.seen for stage in training.kept], tuned.seen)
-        model = Model(manifest, exported(top.method), seen)
-        report = _judged(context, training, model)
+    model, checks = _checked_model(context, training, tuned, name)
+    if len(training.kept) > 1 and not all(check.passed for check in checks):
+        training.keep_top_alone("the model that had it spoiled other searches")
+        model, checks = _checked_model(context, training, tuned, name)
+    with engine.progress("Searching for held-out queries", None):
+        report = _judged(context, training, model, checks)
     with engine.store.transaction():
-        models.save(replace(model, manifest=replace(manifest, results=asdict(report))))
+        models.save(replace(model, manifest=replace(model.manifest, results=asdict(report))))
         if any(tuned.tuning):  # from now on, indexing keeps it up to date
             engine.store.spaces.activate(engine.searchers.space(tuned.tuning))
     if tuned.notes:
@@ -72,7 +62,31 @@ def train(
     return report
 
 
-def _judged(context: TrainingContext, training: StagedTraining, model: Model) -> TrainingReport:
+def _checked_model(
+    context: TrainingContext, training: StagedTraining, tuned: Tuned, name: str | None
+) -> tuple[Model, list[Check]]:
+    """Export the kept stages, and run the regression suite on them."""
+    engine, top = context.engine, training.kept[-1]
+    notes = (
+        tuned.notes | context.notes | top.method.notes | {"seed": context.seed, "best_epoch": top.winner.fit.best_epoch}
+    )
+    manifest = Manifest(
+        name=engine.models.free_name(name, top.winner.name),
+        uid=uuid.uuid4().hex,
+        method=top.winner.name,
+        learned_from=top.source,
+        encoder=str(engine.searchers.spec()),
+        tuning=tuned.tuning,
+        created=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        settings=asdict(top.method.settings) | notes,
+    )
+    seen = functools.reduce(np.union1d, [stage.seen for stage in training.kept], tuned.seen)
+    with engine.progress("Exporting and checking", None):
+        model = Model(manifest, exported(top.method), seen)
+        return model, _checks(context, model)
+
+
+def _judged(context: TrainingContext, training: StagedTraining, model: Model, checks: list[Check]) -> TrainingReport:
     """Run the new model through the real search, on every source that has held-out data."""
     searchers, material, manifest = context.searchers, context.material, model.manifest
     top, against = training.kept[-1], context.active.manifest.name
@@ -83,7 +97,6 @@ def _judged(context: TrainingContext, training: StagedTraining, model: Model) ->
         if (test := context.held_out(source, "val"))
     }
     main = findings.get(top.source) or Finding(top.source, material.size(top.source), NO_COMPARISON, [])
-    checks = _checks(context, model)
     reason = objection(main, [one for one in findings.values() if one is not main], checks, against)
     if not after.ranker.crosses_modalities:
         reason = "it only reorders a shortlist, which these two encoders cannot make; train dscmr, cca or residual"
@@ -108,10 +121,22 @@ def _judged(context: TrainingContext, training: StagedTraining, model: Model) ->
         ],
         date=manifest.created,
         used=_uses(context, training, findings),
+        concepts=_concepts(context),
         checks=checks,
         gained=main.gained,
         lost=main.lost,
     )
+
+
+def _concepts(context: TrainingContext) -> Comparison | None:
+    """Measure what the labels do with no model. Nothing is chosen by this, so it has all the held-out items."""
+    data = context.data
+    held_out = data.labelled & (data.splits != "train")
+    if not (held_out.any() and data.aligned):
+        return None
+    untrained = context.searchers.get(ZERO_SHOT, EVALUATED_COLUMNS)
+    tests = (label_test(data, held_out, taught=taught, by_captions=False) for taught in (False, True))
+    return compare(*(test(untrained).by_unit() for test in tests))
 
 
 def _guarded(context: TrainingContext) -> list[str]:

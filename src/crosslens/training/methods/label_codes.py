@@ -1,5 +1,6 @@
 """Ours, for hashing: estimate the labels in closed form, then learn the codes that rank best by Hamming distance.
 
+An estimate joins kernel ridge regression with the score of each label's name, from an image's regions.
 One small network turns either side's label estimate into a code. Its loss is mAP itself, made differentiable by
 sharing each distance between its two neighbouring radii (after He et al. 2018). Training queries use estimates
 made without their own fold, so the codes learn to cope with the errors that new items will have.
@@ -47,12 +48,12 @@ class LabelCodes(Method):
         """`quantisation` pushes the outputs towards ±1."""
 
         bits: int = 64
-        patience: int = 20
+        patience: int = 30
         batch_size: int = 128
-        learning_rate: float = 1e-2
+        learning_rate: float = 3e-3
         hidden: int = 1024
-        dropout: float = 0.1
-        ridge: float = 0.1
+        dropout: float = 0.07
+        ridge: float = 0.35
         quantisation: float = 0.05
 
     reads_regions = True
