@@ -42,7 +42,9 @@ def test_every_example_command_parses():
         main.commands[name].make_context(name, arguments, click.Context(main))
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/photos.md", "docs/searching.md", "docs/catalogues.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/photos.md", "docs/searching.md", "docs/catalogues.md", "docs/teaching.md"]
+)
 def test_the_guides_examples_run(page, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
@@ -53,6 +55,8 @@ def test_the_guides_examples_run(page, cli, tmp_path, monkeypatch):
     paint(tmp_path / "Pictures" / "a.png", "blue").with_name("metadata.csv").write_text(
         "file_name,date\na.png,2020-05-06"
     )
+    for seed, name in enumerate(("cow-1", "cow-2", "other-cow", "shoe-7", "boot-2")):
+        paint(tmp_path / "Pictures" / f"{name}.jpg", "green", seed=seed)
     rows = "".join(f"{number}.png,{number}.png,item {number},{number}\n" for number in range(36))
     (tmp_path / "products.csv").write_text(f"id,image,title,price\n{rows}")
     (tmp_path / "prices.csv").write_text("id,price\n1.png,5\n")

@@ -20,7 +20,7 @@ _LAST_POSITION = 100
 _MAX_CTR = 10  # one click far down a list must not outweigh everything else
 _MARK_EXAMINATIONS = 2  # a mark counts as this many looks at an item, each with a click if it is right
 # Click methods have little to choose, so most of the validation queries decide.
-_SPLIT_PERCENTILES = {"test": (0, 5), "choosing": (5, 11), "deciding": (11, 25), "train": (25, 100)}
+_SPLIT_PERCENTILES = {"test": (0, 5), "choosing": (5, 9), "deciding": (9, 30), "train": (30, 100)}
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ def read_log(snapshot: Snapshot) -> ClickLog:
     if len(log.queries) < MIN_QUERIES or not log.part("train").queries:
         raise ModelError(
             f"Only {len(log.queries)} queries have clicks or right marks, too few to hold some out. "
-            f"Training takes {MIN_QUERIES}, and a verdict about 60."
+            f"Training takes {MIN_QUERIES}, and a clear verdict usually hundreds."
         )
     return log
 

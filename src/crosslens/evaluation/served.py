@@ -13,9 +13,8 @@ import numpy as np
 from crosslens.evaluation.clicks import ClickLog
 from crosslens.evaluation.dataset import Dataset
 from crosslens.evaluation.formulas import Doubles
-from crosslens.evaluation.metrics import measure
 from crosslens.index.flat import spread_keys
-from crosslens.records import Integers, Mask
+from crosslens.records import Floats, Integers, Mask
 from crosslens.search.query import Mode, Query
 from crosslens.search.searcher import Searcher
 
@@ -26,7 +25,9 @@ MAX_QUERIES = 300
 _DEPTH = 2000
 _CLICK_DEPTH = 1000
 _NEGATIVE_SHARE = 0.05
-_GRADES_PER_CTR = 20
+_CLICK_QUERIES = 1000
+_PRIOR_EXAMINATIONS = 0.3
+_DISCOUNTS = 1 / np.log2(np.arange(2, 12))
 
 
 class Outcomes(NamedTuple):
@@ -35,11 +36,13 @@ class Outcomes(NamedTuple):
     queries: list[str]
     units: Integers
     values: Doubles
+    weights: Doubles
+    """How much each case counts. Their mean is 1."""
 
     def by_unit(self) -> Doubles:
-        """Return each unit's mean."""
+        """Return each unit's weighted mean."""
         _, units = np.unique(self.units, return_inverse=True)
-        return np.asarray(np.bincount(units, self.values) / np.bincount(units))
+        return np.asarray(np.bincount(units, self.values * self.weights) / np.bincount(units))
 
     def by_query(self) -> dict[str, float]:
         """Return each query's mean."""
@@ -55,7 +58,9 @@ ServedTest = Callable[[Searcher], Outcomes]
 
 def _outcomes(cases: list[tuple[str, int, float]]) -> Outcomes:
     queries, units, values = ([case[column] for case in cases] for column in range(3))
-    return Outcomes(list(map(str, queries)), np.array(units, np.int64), np.array(values, np.float64))
+    return Outcomes(
+        list(map(str, queries)), np.array(units, np.int64), np.array(values, np.float64), np.ones(len(cases))
+    )
 
 
 def _ranked(searcher: Searcher, query: Query, among: Integers | None = None) -> Integers:
@@ -132,29 +137,40 @@ def caption_test(data: Dataset, held_out: Mask) -> ServedTest:
 
 
 def click_test(log: ClickLog) -> ServedTest:
-    """Search for logged queries, with debiased click rates as gains.
+    """Search for logged queries, and take nDCG@10 with debiased click rates as gains.
 
     A good result that was never shown could not be clicked, and would count against whichever model finds it. So the
-    ranking is condensed to the results that users saw, and a random twentieth of the others.
+    ranking is condensed to the results that users saw, and a random twentieth of the others. A query counts for more
+    the more is known of it, since one click says little.
     """
-    numbers = spread_keys(np.ones(len(log.queries), bool), MAX_QUERIES).tolist()
-    name = MEASURES["clicks"]
+    numbers = spread_keys(np.ones(len(log.queries), bool), _CLICK_QUERIES).tolist()
 
     def run(searcher: Searcher) -> Outcomes:
         searcher.prepare_texts([log.queries[number] for number in numbers])
-        cases = []
+        cases, weights = [], []
         for number in numbers:
             logged = slice(log.starts[number], log.starts[number + 1])
+            gains = dict(zip(log.items[logged].tolist(), _click_gains(log, logged).tolist(), strict=True))
             hits = _ranked(searcher, Query(text=log.queries[number], k=_CLICK_DEPTH))
             is_sampled = (hits * 2654435761 + number * 40503) % 1009 < 1009 * _NEGATIVE_SHARE
-            condensed = hits[is_sampled | np.isin(hits, log.items[logged])]
-            among = np.union1d(condensed, log.items[logged])
-            scores = np.full((1, len(among)), -np.inf)
-            scores[0, np.searchsorted(among, condensed)] = -np.arange(len(condensed))
-            grades = np.zeros((1, len(among)), np.uint8)
-            grades[0, np.searchsorted(among, log.items[logged])] = np.ceil(_GRADES_PER_CTR * log.debiased_ctr[logged])
-            value = measure(scores.shape, scores.__getitem__, grades.__getitem__, [name]).per_query[name][0]
-            cases.append((log.queries[number], number, value))
-        return _outcomes(cases)
+            condensed = hits[is_sampled | np.isin(hits, log.items[logged])].tolist()
+            ideal = _dcg(sorted(gains.values(), reverse=True))
+            cases.append((log.queries[number], number, _dcg([gains.get(key, 0) for key in condensed]) / ideal))
+            weights.append(ideal * np.sqrt(max(log.examinations[logged].sum(), log.clicks[logged].sum())))
+        return _outcomes(cases)._replace(weights=np.array(weights) / (np.mean(weights) if weights else 1))
 
     return run
+
+
+def _click_gains(log: ClickLog, rows: slice) -> Floats:
+    """Shrink one query's click rates towards their mean, or a chance click far down would outweigh all the others."""
+    clicks, examinations = log.clicks[rows], log.examinations[rows]
+    if not examinations.all():
+        return log.debiased_ctr[rows]
+    mean = clicks.sum() / examinations.sum()
+    return np.asarray((clicks + _PRIOR_EXAMINATIONS * mean) / (examinations + _PRIOR_EXAMINATIONS))
+
+
+def _dcg(gains: list[float]) -> float:
+    first = gains[: len(_DISCOUNTS)]
+    return float(_DISCOUNTS[: len(first)] @ first)

@@ -56,6 +56,11 @@ class StagedTraining:
         self.stages = others
         self.stages.append(replace(self._stage(top.source), objection=None))
 
+    def without_top(self, objection: str) -> "StagedTraining":
+        """Return this training with its top stage left out."""
+        top = self.kept[-1]
+        return replace(self, stages=[replace(one, objection=objection) if one is top else one for one in self.stages])
+
     def _stage(self, source: str) -> Stage:
         below = self.kept[-1].method if self.kept else None
         selector, before = self._selector(source, below)
@@ -83,6 +88,8 @@ class StagedTraining:
             return None  # two encoders have no space without it
         if winner.regression:
             return winner.regression
+        if selector.task.source == "clicks":  # too noisy to judge on so few queries, so that is left to the verdict
+            return None
         per_query = selector.task.validator.per_query
         gain = compare(per_query(before), per_query(winner.fit.method.pipeline()))
         # One standard error will do, since the verdict is the strict test. But captions seldom add to the encoder.

@@ -73,6 +73,6 @@ def from_clicks(log: ClickLog, base: Searcher, regression: RegressionCheck) -> T
     return TrainingTask(
         source="clicks",
         training_data=lambda first_stage: ClickData(training, searcher(first_stage)),
-        validator=Validator(lambda pipeline: test(searcher(pipeline)).values, regression),
+        validator=Validator(lambda pipeline: test(searcher(pipeline)).by_unit(), regression),
         seen=np.asarray(base.model.seen if base.model.pipeline.projects else [], np.int64),
     )

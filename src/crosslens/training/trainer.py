@@ -45,12 +45,7 @@ def train(
     tuned = encoder_for(context, finetuning, settings)
     training = StagedTraining(context, tuned.tuning, settings)
     training.run()
-    model, checks = _checked_model(context, training, tuned, name)
-    if len(training.kept) > 1 and not all(check.passed for check in checks):
-        training.keep_top_alone("the model that had it spoiled other searches")
-        model, checks = _checked_model(context, training, tuned, name)
-    with engine.progress("Searching for held-out queries", None):
-        report = _judged(context, training, model, checks)
+    model, report = _best_model(context, training, tuned, name)
     with engine.store.transaction():
         models.save(replace(model, manifest=replace(model.manifest, results=asdict(report))))
         if any(tuned.tuning):  # from now on, indexing keeps it up to date
@@ -60,6 +55,23 @@ def train(
     if report.activated:
         engine.use_model(report.name)
     return report
+
+
+def _best_model(
+    context: TrainingContext, training: StagedTraining, tuned: Tuned, name: str | None
+) -> tuple[Model, TrainingReport]:
+    """Judge all the stages together. One stage must not cost the others their gain, so a part may get a second try."""
+    model, checks = _checked_model(context, training, tuned, name)
+    if len(training.kept) > 1 and not all(check.passed for check in checks):
+        training.keep_top_alone("the model that had it spoiled other searches")
+        model, checks = _checked_model(context, training, tuned, name)
+    report = _judged(context, training, model, checks)
+    if report.activated or len(training.kept) == 1:
+        return model, report
+    lower = training.without_top(f"that model failed: {report.reason}")
+    lower_model, checks = _checked_model(context, lower, tuned, name)
+    lower_report = _judged(context, lower, lower_model, checks, second_try=True)
+    return (lower_model, lower_report) if lower_report.activated else (model, report)
 
 
 def _checked_model(
@@ -86,18 +98,23 @@ def _checked_model(
         return model, _checks(context, model)
 
 
-def _judged(context: TrainingContext, training: StagedTraining, model: Model, checks: list[Check]) -> TrainingReport:
+def _judged(
+    context: TrainingContext, training: StagedTraining, model: Model, checks: list[Check], *, second_try: bool = False
+) -> TrainingReport:
     """Run the new model through the real search, on every source that has held-out data."""
     searchers, material, manifest = context.searchers, context.material, model.manifest
     top, against = training.kept[-1], context.active.manifest.name
     before, after = (searchers.over(one, EVALUATED_COLUMNS) for one in (context.active, model))
-    findings = {
-        source: Finding.of(source, material.size(source), test, before, after)
-        for source in _guarded(context)
-        if (test := context.held_out(source, "val"))
-    }
+    with context.engine.progress("Searching for held-out queries", None):
+        findings = {
+            source: Finding.of(source, material.size(source), test, before, after)
+            for source in _guarded(context)
+            if (test := context.held_out(source, "val"))
+        }
     main = findings.get(top.source) or Finding(top.source, material.size(top.source), NO_COMPARISON, [])
-    reason = objection(main, [one for one in findings.values() if one is not main], checks, against)
+    reason = objection(
+        main, [one for one in findings.values() if one is not main], checks, against, second_try=second_try
+    )
     if not after.ranker.crosses_modalities:
         reason = "it only reorders a shortlist, which these two encoders cannot make; train dscmr, cca or residual"
     on_test = None

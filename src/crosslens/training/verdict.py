@@ -12,6 +12,7 @@ from crosslens.search.searcher import Searcher
 ENOUGH_CASES = 8
 _QUERIES_SHOWN = 5
 _WORTH_SHOWING = 0.005
+_SECOND_TRY = 1.15  # widens a 95% interval to 97.5%, which is Bonferroni's correction for two tries
 _HARMLESS = 0.01
 _UNITS = {"labels": "labelled items", "captions": "captioned items", "clicks": "queries with clicks or marks"}
 
@@ -54,10 +55,13 @@ class Finding(NamedTuple):
 def _changes(old: Outcomes, new: Outcomes) -> list[QueryChange]:
     before = old.by_query()
     changes = [QueryChange(query, before[query], after) for query, after in new.by_query().items()]
-    return sorted(changes, key=lambda change: change.before - change.after)
+    weights = dict(zip(new.queries, new.weights.tolist(), strict=True))
+    return sorted(changes, key=lambda change: (change.before - change.after) * weights[change.query])
 
 
-def objection(main: Finding, others: list[Finding], checks: list[Check], against: str) -> str | None:
+def objection(
+    main: Finding, others: list[Finding], checks: list[Check], against: str, *, second_try: bool = False
+) -> str | None:
     """Return why the new model must not take the place of the one named `against`, if there is a reason."""
     if failed := [check for check in checks if not check.passed]:
         return f"it spoils free-text search: {failed[0]}"
@@ -69,14 +73,15 @@ def objection(main: Finding, others: list[Finding], checks: list[Check], against
     if comparison.queries < ENOUGH_CASES:
         needed = _rounded_up(main.size * ENOUGH_CASES / max(comparison.queries, 1))
         return f"{have} are too few to tell: {comparison.queries} could be held out. About {needed:,} are needed"
-    if comparison.low > 0:
-        return None
     gain = comparison.after - comparison.before
+    margin = (gain - comparison.low) * (_SECOND_TRY if second_try else 1)
+    if gain > margin:
+        return None
     reason = f"it does not clearly beat {against} on validation data"
     if gain < _WORTH_SHOWING:
         return reason
     # An interval narrows with the square root of the data.
-    needed = _rounded_up(1.1 * main.size * ((gain - comparison.low) / gain) ** 2)
+    needed = _rounded_up(1.1 * main.size * (margin / gain) ** 2)
     return f"{reason}. To show a gain of this size takes about {needed:,} where there are {have}"
 
 

@@ -53,7 +53,7 @@ class LabelCodes(Method):
         learning_rate: float = 3e-3
         hidden: int = 1024
         dropout: float = 0.07
-        ridge: float = 0.35
+        ridge: float = 0.6
         quantisation: float = 0.05
 
     reads_regions = True

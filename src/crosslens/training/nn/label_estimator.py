@@ -56,7 +56,7 @@ class CalibratedLabels(nn.Module):
         features, targets = self.features(x), labels - self.base_rates
 
         def estimator(rows: Tensor | slice) -> KernelRidge:
-            return KernelRidge(features[rows], targets[rows], sharpness=1.5, ridge=ridge)
+            return KernelRidge(features[rows], targets[rows], sharpness=1.5, ridge=ridge, interpolates=True)
 
         self.estimator = estimator(slice(None))
         estimates = torch.zeros_like(targets)
