@@ -77,7 +77,8 @@ def test_a_name_composes_with_words_other_names_and_negations(spots):
     for text in ("Berta on blue", "blue with Berta", "Berta's blue"):
         assert set(ids(spots.search(text, matches=True))) == with_spot("red", ["blue"])
         assert set(ids(spots.search(text, k=4))) == with_spot("red", ["blue"])
-    assert set(ids(spots.search("Berta or old rex", k=99, matches=True))) == with_spot("red") | with_spot("green")
+    assert set(ids(spots.search("Berta OR old rex", k=99, matches=True))) == with_spot("red") | with_spot("green")
+    assert all(hit.labels for hit in spots.search("Berta or old rex", k=6))
     assert spots.search("Berta and Old Rex").total == 0
     for found in (spots.search("blue without Berta", k=99), spots.search("blue", exclude="Berta", k=99)):
         assert found.total == 20
@@ -127,9 +128,50 @@ def test_a_label_is_not_read_as_a_date_a_negation_or_a_keyword(spots):
     assert spots.search("Berta in 2019").understood == ["date=2019"]
 
 
+def test_a_filler_is_no_label_within_a_query(spots):
+    before = [spots.search(text) for text in ("photos of green", "show me green")]
+    spots.label(BERTA, add=["photos", "me"])
+    assert [ids(spots.search(text)) for text in ("photos of green", "show me green")] == list(map(ids, before))
+    assert spots.search("me on blue").concepts == ["me"]
+
+
+def test_taking_back_leaves_a_table_its_say(collection, feed):
+    feed("id,image,label", "a,r.png,", "b,g.png,Daisy")
+    assert collection.label("a", remove=["Daisy"]) == 0
+    assert collection.label(add=["Daisy"], counter_examples=["b"]) == 1
+    feed("id,image,label", "a,r.png,Daisy", "b,g.png,Daisy")
+    assert [item.labels for item in collection.items()] == [["Daisy"], []]
+    collection.label(remove=["Daisy"], counter_examples=["b"])
+    assert collection.item("b").labels == ["Daisy"]
+    with pytest.raises(QueryError, match="empty"):
+        collection.label("a", add=[" "])
+
+
+def test_names_that_are_spelled_alike_stay_apart(spots):
+    spots.label(BERTA, add=["Andrea"])
+    spots.label([BERTA[0], "whigre1.png"], add=["Andreas"])
+    assert [set(ids(spots.search(text, mode="keyword", k=size))) for text, size in (("andrea", 3), ("andreas", 2))] == [
+        set(BERTA),
+        {BERTA[0], "whigre1.png"},
+    ]
+    spots.mark("Andreas", right=["whinon3.png"])
+    spots.label([BERTA[0], "whinon3.png"], remove=["Andreas"])
+    assert (spots.item(BERTA[0]).labels, len(spots.marks())) == (["Andrea"], 1)
+
+
+def test_a_name_goes_with_an_example_and_in_any_spacing(spots):
+    spots.label(BERTA, add=["Sun Flower"])
+    assert set(ids(spots.search("sunflower", like="blunon3.png", k=4))) == with_spot("red", ["blue"])
+    assert set(ids(spots.search("sunflower", mode="keyword"))) == set(BERTA)
+    spots.label(add=["Sun Flower"], counter_examples=["blured0.png"])
+    assert "blured0.png" not in ids(spots.search("sunflower on blue", k=72))
+    spots.update("blured0.png", labels=["Sun Flower"])
+    assert "blured0.png" in ids(spots.search("sunflower", k=4))
+
+
 def test_hidden_labels_teach_nothing_and_keyword_mode_finds_only_the_labelled(spots):
     before = spots.search("Berta", columns=["text"])
-    spots.label(BERTA, add=["Berta"])
+    spots.label(BERTA, add=["Berta"], counter_examples=[before[0].id])
     assert [(hit.id, hit.score) for hit in spots.search("Berta", columns=["text"])] == [(h.id, h.score) for h in before]
     assert set(ids(spots.search("Berta", mode="keyword"))) == set(BERTA)
     assert set(ids(spots.search("Berta", mode="visual", k=12))) == with_spot("red")
@@ -193,6 +235,9 @@ def test_the_classifier_is_ridge_regression(positives, negatives, seed):
         ("café", "CAFE", "cafe\u0301s"),
         ("men's watch", "mens watches", "men’s watch"),
         ("bus", "buses"),
+        ("lens", "lenses"),
+        ("shoe laces", "shoelace"),
+        ("black & white scarf", "black and white scarves"),
         ("東京 タワー", "東京タワー"),
     ],
 )
@@ -202,7 +247,16 @@ def test_spelling_variants_share_a_key(spellings):
 
 @pytest.mark.parametrize(
     "texts",
-    [("train", "training"), ("dog chases cat", "cat chases dog"), ("size 9.5", "size 95"), ("<50", ">50"), ("★", "★★")],
+    [
+        ("train", "training"),
+        ("glass", "glasses"),
+        ("Julie", "July"),
+        ("ski", "sky"),
+        ("dog chases cat", "cat chases dog"),
+        ("size 9.5", "size 95"),
+        ("<50", ">50"),
+        ("★", "★★"),
+    ],
 )
 def test_other_texts_do_not(texts):
     assert len(set(map(spelling_key, texts))) == 2

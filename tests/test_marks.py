@@ -48,6 +48,10 @@ def test_a_pin_keeps_to_filters_and_pages(collection, feed):
     assert ids(collection.search("boots", cursor=collection.search("boots", k=1).next, k=2)) == ["d", "a"]
     assert ids(collection.search("boots", sort="price")) == ["d", "a", "b"]
     assert "d" not in ids(collection.search("boots", like="a", k=1))
+    collection.mark("under 50", right=["a"])
+    assert ids(collection.search("under 50")) == ["a", "d", "c"]
+    assert collection.search("boots", exclude="green")[0].id == "d"
+    assert collection.unmark("boots", []) == 0
     collection.mark("boots under 50", right=["b"])
     assert ids(collection.search("boots under 50", k=1)) == ["b"]
     assert "b" not in ids(collection.search("boots under 50", where="price<80"))

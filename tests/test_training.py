@@ -188,6 +188,7 @@ def test_what_cannot_be_learned_says_why(collection, photos):
         ({"method": "dscmr", "bits": 16}, "no setting 'bits'"),
         ({"method": "dscmr", "settings": {"batch_size": "0"}}, "cannot be '0'"),
         ({"method": "dscmr", "learn_from": "captions"}, "learns from labels"),
+        ({"method": "blend", "settings": {"epochs": 2}}, "has no epochs"),
         ({"name": "../x"}, "cannot name"),
         ({"name": "zero-shot"}, "is taken"),
     ],

@@ -369,14 +369,15 @@ class Collection:
         add: Sequence[str] = (),
         remove: Sequence[str] = (),
         counter_examples: Sequence[str] = (),
-    ) -> None:
+    ) -> int:
         """Add and remove labels, which outlast indexing. A search for a label finds its items, and then their like.
 
         `counter_examples` are items that the labels in `add` do not fit. With `remove`, they are taken back.
+        Return how many items were changed.
         """
         from crosslens.ingest import teaching
 
-        teaching.label(self._engine.store, _ids(ids), add, remove, _ids(counter_examples))
+        return teaching.label(self._engine.store, _ids(ids), add, remove, _ids(counter_examples))
 
     @_touches_disk
     def to_confirm(self, name: str, *, k: int = 10) -> list[Candidate]:
@@ -393,11 +394,11 @@ class Collection:
         teaching.mark(self._engine.store, query, _ids(right), _ids(wrong))
 
     @_touches_disk
-    def unmark(self, query: str, ids: Sequence[str] = ()) -> int:
+    def unmark(self, query: str, ids: Sequence[str] | None = None) -> int:
         """Undo some items' marks for a query or, with no `ids`, all of its marks. Return their number."""
         from crosslens.ingest import teaching
 
-        return teaching.unmark(self._engine.store, query, _ids(ids))
+        return teaching.unmark(self._engine.store, query, None if ids is None else _ids(ids))
 
     @_touches_disk
     def marks(self, query: str | None = None) -> list[Mark]:

@@ -28,8 +28,30 @@ _LETTER_FORMS = str.maketrans(
     | {chr(katakana): chr(katakana - 0x60) for katakana in range(0x30A1, 0x30F7)}  # as hiragana
     | {chr(zero + digit): str(digit) for zero in (0x660, 0x6F0, 0x966, 0x9E6, 0xE50) for digit in range(10)}
 )
-_WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]|[{_INDIC}\u0300-\u036f])+")
-_KEY_PART = re.compile(rf"{_WORD.pattern}|[<>+#$€£¥₹%\u2600-\u27bf\U0001f000-\U0001faff]")
+_WORD = re.compile(rf"[{_UNSPACED}\u2600-\u27bf\U0001f000-\U0001faff]|(?:[^\W_{_UNSPACED}]|[{_INDIC}\u0300-\u036f])+")
+_KEY_PART = re.compile(rf"{_WORD.pattern}|[<>+#$€£¥₹%]")
+_NOT_PLURALS = frozenset(["glasses", "shorts", "tights", "news", "lens", "canvas", "christmas", "jeans", "goods"])
+_PLURALS_OF_IE = frozenset(
+    ["ties", "pies", "cookies", "movies", "hoodies", "beanies", "selfies", "booties", "brownies"]
+)
+_IRREGULAR_PLURALS = {
+    "buses": "bus",
+    "lenses": "lens",
+    "menus": "menu",
+    "tomatoes": "tomato",
+    "potatoes": "potato",
+    "men": "man",
+    "women": "woman",
+    "mens": "man",
+    "womens": "woman",
+    "children": "child",
+    "scarves": "scarf",
+    "knives": "knife",
+    "shelves": "shelf",
+    "leaves": "leaf",
+    "mice": "mouse",
+    "geese": "goose",
+}
 _APOSTROPHE = re.compile(r"'(?=s\b)")
 PRICE = re.compile(r"(?:\d+|\d{1,3}(?:[.,]\d{3})+)[.,]\d\d")
 _AROUND_A_PRICE = " $€£¥₹.,;:!?()"
@@ -86,7 +108,7 @@ def spelling_key(text: str) -> str:
     Word order counts. Stems would join too much, such as "train" and "training".
     """
     folded = fold(text)
-    words = [_singular(word) for word in _KEY_PART.findall(_APOSTROPHE.sub("", folded))]
+    words = [_singular(word) for word in _KEY_PART.findall(_APOSTROPHE.sub("", folded).replace("&", " and "))]
     if len(words) > 1 and words[0] == "the":
         del words[0]
     # 9.5 is not 95.
@@ -94,12 +116,16 @@ def spelling_key(text: str) -> str:
 
 
 def _singular(word: str) -> str:
-    """Cut a word to what its English singular and plural share: "dresses" to "dress", "puppy" to "puppi"."""
-    if len(word) > 3 and word.endswith("s") and not word.endswith(("ss", "us")):
-        word = word[:-1]
-    if len(word) > 3 and word.endswith(("se", "xe", "ze", "che", "she", "oe", "ie")):
-        word = word[:-1]
-    return word[:-1] + "i" if len(word) > 2 and word.endswith("y") else word
+    """Undo an English plural. Any other word is left as it is, or Julie would be July."""
+    if word in _IRREGULAR_PLURALS:
+        return _IRREGULAR_PLURALS[word]
+    if len(word) < 4 or not word.endswith("s") or word.endswith(("ss", "us")) or word in _NOT_PLURALS:
+        return word
+    if word.endswith(("sses", "xes", "ches", "shes")):
+        return word[:-2]
+    if word.endswith("ies") and word not in _PLURALS_OF_IE:
+        return word[:-3] + "y"
+    return word[:-1]
 
 
 def codes(text: str) -> list[str]:

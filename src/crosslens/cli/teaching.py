@@ -35,11 +35,14 @@ def label(
         return _offer(collection, as_json, name, k or 10)
     if k:
         raise click.UsageError("-k is the number of items to offer, and goes with no ID.")
-    collection.label(ids, **{"remove" if remove else "add": [name]}, counter_examples=counter_examples)
-    counts = {"examples": len(set(ids)), "counter_examples": len(set(counter_examples))}
-    given = [counted(count, noun[:-1].replace("_", "-")) for noun, count in counts.items() if count]
-    text = f"{'Took back' if remove else 'Added'} {' and '.join(given)} of {name}"
-    return show_result(as_json, {"label": name, "removed": remove, **counts}, text)
+    change = {"remove" if remove else "add": [name]}
+    changed = collection.label(ids, **change, counter_examples=counter_examples)
+    if remove and not changed:
+        raise click.ClickException(f"None of these is an example or a counter-example of {name}.")
+    text = f"{'Took back' if remove else 'Taught'} {name} on {counted(changed, 'item')}"
+    if unchanged := len({*ids, *counter_examples}) - changed:
+        text += f"; {unchanged:,} needed no change"
+    return show_result(as_json, {"label": name, "changed": changed}, text)
 
 
 def _offer(collection: "Collection", as_json: bool, name: str, k: int) -> None:
@@ -48,7 +51,8 @@ def _offer(collection: "Collection", as_json: bool, name: str, k: int) -> None:
         return show_json({"label": name, "to_confirm": candidates})
     say(f"Which of these are {name}? Label those, and give the others to --not." if candidates else "None is left.")
     for candidate in candidates:
-        show(f"{candidate.score:7.3f} {'likely  ' if candidate.likely else 'unlikely'} {candidate.id}")
+        likely, title = "likely" if candidate.likely else "unlikely", next(iter(candidate.captions), "")
+        show(f"{candidate.score:7.3f} {likely:8} {candidate.id}  {title[:100]}".rstrip())
     return None
 
 
@@ -77,7 +81,7 @@ def mark(
     if query is not None and (right or wrong):
         collection.mark(query, right=right, wrong=wrong)
     elif query is not None and actions:
-        say(f"Took back {counted(collection.unmark(query, undo), 'mark')}")
+        say(f"Took back {counted(collection.unmark(query, undo or None), 'mark')}")
     marks = collection.marks(query)
     if as_json:
         return show_json({"marks": marks})

@@ -14,7 +14,8 @@ def show_report(report: dict[str, Any]) -> None:
         for candidate in report["candidates"]:
             source = candidate.get("source", report["learned_from"])
             regression = f"  ({candidate['spoils']})" if candidate["spoils"] else ""
-            show(f"Tried {candidate['method']:12} on {source:8} {candidate['validation']:.3f}{regression}")
+            score = f"scored {candidate['validation']:.3f} while choosing"
+            show(f"Tried {candidate['method']:12} on {source:8} {score}{regression}")
     show(f"Trained {name} on {report['learned_from']}" + (f", {report['date'][:10]}" if "date" in report else ""))
     for use in report.get("used", ()):
         outcome = f"used, by {use['method']}" if use["method"] else f"not in the model: {use['reason']}"
@@ -23,7 +24,7 @@ def show_report(report: dict[str, Any]) -> None:
             show(f"    held out: {Comparison(**use['validation'])}")
     if concepts := report.get("concepts"):
         show(
-            f"With no model, searches for the labels' names gain from their examples, in map: {Comparison(**concepts)}"
+            f"With no model, map of the labels' names, by the name alone → with its examples: {Comparison(**concepts)}"
         )
     validation = Comparison(**report["validation"])
     show(f"Validation {measure}, {report['against']} → {name}: {validation}, on {validation.queries:,} held out")
@@ -35,6 +36,8 @@ def show_report(report: dict[str, Any]) -> None:
     if report.get("checks"):
         show(f"Searches that find their answer, zero-shot → {name}:")
     for check in report.get("checks", ()):
-        failure = "" if check["passed"] else f"  FAILED, such as: {'; '.join(text[:40] for text in check['lost'][:3])}"
+        failure = (
+            "  ok" if check["passed"] else f"  FAILED, such as: {'; '.join(text[:40] for text in check['lost'][:3])}"
+        )
         show(f"  {check['kind']:26}{check['before']:4} → {check['after']:3} of {check['queries']}{failure}")
     show(f"{'Made active' if report['activated'] else 'Saved but not active'}, because {report['reason']}.")

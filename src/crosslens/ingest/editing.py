@@ -13,6 +13,7 @@ from crosslens.ingest.encoding import Wanted
 from crosslens.ingest.item_parts import ItemParts, describe, tidy_texts
 from crosslens.ingest.reading import FileReader
 from crosslens.ingest.tally import Tally
+from crosslens.ingest.teaching import end_counter_examples
 from crosslens.ingest.writing import Writer
 from crosslens.locators import Upload
 from crosslens.records import Floats, content_hash
@@ -65,6 +66,8 @@ class Editor:
             if parts.get("labels") is not None:
                 dropped = dict.fromkeys(store.items.read([key])[key].labels, False)
                 edits.updated_labels = with_changes(edits.updated_labels | dropped, dict.fromkeys(given.labels, True))
+                for label in given.labels:
+                    end_counter_examples(store, label, [key])
             edits.set_fields(given)
             store.edits.save(key, edits)
             store.publish([key])

@@ -36,11 +36,11 @@ class FirstStage:
         if query.target == "texts":
             plan = self._for_captions(query, encoded.parts, words, allowed)
         elif words and query.mode == "keyword":
-            plan = _by_keywords(words, allowed, encoded.pinned)
+            plan = _by_keywords(words, allowed, encoded.pinned | self._snapshot.mask(encoded.feedback.labelled))
         elif encoded.parts:
             plan = self._for_images(encoded, allowed)
         else:
-            plan = self._beside_concepts(words, allowed)
+            plan = self._beside_concepts(encoded, allowed)
         plan = replace(plan, exhaustive=self._snapshot.is_small)
         return encoded.feedback.planned(plan, scale=1 + self._pipeline.config.weights.wordless if words else 1)
 
@@ -80,6 +80,8 @@ class FirstStage:
             if all(part.weight < 0 for part in encoded.parts):  # an item with no picture shows nothing unwanted
                 tiers.append(allowed & ~tiers[0])
             return Plan([pixels], lambda keys: {"pixels": pixels.scores(keys)}, tiers)
+        if not for_captions:  # a concept stands for all of the text
+            return self._beside_concepts(encoded, allowed, pixels)
         (each_caption,) = self._signal_per_index(for_captions, fused=True)
         captions = BestPerItem(each_caption, snapshot.caption_items, snapshot.captions_of, len(allowed))
         weights = self._pipeline.config.weights
@@ -94,12 +96,18 @@ class FirstStage:
 
         return _exact_first(Plan([pixels, captions, ArraySignal(words.scores)], terms, [allowed]), words)
 
-    def _beside_concepts(self, words: WordMatch | None, allowed: Mask) -> Plan:
-        """Plan the rest of a query that leaves nothing for the encoder."""
+    def _beside_concepts(self, encoded: EncodedQuery, allowed: Mask, examples: Signal | None = None) -> Plan:
+        """Plan the rest of a query that leaves no text for the encoder."""
+        words = encoded.words
         if words is None:
-            return Plan([], lambda keys: {}, [allowed & self._snapshot.images.live])
-        keywords = ArraySignal(self._pipeline.config.weights.keywords * words.scores)
-        return _exact_first(Plan([keywords], lambda keys: {"keywords": keywords.scores(keys)}, [allowed]), words)
+            return Plan([], lambda keys: {}, [allowed & (self._snapshot.images.live | encoded.pinned)])
+        signals: dict[str, Signal] = {"pixels": examples} if examples else {}
+        signals["keywords"] = ArraySignal(self._pipeline.config.weights.keywords * words.scores)
+
+        def terms(keys: Integers) -> Terms:
+            return {name: signal.scores(keys) for name, signal in signals.items()}
+
+        return _exact_first(Plan(list(signals.values()), terms, [allowed]), words)
 
     def _for_captions(self, query: Query, parts: list[Part], words: WordMatch | None, allowed: Mask) -> Plan:
         snapshot = self._snapshot
@@ -162,8 +170,8 @@ def _keeps_cosines(by_index: PartsByIndex, *, fused: bool) -> bool:
     return len(by_index) == 1 and by_index[0][1].weight > 0 and not fused
 
 
-def _by_keywords(words: WordMatch, allowed: Mask, pinned: Mask) -> Plan:
-    matching = allowed & ((words.scores > 0) | words.exact | pinned)
+def _by_keywords(words: WordMatch, allowed: Mask, taught: Mask) -> Plan:
+    matching = allowed & ((words.scores > 0) | words.exact | taught)
     signal = ArraySignal(words.scores + words.exact)
     return _exact_first(Plan([signal], lambda keys: {"keywords": words.scores[keys]}, [matching]), words)
 

@@ -99,6 +99,11 @@ class Query:
             raise QueryError(f"The query is over the limit of {MAX_QUERY_CHARACTERS:,} characters. Shorten it.")
 
     @property
+    def uses_labels(self) -> bool:
+        """Whether any item's labels teach concepts."""
+        return self.labels_of is None or bool(self.labels_of.any())
+
+    @property
     def has_example(self) -> bool:
         """Whether it has an image, an item or a vector to compare with."""
         return bool(self.images or self.likes) or self.vector is not None

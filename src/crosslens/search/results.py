@@ -107,6 +107,9 @@ class ResultBuilder:
         """Return the first keys by the query's field. With none, and among equals, the newest come first."""
         query, keys = self.encoded.query, np.flatnonzero(counted)[::-1]
         if not query.sort:
+            pinned = self.encoded.feedback.pinned
+            if len(pinned):  # for a query that is read wholly as a filter
+                keys = np.concatenate([pinned[np.isin(pinned, keys)], keys[~np.isin(keys, pinned)]])
             return keys[:count]
         order = SortOrder.parse(query.sort)
         column = self.selection.column(order.name, query.source)

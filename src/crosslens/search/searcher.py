@@ -171,9 +171,10 @@ class Searcher:
             untuned_parts = parts if untuned is self else untuned._parts(query, reading)
             evidence = [untuned.evidence(part) for part in untuned_parts if part.kind != "vector"]
         negated = self._naming(query, query.without)
-        excluded = negated | self._naming(query, query.exclude)
+        pushed_down = self._naming(query, query.exclude)
+        excluded = negated | pushed_down
         words = self._match_words(query, excluded)
-        feedback = reading.feedback.without(excluded)
+        feedback = reading.feedback.without(negated, pushed_down)
         return EncodedQuery(
             query=query,
             parts=parts,

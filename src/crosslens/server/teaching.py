@@ -73,4 +73,4 @@ def unmark_items(
     id: Annotated[list[Text], Query(max_length=200)] = [],  # noqa: B006
 ) -> None:
     """Undo some items' marks for a query or, with no `id`, all of its marks."""
-    site.collection.unmark(query, id)
+    site.collection.unmark(query, id or None)

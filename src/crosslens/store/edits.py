@@ -43,6 +43,11 @@ class Edits:
         self.labels = with_changes(self.labels, changes)
         self.updated_labels = without(self.updated_labels, changes)
 
+    def forget_labels(self, names: Sequence[str]) -> None:
+        """Undo whatever was done to some labels."""
+        forgotten = dict.fromkeys(names, True)
+        self.labels, self.updated_labels = without(self.labels, forgotten), without(self.updated_labels, forgotten)
+
     def set_fields(self, changed: Description) -> None:
         """Set or remove fields."""
         own = Description(fields=self.fields, spellings=self.spellings)

@@ -14,6 +14,8 @@ class StoredMark(NamedTuple):
     query: str
     item: int
     right: bool
+    for_label: bool
+    """Whether it was given as a label's counter-example, and so is as private as the labels."""
     date: str
 
 
@@ -23,13 +25,13 @@ class Marks:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
 
-    def add(self, query: str, items: Sequence[int], *, right: bool) -> None:
+    def add(self, query: str, items: Sequence[int], *, right: bool, for_label: bool = False) -> None:
         """Mark items, replacing their earlier marks for the query. The first item becomes the newest mark."""
         date = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         distinct = list(dict.fromkeys(items))
         self.remove(query, distinct)
-        rows = [(spelling_key(query), item, query, right, date) for item in reversed(distinct)]
-        self._backend.insert("marks", ("spelling_key", "item", "query", "is_right", "date"), rows)
+        rows = [(spelling_key(query), item, query, right, for_label, date) for item in reversed(distinct)]
+        self._backend.insert("marks", ("spelling_key", "item", "query", "is_right", "for_label", "date"), rows)
 
     def remove(self, query: str, items: Sequence[int]) -> None:
         """Delete some items' marks for a query."""
@@ -46,9 +48,11 @@ class Marks:
         return self._read("")
 
     def _read(self, condition: str, *parameters: str) -> list[StoredMark]:
-        sql = f"SELECT query, item, is_right, date FROM marks {condition} ORDER BY key DESC"
+        sql = f"SELECT query, item, is_right, for_label, date FROM marks {condition} ORDER BY key DESC"
         rows = self._backend.rows(sql, *parameters)
-        return [StoredMark(query, item, bool(right), date) for query, item, right, date in rows]
+        return [
+            StoredMark(query, item, bool(right), bool(for_label), date) for query, item, right, for_label, date in rows
+        ]
 
     def move(self, old: int, new: int) -> None:
         """Give one item's marks to another, for the queries for which that has none of its own."""

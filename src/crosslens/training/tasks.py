@@ -46,7 +46,7 @@ def usable_rows(data: Dataset, source: str) -> Dataset:
     usable = data.with_labels() if source == "labels" else data.with_captions()
     if len(usable.part("train")) < _MIN_TRAINING_ITEMS or not len(usable.part("val")):
         raise ModelError(
-            f"Only {len(usable)} items have {source}, too few to train on and hold some out. A verdict takes about 110."
+            f"Only {len(usable)} items have {source}, too few to train on and hold some out. A verdict takes about 100."
         )
     return usable
 

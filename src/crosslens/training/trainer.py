@@ -160,6 +160,8 @@ def _guarded(context: TrainingContext) -> list[str]:
     """Return the sources on which the new model must not be worse: its own, and those that the active one learned."""
     active = context.active.manifest
     learned = {active.learned_from, *(use["source"] for use in active.results.get("used", ()) if use["method"])}
+    if context.active.pipeline.config.keeps_first_hits:  # it has a projector of labels, perhaps inherited
+        learned.add("labels")
     return [one for one in SOURCES if one in context.sources or (one in learned and not context.material.refusal(one))]
 
 

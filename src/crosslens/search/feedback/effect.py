@@ -12,6 +12,10 @@ from crosslens.search.fusion import EXACT_BONUS
 from crosslens.search.signals import Signal
 from crosslens.search.top_k import Plan, Terms
 
+# In standard deviations. Every condition has the same range, so that of two names neither outweighs the other.
+_FULL_SCORE = 4.0
+_MEMBER_BONUS = 1.5
+
 
 def _no_keys() -> Integers:
     return np.empty(0, np.int64)
@@ -37,11 +41,14 @@ class ConceptSignal:
     def scores(self, keys: Integers) -> Floats:
         """Score the given items."""
         scores = self.concept.scores(keys)
-        if self.is_a_condition:
-            ceiling = max(self.concept.level, self.concept.bar)
-            scores = np.where(self.examples[keys], np.float32(ceiling), scores.clip(max=ceiling))
-            scores[self.counter_examples[keys]] = 0
-        return scores * np.float32(self.weight)
+        if not self.is_a_condition:
+            return scores * np.float32(self.weight)
+        ceiling = max(self.concept.level, self.concept.bar)
+        shares = np.where(self.examples[keys], 1, (scores / ceiling).clip(max=1))
+        is_member = (scores >= self.concept.bar) | self.examples[keys]
+        # Only the like are pushed down, or "cows without Berta" would push down every cow.
+        met = is_member * _MEMBER_BONUS + (shares * _FULL_SCORE if self.weight > 0 else is_member * _FULL_SCORE)
+        return np.where(self.counter_examples[keys], 0, met * self.weight).astype(np.float32)
 
     def shortlist(self, count: int, allowed: Mask) -> Integers:
         """Return the best allowed items. What is to be pushed down has no candidates."""
@@ -96,12 +103,12 @@ class Feedback:
         """Whether only the concepts' like can match."""
         return any(one.replaces_name and one.weight > 0 for one in self.concepts)
 
-    def without(self, excluded: Mask) -> "Feedback":
-        """Drop the pins of the `excluded` items, unless they were marked for the very words that exclude them."""
+    def without(self, negated: Mask, excluded: Mask) -> "Feedback":
+        """Drop the pins of `excluded` items, and of `negated` ones unless they were marked for those very words."""
         if not len(self.pinned):
             return self
-        dropped = np.isin(self.pinned, np.flatnonzero(excluded)) & ~np.isin(self.pinned, self.overruling)
-        return replace(self, pinned=self.pinned[~dropped])
+        dropped = np.union1d(np.flatnonzero(excluded), np.setdiff1d(np.flatnonzero(negated), self.overruling))
+        return replace(self, pinned=self.pinned[~np.isin(self.pinned, dropped)])
 
     def planned(self, plan: Plan, scale: float) -> Plan:
         """Add the concepts, at the `scale` of the pixels' z-score, and put marked and labelled items first."""

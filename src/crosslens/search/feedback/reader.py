@@ -14,7 +14,7 @@ from crosslens.search.feedback.concept import Concept
 from crosslens.search.feedback.effect import ConceptSignal, Feedback
 from crosslens.search.feedback.labels import NamedLabel, named_labels
 from crosslens.search.feedback.meaning import NO_MEANING, Meaning, meaning_of
-from crosslens.search.query import EXCLUDED_WEIGHT, Part, Query, QueryEncoder
+from crosslens.search.query import Part, Query, QueryEncoder
 from crosslens.search.understanding import without_spans
 from crosslens.search.visual import VisualEvidence
 from crosslens.store.marks import StoredMark
@@ -76,10 +76,10 @@ class FeedbackReader:
         """Those for "boots" hold for "boots under 50" too. An example image makes it another query."""
         if not (asked_text and query.uses_marks) or query.has_example:
             return reading
-        own = marks = self._store.marks.of_query(asked_text)
+        own = marks = self._visible_marks(asked_text, query)
         if query.text and query.text != asked_text:
             marked = {mark.item for mark in own}
-            marks = own + [mark for mark in self._store.marks.of_query(query.text) if mark.item not in marked]
+            marks = own + [mark for mark in self._visible_marks(query.text, query) if mark.item not in marked]
         if not marks:
             return reading
         concepts = reading.feedback.concepts
@@ -97,13 +97,14 @@ class FeedbackReader:
         )
         return replace(reading, feedback=feedback)
 
+    def _visible_marks(self, text: str, query: Query) -> list[StoredMark]:
+        return [mark for mark in self._store.marks.of_query(text) if query.uses_labels or not mark.for_label]
+
     def _labels(self, text: str, query: Query) -> list[NamedLabel]:
-        if query.labels_of is not None and not query.labels_of.any():
-            return []
-        return named_labels(text, self._store)[:_MAX_CONCEPTS]
+        return named_labels(text, self._store)[:_MAX_CONCEPTS] if query.uses_labels else []
 
     def _labelled(self, label: NamedLabel, query: Query) -> Mask:
-        labelled = self._snapshot.mask(self._store.labels.items(label.key))
+        labelled = self._snapshot.mask(self._store.fields.with_text("label", [label.name]))
         if query.labels_of is not None:
             labelled &= self._snapshot.mask(np.flatnonzero(query.labels_of))
         return labelled
@@ -126,17 +127,30 @@ class FeedbackReader:
             if signal := self._condition(label, query):
                 concepts.append(signal)
                 replaced += [label] if signal.replaces_name else []
-        any_concept = len(replaced) > 1 and bool(re.search(r"\bor\b", query.text[replaced[0].end : replaced[-1].start]))
+        any_concept = len(replaced) > 1 and bool(
+            re.search(r"\bor\b", query.text[replaced[0].end : replaced[-1].start].lower())
+        )
         text = without_spans(query.text, replaced) if replaced else query.text
-        return Reading(Feedback(concepts, any_concept), text)
+        # For "or", an item is out only if it is neither.
+        wrong = [one.counter_examples for one in concepts if one.replaces_name]
+        rejected = np.all(wrong, axis=0) if any_concept else np.any(wrong, axis=0)
+        feedback = Feedback(concepts, any_concept, rejected=np.flatnonzero(rejected))
+        if text is None and self._puts_labelled_first(query):
+            having = [self._labelled(label, query) for label in replaced]
+            labelled = np.any(having, axis=0) if any_concept else np.all(having, axis=0)
+            feedback = replace(feedback, labelled=np.flatnonzero(labelled))
+        return Reading(feedback, text)
+
+    @staticmethod
+    def _puts_labelled_first(query: Query) -> bool:
+        """Visual mode does not go by an item's words, and an example image asks for what is nearest to it."""
+        return query.mode != "visual" and not query.has_example
 
     def _read_name(self, label: NamedLabel, query: Query) -> Reading:
         """The query is a label and nothing more."""
         assert query.text
         examples, counter_examples = self._examples(label, query)
-        # Visual mode does not go by an item's words, and an example image asks for what is nearest to it.
-        comes_first = query.mode != "visual" and not query.has_example
-        labelled = np.flatnonzero(self._labelled(label, query) & comes_first)
+        labelled = np.flatnonzero(self._labelled(label, query) & self._puts_labelled_first(query))
         feedback = Feedback(labelled=labelled, rejected=np.flatnonzero(counter_examples))
         if query.mode == "keyword" or not (examples & self._snapshot.images.live).any():
             return Reading(feedback, query.text)
@@ -160,8 +174,15 @@ class FeedbackReader:
         # Beside other words a name is either kept whole or left out, so only a plain meaning keeps it.
         meaning = meaning if meaning.weight == 1 else NO_MEANING
         signal = self._signal(label.name, examples, counter_examples, meaning, label.name)
+        # "A cat at home" is about the owner's home only if the photos of that have something in common.
+        is_coherent = np.count_nonzero(examples) > 1 and signal.concept.level >= _COHERENT
+        if not is_coherent and self._is_an_everyday_word(query.text[label.start : label.end]):
+            return None
         weight = CONDITION_WEIGHT if signal.replaces_name else min(signal.weight, CONDITION_WEIGHT) / 2
         return replace(signal, weight=weight, is_a_condition=True)
+
+    def _is_an_everyday_word(self, typed: str) -> bool:
+        return typed.islower() and all(self._encoder.load().usual_case(word) == "lower" for word in typed.split())
 
     def _read_unwanted(self, query: Query, reading: Reading) -> Reading:
         """A search without Berta pushes down her like, not what the encoder makes of her name."""
@@ -171,7 +192,7 @@ class FeedbackReader:
             if unwanted.text is None:
                 taught.add(text)
                 concepts += [
-                    replace(one, weight=-EXCLUDED_WEIGHT, is_a_condition=True) for one in unwanted.feedback.concepts
+                    replace(one, weight=-CONDITION_WEIGHT, is_a_condition=True) for one in unwanted.feedback.concepts
                 ]
         return replace(reading, feedback=replace(reading.feedback, concepts=concepts), taught=frozenset(taught))
 

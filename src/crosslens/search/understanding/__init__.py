@@ -14,12 +14,12 @@ from crosslens.search.understanding.prices import find_prices
 from crosslens.search.understanding.stock import find_stock
 from crosslens.terms import STOP_WORDS, terms
 
-__all__ = ["QueryContext", "understand", "without_spans"]
+__all__ = ["FILLERS", "QueryContext", "understand", "without_spans"]
 
 _LONGEST_QUERY = 40  # words; a longer text is a document, not a request
 _GAP = "\0"
 _JOINERS = STOP_WORDS | {"but", "taken"}
-_FILLERS = _JOINERS | set(
+FILLERS = _JOINERS | set(
     terms("photo photos picture pictures pic pics image images shots item items product products things stuff")
     + terms("all any anything everything something some only just both together show find me my our")
 )
@@ -94,4 +94,4 @@ def _remainder(text: str) -> str | None:
         while own and number > 0 and not words and set(terms(own[0])) <= _JOINERS:
             own.pop(0)
         words += own
-    return None if set(terms(" ".join(words))) <= _FILLERS else " ".join(words)
+    return None if set(terms(" ".join(words))) <= FILLERS else " ".join(words)

@@ -15,7 +15,7 @@ export async function showLearn() {
   const commonest = labels.slice(0, 12).map(([name, count]) => `${name} ${count}`).join(", ");
   $("#material").textContent = labels.length || status.clicks
     ? `${counted(labels.length, "label")}${commonest && ` (${commonest})`} and ${counted(status.clicks, "click")} so far.`
-    : "Select photos and give them a label, which a search finds at once. Training takes about 110 labelled photos. The results you open count too.";
+    : "Select photos and give them a label, which a search finds at once. Training takes about 100 labelled photos. The results you open count too.";
   $("#models").replaceChildren(...models.map((model) => card(model, model.name === active)));
   $("#roll-back").disabled = models.length < 2;
   for (const [side, chosen] of [["left", models[0].name], ["right", models.at(-1).name]]) {

@@ -199,6 +199,7 @@ CREATE TABLE marks (
     item INTEGER NOT NULL,
     query TEXT NOT NULL,
     is_right BOOLEAN NOT NULL,
+    for_label BOOLEAN NOT NULL,
     date TEXT NOT NULL,
     UNIQUE (spelling_key, item)
 );

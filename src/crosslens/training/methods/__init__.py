@@ -32,7 +32,8 @@ class MethodSpec:
 
     def own_settings(self, given: dict[str, Any]) -> dict[str, Any]:
         """Return those of some settings that the method has."""
-        return {name: value for name, value in given.items() if name in setting_names(self.method.Settings)}
+        own = set(setting_names(self.method.Settings)) - (set() if self.method.Settings().epochs else {"epochs"})
+        return {name: value for name, value in given.items() if name in own}
 
     @property
     def hashes(self) -> bool:
@@ -46,7 +47,10 @@ class MethodSpec:
 
     def settings(self, given: dict[str, Any]) -> Schedule:
         """Check the user's settings, which may be text from the command line."""
-        return parse_settings(self.method.Settings, self.fixed | given)
+        settings = parse_settings(self.method.Settings, self.fixed | given)
+        if settings.epochs and not self.method.Settings().epochs:
+            raise ModelError("This method is solved outright, and has no epochs. Leave that setting out.")
+        return settings
 
 
 METHODS = {

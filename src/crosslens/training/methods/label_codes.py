@@ -50,7 +50,7 @@ class LabelCodes(Method):
         bits: int = 64
         patience: int = 30
         batch_size: int = 128
-        learning_rate: float = 3e-3
+        learning_rate: float = 4e-3
         hidden: int = 1024
         dropout: float = 0.07
         ridge: float = 0.6
@@ -94,12 +94,13 @@ class LabelCodes(Method):
     def losses(self, rows: Tensor) -> Losses:
         """Return 1 − mAP in each direction, and the quantisation term."""
         others = torch.randperm(len(self.data))[:_GALLERY]
-        relevant = similar(self.data.labels[rows], self.data.labels[others])
         queries = [self._code(estimates[rows]) for estimates in self._held_out]
         gallery = [self._code(estimates[others]) for estimates in self._fitted]
+        # The queries' labels are drawn from their estimates. With the true ones, the coder learns each query by heart.
+        relevant = [similar(one[rows].bernoulli(), self.data.labels[others]) for one in self._held_out]
         quantisation_error = torch.stack([(1 - codes.abs()).square().mean() for codes in (*queries, *gallery)]).sum()
         return {
-            "image_to_text": 1 - soft_average_precision(queries[0], gallery[1], relevant).mean(),
-            "text_to_image": 1 - soft_average_precision(queries[1], gallery[0], relevant).mean(),
+            "image_to_text": 1 - soft_average_precision(queries[0], gallery[1], relevant[0]).mean(),
+            "text_to_image": 1 - soft_average_precision(queries[1], gallery[0], relevant[1]).mean(),
             "quantisation": self.settings.quantisation * quantisation_error,
         }
