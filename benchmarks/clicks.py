@@ -5,6 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from benchmarks.concepts import NAMES
 from benchmarks.data import DATA, WORK, collection, default_encoder, fresh, rows
 from benchmarks.learning import show
 from benchmarks.measure import CROSSLENS, run, side_by_side, table
@@ -37,7 +38,27 @@ def shop():
         [f"`train --clicks`, active: {shop.models.active}", *ndcg(None), f"{took:.0f} s, {memory:.0f} MB"],
     ]
     table("Shop, nDCG@10 (simulated shoppers)", ["Model", "All queries", "Not in the log", "Whole command"], lines)
+    harm(shop.copy(fresh("drifted")))
     shop.models.use("zero-shot")
+
+
+def harm(shop):
+    """After training, 40 products come again under made-up brands, each with a code."""
+    random, probes = np.random.default_rng(0), defaultdict(list)
+    items = list(shop.items())
+    for brand, item in zip(NAMES[10:50], random.choice(items, 40, replace=False), strict=True):
+        code = f"{brand[:2].upper()}-{random.integers(10**4, 10**5)}"
+        title = " ".join([brand, *item.captions[0].split()[-4:]])
+        shop.update(item.id, captions=[title], fields={"sku": f"{code}-M"})
+        texts = {"New brand and type": f"{brand} {title.split()[-1]}", "Title": title, "Partial SKU": code}
+        for kind, text in (texts | {'New brand and "shirts"': f"{brand} shirts"}).items():
+            probes[kind].append((text, item.key))
+
+    def firsts(model, own):
+        return sum(shop.search(text, model=model, k=1)[0].key == key for text, key in own)
+
+    lines = [[kind, firsts("zero-shot", own), firsts(None, own)] for kind, own in probes.items()]
+    table("Of 40 products, those that come first", ["Query", "Before training", "After"], lines)
 
 
 def variants():

@@ -36,7 +36,7 @@ class ConceptSignal:
     adds_matches: bool = False
     """Whether its like match beside the name's own matches. A few examples add less than a name that they show."""
     is_a_condition: bool = False
-    """Whether the query has other words. The concept's like then score alike, and those words order them."""
+    """Whether the query has other words or an example. The concept's like then score alike, and those order them."""
 
     def scores(self, keys: Integers) -> Floats:
         """Score the given items."""

@@ -159,7 +159,7 @@ class FeedbackReader:
         if meaning.ordinary and not meaning.shown and not self._store.labels.is_owners(label.key):
             return Reading(Feedback(), query.text)  # such as a table's colour label "red"
         signal = self._signal(label.name, examples, counter_examples, meaning, typed)
-        feedback = replace(feedback, concepts=[signal])
+        feedback = replace(feedback, concepts=[replace(signal, is_a_condition=query.has_example)])
         return Reading(feedback, None) if signal.replaces_name else Reading(feedback, query.text, meaning.weight)
 
     def _condition(self, label: NamedLabel, query: Query) -> ConceptSignal | None:
