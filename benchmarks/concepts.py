@@ -192,7 +192,7 @@ ALTERNATIVES = [
     *((concept, "WHOLE_SHARE", value) for value in (0.2, 0.45)),
     *((whitening, "WORD_SHARE", value) for value in (0, 0.7)),
     *((whitening, "WHOLE_RIDGE", value) for value in (4, 16)),
-    *((whitening, "REGION_RIDGE", value) for value in (1, 6)),
+    *((whitening, "REGION_RIDGE", value) for value in (0.7, 4)),
     *((concept, "BAR_SHARE", value) for value in (0.6, 0.9)),
     *((concept, "LEAST_BAR", value) for value in (2.5, 3.5)),
 ]

@@ -13,7 +13,7 @@ from crosslens.records import Floats
 
 # Chosen by benchmarks/concepts.py. A ridge is in mean eigenvalues.
 WHOLE_RIDGE = 8.0
-REGION_RIDGE = 2.5
+REGION_RIDGE = 1.5
 WORD_SHARE = 0.45
 
 _SAMPLE = 2048

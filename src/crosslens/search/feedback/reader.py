@@ -1,7 +1,6 @@
 """Looks up what the owner has said about a query, and fits its concepts."""
 
 import functools
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -18,6 +17,7 @@ from crosslens.search.query import Part, Query, QueryEncoder
 from crosslens.search.understanding import without_spans
 from crosslens.search.visual import VisualEvidence
 from crosslens.store.marks import StoredMark
+from crosslens.terms import terms
 
 # Chosen by benchmarks/concepts.py. Weights are relative to that of the query's text.
 MOST_WEIGHT = 2.0
@@ -28,6 +28,7 @@ _COUNTER_EXAMPLE_WORTH = 0.3
 _LONE_EXAMPLE = 0.6  # nothing shows what a first example has in common with others, so it counts for less
 _COHERENT = 2.0  # the held-out score from which examples are trusted in full
 _LEAST_NAME_WEIGHT = 0.25
+_PLAINLY_SHOWN = 0.5
 _MAX_CONCEPTS = 4
 
 
@@ -86,14 +87,14 @@ class FeedbackReader:
         # A label's concept has learned from the marks on its name already.
         if query.text and query.mode != "keyword" and all(one.is_a_condition for one in concepts):
             concepts = [*concepts, *self._from_marks(marks, reading.text)]
+        overruling = _keys(own, right=True)
+        rejected = np.union1d(reading.feedback.rejected, _keys(marks, right=False))
         feedback = replace(
             reading.feedback,
             concepts=concepts,
             pinned=_keys(marks, right=True),
-            overruling=_keys(own, right=True),
-            rejected=np.setdiff1d(
-                np.union1d(reading.feedback.rejected, _keys(marks, right=False)), _keys(own, right=True)
-            ),
+            overruling=overruling,
+            rejected=np.setdiff1d(rejected, overruling),
         )
         return replace(reading, feedback=feedback)
 
@@ -127,9 +128,8 @@ class FeedbackReader:
             if signal := self._condition(label, query):
                 concepts.append(signal)
                 replaced += [label] if signal.replaces_name else []
-        any_concept = len(replaced) > 1 and bool(
-            re.search(r"\bor\b", query.text[replaced[0].end : replaced[-1].start].lower())
-        )
+        between = query.text[replaced[0].end : replaced[-1].start] if replaced else ""
+        any_concept = "or" in terms(between)
         text = without_spans(query.text, replaced) if replaced else query.text
         # For "or", an item is out only if it is neither.
         wrong = [one.counter_examples for one in concepts if one.replaces_name]
@@ -156,7 +156,8 @@ class FeedbackReader:
             return Reading(feedback, query.text)
         typed = query.text[label.start : label.end]
         meaning = self._meaning(typed, examples)
-        if meaning.ordinary and not meaning.shown and not self._store.labels.is_owners(label.key):
+        is_a_word = meaning.ordinary or self._is_an_everyday_word(label.name)
+        if is_a_word and meaning.shown < _PLAINLY_SHOWN and not self._store.labels.is_owners(label.key):
             return Reading(Feedback(), query.text)  # such as a table's colour label "red"
         signal = self._signal(label.name, examples, counter_examples, meaning, typed)
         feedback = replace(feedback, concepts=[replace(signal, is_a_condition=query.has_example)])
@@ -213,11 +214,8 @@ class FeedbackReader:
     ) -> ConceptSignal:
         """Weigh a concept against its name: by the number of its examples, and by how much they have in common."""
         replaces_name = meaning.weight < _LEAST_NAME_WEIGHT
-        hint = (
-            text
-            if meaning.weight >= _LEAST_NAME_WEIGHT and meaning.shown and self._snapshot.space.spec.aligned
-            else None
-        )
+        finds_regions = not replaces_name and meaning.shown > 0 and self._snapshot.space.spec.aligned
+        hint = text if finds_regions else None
         pictured = self._snapshot.images.live
         positives, negatives = np.flatnonzero(examples & pictured), np.flatnonzero(counter_examples & pictured)
         concept = self._fitted(positives.tobytes(), negatives.tobytes(), hint)
