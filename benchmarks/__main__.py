@@ -22,6 +22,7 @@ NAMES = (
     "shoppers",
     "serving",
     "encoders",
+    "gpu",
     "everything",
 )
 

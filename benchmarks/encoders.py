@@ -5,16 +5,11 @@ import time
 from contextlib import nullcontext
 from functools import cached_property
 
-import torch
-import transformers
-from PIL import Image
-
-from benchmarks.data import DATA, WORK, collection, default_encoder, fresh, rows, transformers_folder
+from benchmarks.data import DATA, WORK, collection, default_encoder, fresh, rows
 from benchmarks.learning import show
 from benchmarks.measure import table
 from crosslens import Collection
 from crosslens.benchmark import Benchmark
-from crosslens.encoders.pytorch.encoder import gpus
 
 PAIR = {"encoder": "microsoft/resnet-50+sentence-transformers/all-MiniLM-L6-v2"}
 
@@ -73,29 +68,9 @@ def ray():
     table("3,000 Flickr8k images", ["Run", "Images/s", "Start-up", "Of the local rate"], lines)
 
 
-def gpu():
-    """The peer is a plain transformers loop in float32, fed by a DataLoader."""
-    folder, device = photos(), gpus()[0]
-    model = transformers.AutoModel.from_pretrained(transformers_folder()).to(device).eval()
-    processor = transformers.AutoImageProcessor.from_pretrained(transformers_folder())
-
-    def collate(paths):
-        return processor([Image.open(path).convert("RGB") for path in paths], return_tensors="pt")
-
-    loader, times = torch.utils.data.DataLoader(list(folder.iterdir()), 64, num_workers=4, collate_fn=collate), []
-    with torch.inference_mode():
-        for batch in loader:
-            model.get_image_features(**batch.to(device)).pooler_output.cpu()
-            times.append(time.perf_counter())
-    peer, (ours, _) = (len(loader.dataset) - 64) / (times[-1] - times[0]), rate(folder, device=device)
-    table(f"3,000 images on {device}", ["crosslens", "transformers", "Ratio"], [[ours, peer, ours / peer]])
-
-
 def main():
     pair()
     finetuning()
     finetuning(kind=Benchmark, index_options=PAIR)
     finetuning_on_captions()
     ray()
-    if gpus():
-        gpu()

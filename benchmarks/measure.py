@@ -3,7 +3,9 @@
 import statistics
 import subprocess
 import sys
+import threading
 import time
+from contextlib import contextmanager, suppress
 
 import psutil
 
@@ -40,6 +42,27 @@ def run(*command):
     if process.returncode:
         raise RuntimeError(errors)
     return time.perf_counter() - start, resident / 1e6, private / 1e6, output
+
+
+@contextmanager
+def peak_memory():
+    """Yield a list whose one number becomes the peak megabytes of this process and its children.
+
+    Pages that they share count once.
+    """
+    peak, finished = [0], threading.Event()
+
+    def watch():
+        while not finished.wait(3):
+            with suppress(psutil.NoSuchProcess):
+                processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+                peak[0] = max(peak[0], sum(process.memory_full_info().pss for process in processes) / 1e6)
+
+    threading.Thread(target=watch).start()
+    try:
+        yield peak
+    finally:
+        finished.set()
 
 
 def table(title, header, rows):

@@ -12,6 +12,7 @@ from PIL import Image
 from crosslens import encoders
 from crosslens.encoders.base import Encoder, unit
 from crosslens.encoders.calibration import Calibration
+from crosslens.encoders.framing import Framing
 from crosslens.records import EncoderSpec
 from crosslens.regions import Regions
 
@@ -33,7 +34,7 @@ def noise(seed):
 
 
 class ColourEncoder(Encoder):
-    resolution = 16
+    framing = Framing(resize=16, crop=16, squash=True, resample=Image.Resampling.BICUBIC)
     calibration = Calibration(
         np.zeros(WIDTH, np.float32), spread=0.15, text_spread=0.2, words=np.eye(WIDTH)[: len(COLOURS)]
     )
@@ -44,9 +45,6 @@ class ColourEncoder(Encoder):
 
     def prepare(self):
         """Nothing is slow here."""
-
-    def preprocess(self, image):
-        return np.asarray(image.resize((16, 16)))
 
     def encode_pixels(self, batch):
         time.sleep(float(os.environ.get("FAKE_ENCODER_DELAY", 0)))

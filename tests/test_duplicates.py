@@ -1,5 +1,7 @@
 """Copies, and only copies."""
 
+from dataclasses import replace
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -37,8 +39,7 @@ def page(seed):
 
 
 def test_resized_copies_are_grouped_and_look_alikes_are_not(collection, tmp_path, monkeypatch):
-    monkeypatch.setattr(ColourEncoder, "resolution", 224)
-    monkeypatch.setattr(ColourEncoder, "preprocess", lambda self, image: np.asarray(image.resize((224, 224))))
+    monkeypatch.setattr(ColourEncoder, "framing", replace(ColourEncoder.framing, resize=224, crop=224))
     originals = {"cat": Image.fromarray(data.chelsea()), "coffee": Image.fromarray(data.coffee())}
     originals |= {"red": shirt((200, 40, 40)), "crimson": shirt((190, 30, 62)), "page-1": page(1), "page-2": page(2)}
     (tmp_path / "copies").mkdir()

@@ -3,6 +3,7 @@
 import os
 import shutil
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -205,9 +206,7 @@ def test_a_photo_that_is_tagged_and_renamed_at_once_keeps_its_item(collection, p
     (photos / f"old.{suffix}").unlink()
     paint(photos / f"new.{suffix}", "yellow", xmp=XMP, pnginfo=info)
     if suffix != "webp":  # as another decoder would
-        monkeypatch.setattr(
-            ColourEncoder, "preprocess", lambda self, image: np.asarray(image.resize((16, 16))) // 2 * 2
-        )
+        monkeypatch.setattr(ColourEncoder, "framing", replace(ColourEncoder.framing, resample=Image.Resampling.NEAREST))
     assert collection.index(photos).renamed == 1
     assert (collection.item(f"new.{suffix}").key, "lake" in collection.item(f"new.{suffix}").keywords) == (key, True)
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crosslens import Collection
-from crosslens.encoders.siglip.region_head import farthest_point_clusters
+from crosslens.encoders.siglip.clusters import farthest_point_clusters
 from crosslens.errors import QueryError
 from crosslens.index import region_scan, two_stage
 from crosslens.index import regions as region_index

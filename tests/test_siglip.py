@@ -206,8 +206,9 @@ def test_pytorch_and_openvino_give_the_same_vectors(small_folder, preset):
 def test_a_region_is_the_models_own_head_on_its_patches(small_folder):
     small = load_encoder(str(small_folder), None, "default")
     tower = small.tower("image")
-    _, tokens = tower.views_and_tokens(torch.tensor(small.preprocess(PHOTOS[0])[None]), False)
-    regions, side = small.regions_of(tokens.numpy()), math.isqrt(tokens.shape[1])
+    tokens = tower.tokens(torch.tensor(pixels := small.preprocess(PHOTOS[0])[None]))
+    _, regions = small.encode_views(pixels, grid=False, regions=True)
+    side = math.isqrt(tokens.shape[1])
     square = tokens.mT.unflatten(2, (side, side))
     around = torch.nn.functional.avg_pool2d(square, 3, 1, 1, count_include_pad=False)
     smoothed, layout = (0.7 * square + 0.3 * around).flatten(2).mT[0], regions.layouts.ravel()

@@ -82,6 +82,7 @@ def index(
     """Add or refresh a source, or apply a delta to one."""
     from crosslens.ingest.indexer import Indexer
     from crosslens.ingest.scanning import Scanner
+    from crosslens.ingest.streaming import in_background
 
     store = engine.store
     if name is not None and not (name := " ".join(printable(name).split())):
@@ -99,8 +100,8 @@ def index(
     scanner = Scanner(store, location, options, engine.progress, force=force, partial=partial)
     with store.indexing():
         spec = choose_spec(engine.fixed_encoder(), request.encoder, request.preset)
-        with _workers(engine, spec, request) as workers:
-            indexer = Indexer(store, spec, workers, engine.backlog, engine.progress, engine.refresh_caches)
+        with _workers(engine, spec, request) as workers, in_background(engine.refresh_caches) as refresh_caches:
+            indexer = Indexer(store, spec, workers, engine.backlog, engine.progress, refresh_caches)
             report = indexer.update(scanner, name) if partial else indexer.index(scanner, name)
         engine.tidy_up()
     return report

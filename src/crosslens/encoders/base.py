@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosslens.encoders.calibration import Calibration, calibration_of
+from crosslens.encoders.framing import Framing, Pixels
 from crosslens.records import EncoderSpec, Floats, Integers, Mask
 from crosslens.regions import Regions
 
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 
     from crosslens.encoders.pytorch.tower import Tower
 
-Pixels = NDArray[np.uint8]
 Side = Literal["image", "text"]
 SIDES: tuple[Side, Side] = ("image", "text")
 GRID = 3
@@ -29,11 +29,18 @@ class Encoder(ABC):
 
     spec: EncoderSpec
     batch_size = 4
+    on_gpu = False
+    """Whether it leaves the processor free for decoding."""
 
     @property
     @abstractmethod
+    def framing(self) -> Framing:
+        """How images are shrunk and cropped."""
+
+    @property
     def resolution(self) -> int:
         """The edge length, in pixels, below which an image loses detail that the encoder would use."""
+        return self.framing.resize
 
     @property
     def untrained_text(self) -> bool:
@@ -59,9 +66,9 @@ class Encoder(ABC):
     def prepare(self) -> None:
         """Do any slow one-time work now instead of at the first image or text."""
 
-    @abstractmethod
     def preprocess(self, image: "Image") -> Pixels:
         """Shrink an RGB image to the encoder's input."""
+        return self.framing(image)
 
     @abstractmethod
     def encode_pixels(self, batch: Sequence[Pixels]) -> Floats:
@@ -74,10 +81,6 @@ class Encoder(ABC):
     def encode_views(self, batch: Sequence[Pixels], *, grid: bool, regions: bool) -> tuple[Floats, Regions | None]:
         """Return, from one pass, what `encode_grid` does or just its first view, and the regions if there are any."""
         return self.encode_grid(batch) if grid else self.encode_pixels(batch)[:, None], None
-
-    def regions_of(self, tokens: Floats) -> Regions:
-        """Return the regions of what the image tower's `views_and_tokens` gives, given a `region_basis`."""
-        raise NotImplementedError
 
     @abstractmethod
     def encode_texts(self, texts: Sequence[str]) -> Floats:

@@ -5,17 +5,18 @@ import shutil
 import sys
 from contextlib import suppress
 
+from crosslens.cores import cores
 from crosslens.encoders.base import Encoder
 from crosslens.errors import CrosslensError, EncoderError, missing_extra
 
-_WORTH_STARTING = 200  # inputs; the CPU finishes fewer before PyTorch has loaded
+_WORTH_STARTING = 100  # inputs for each core; the processor finishes fewer before PyTorch has loaded
 
 
 def on_device(encoder: Encoder, device: str, count: int) -> Encoder:
     """Return the encoder as it should run for `count` inputs, on `auto`, `cpu`, `cuda`, `cuda:N` or `mps`."""
     if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device):
         raise EncoderError(f"There is no device {device!r}. Choose auto, cpu, cuda, cuda:N or mps.")
-    if device == "cpu" or (device == "auto" and (count < _WORTH_STARTING or not _may_have_gpu())):
+    if device == "cpu" or (device == "auto" and (count < _WORTH_STARTING * cores() or not _may_have_gpu())):
         return encoder
     from crosslens.encoders.pytorch.encoder import TorchEncoder, gpus
 

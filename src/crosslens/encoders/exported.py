@@ -10,15 +10,14 @@ from numpy.typing import NDArray
 
 from crosslens.encoders import hub
 from crosslens.encoders.bag_of_words import bags_of_words
-from crosslens.encoders.base import Encoder, Pixels, Side
+from crosslens.encoders.base import Encoder, Side
 from crosslens.encoders.exported_tower import ExportedTower, export_folder, is_exported
+from crosslens.encoders.framing import Framing, Pixels
 from crosslens.errors import require_extra
 from crosslens.progress import Progress
 from crosslens.records import BAG_OF_WORDS, PAIR, EncoderSpec, Floats
 
 if TYPE_CHECKING:
-    from PIL.Image import Image
-
     from crosslens.encoders.pytorch.tower import Tower
 
 
@@ -53,9 +52,9 @@ class ExportedEncoder(Encoder):
         return cls(spec, image, None if spec.counts_words else text)
 
     @property
-    def resolution(self) -> int:
-        """The length, in pixels, to which images are shrunk before they are cropped."""
-        return int(self._image.input_config["resize"])
+    def framing(self) -> Framing:
+        """As the model's own processor has it."""
+        return Framing(**self._image.input_config)
 
     @property
     def untrained_text(self) -> bool:
@@ -67,16 +66,6 @@ class ExportedEncoder(Encoder):
         if self._text:
             self._text.prepare()
         self._image.prepare()
-
-    def preprocess(self, image: "Image") -> Pixels:
-        """Shrink and crop as the model's own processor does, but in one step."""
-        config = self._image.input_config
-        width, height = image.size
-        resized_area = (width, height) if config["squash"] else (min(width, height), min(width, height))
-        cropped_area = np.array(resized_area) * config["crop"] / config["resize"]
-        left, top = ((width, height) - cropped_area) / 2
-        box = (left, top, width - left, height - top)
-        return np.asarray(image.resize((config["crop"], config["crop"]), config["resample"], box))
 
     def encode_pixels(self, batch: Sequence[Pixels]) -> Floats:
         """Return a row for each preprocessed image."""

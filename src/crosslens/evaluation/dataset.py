@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from crosslens.encoders.base import Pixels, sums_by_owner, unit
+from crosslens.encoders.base import sums_by_owner, unit
+from crosslens.encoders.framing import Pixels
 from crosslens.errors import ModelError
 from crosslens.models.pipeline import Pipeline
 from crosslens.records import Floats, Integers, Mask

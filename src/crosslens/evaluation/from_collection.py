@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from crosslens.encoders.base import Encoder, Pixels
+from crosslens.encoders.base import Encoder
+from crosslens.encoders.framing import Pixels
 from crosslens.errors import ImageError, SourceError
 from crosslens.evaluation.clicks import ClickLog
 from crosslens.evaluation.dataset import Dataset, label_prompts, label_vectors, multi_hot
@@ -123,7 +124,7 @@ def _images(keys: Integers, snapshot: Snapshot, encoder: Callable[[], Encoder]) 
         if not (image := StoredImage.of(store.listings.get([cover]).get(cover), store.uploads)):
             raise SourceError("An item was deleted while training. Train again.")
         try:
-            return image.pixels(encoder())
+            return image.pixels(encoder().framing)
         except (OSError, ImageError) as error:
             raise SourceError(
                 f"Cannot read {image.locator.path} ({error}). Mount it, or run `crosslens index`."

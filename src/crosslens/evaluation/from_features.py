@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from crosslens.encoders.base import Encoder, Pixels
+from crosslens.encoders.base import Encoder
+from crosslens.encoders.framing import Pixels
 from crosslens.errors import ImageError, SourceError
 from crosslens.evaluation.dataset import Dataset
 from crosslens.ingest.streaming import in_commits

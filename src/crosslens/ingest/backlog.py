@@ -9,10 +9,10 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from crosslens.encoders.base import Encoder, Pixels
 from crosslens.encoders.choice import EncoderSlot
+from crosslens.encoders.framing import Framing, Pixels
 from crosslens.errors import EncoderError, ImageError
-from crosslens.ingest.encoding import Wanted, encode_pictures
+from crosslens.ingest.encoding import Decoded, ImageWork, Wanted
 from crosslens.ingest.streaming import batched
 from crosslens.ingest.workers import TEXTS_PER_IMAGE, Workers, encode_texts
 from crosslens.locators import Locator
@@ -24,7 +24,7 @@ from crosslens.store import Store
 from crosslens.store.captions import text_hash
 from crosslens.store.listing import Listing
 from crosslens.store.spaces import Space
-from crosslens.store.vectors import EncodedImage, Vectors
+from crosslens.store.vectors import Vectors
 
 log = logging.getLogger(__name__)
 
@@ -47,26 +47,22 @@ class StoredImage(NamedTuple):
             cls(listing.locator, listing.asset.hash, uploads) if listing and listing.locator and listing.asset else None
         )
 
-    def pixels(self, encoder: Encoder) -> Pixels:
+    def pixels(self, framing: Framing) -> Pixels:
         """Read the image, unless its file now holds another. Raises `OSError` or `ImageError`."""
         from crosslens.media.decode import decode
 
         image = image_at(self.locator, self.uploads)
         if file_hash(image) != self.hash:
             raise ImageError("it has changed since it was indexed")
-        return encoder.preprocess(decode(image, at_least=encoder.resolution, name=self.locator.path).image)
+        return framing(decode(image, at_least=framing.resize, name=self.locator.path).image)
 
 
-def _encode_images(
-    wanted: Wanted, encoder: Encoder, images: list[tuple[int, StoredImage | None]]
-) -> list[tuple[int, EncodedImage | None]]:
-    pixels = {}
-    for segment, image in images:
-        with suppress(OSError, ImageError):
-            if image:
-                pixels[segment] = image.pixels(encoder)
-    encoded = dict(zip(pixels, encode_pictures(encoder, list(pixels.values()), wanted), strict=True)) if pixels else {}
-    return [(segment, encoded.get(segment)) for segment, _ in images]
+def _read_segment(framing: Framing, stored: tuple[int, StoredImage | None]) -> tuple[int, Decoded | None]:
+    segment, image = stored
+    with suppress(OSError, ImageError):
+        if image:
+            return segment, Decoded.of(image.pixels(framing))
+    return segment, None
 
 
 @dataclass(frozen=True)
@@ -151,10 +147,10 @@ class Backlog:
         if not (lacking := vectors.lacking_images("grid", 0, 0)):
             return
         wanted = Wanted(grid=True, details=False)
-        trial = list(self._images(lacking[:_TRIAL]))
-        _encode_images(wanted, workers.encoder(), trial[:1])
+        work, trial = ImageWork(_read_segment, wanted), list(self._images(lacking[:_TRIAL]))
+        work(workers.encoder(), trial[:1])
         start = time.monotonic()
-        list(workers.run(partial(_encode_images, wanted), trial, len(trial), ignore_steps))
+        list(workers.run_on_images(work, trial, len(trial), ignore_steps))
         minutes = max((time.monotonic() - start) / len(trial) * len(lacking) / 60, 1)
         log.info(
             "Encoding the 3×3 grids of %s images takes about %.0f min. If it is stopped, it resumes.",
@@ -192,9 +188,9 @@ class Backlog:
         return unread
 
     def _encode_segments(self, vectors: Vectors, lacking: Lacking, workers: Workers, wanted: Wanted) -> set[int]:
-        unread = set()
+        work, unread = ImageWork(_read_segment, wanted), set()
         with self.progress("Encoding images", len(lacking)) as advance:
-            for results in workers.run(partial(_encode_images, wanted), self._images(lacking), len(lacking), advance):
+            for results in workers.run_on_images(work, self._images(lacking), len(lacking), advance):
                 unread |= {segment for segment, encoded in results if not encoded}
                 with self.store.transaction():
                     vectors.add_images({segment: encoded for segment, encoded in results if encoded})

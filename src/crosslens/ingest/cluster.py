@@ -16,6 +16,7 @@ from crosslens.encoders.choice import weights_file
 from crosslens.encoders.devices import on_device
 from crosslens.errors import EncoderError
 from crosslens.files import cache_folder, replacing
+from crosslens.ingest.encoding import ImageWork, WithEncoding
 from crosslens.ingest.ray_session import LOCAL
 from crosslens.ingest.streaming import Input, Result, ahead, batched, gathered
 from crosslens.ingest.workers import BatchWork, Workers
@@ -75,6 +76,12 @@ class Cluster(Workers):
     ) -> Iterator[list[Result]]:
         """Yield the results in order, so that the collection ends up as a local run would leave it."""
         return gathered(self._results(work, inputs, per_image), advance)
+
+    def run_on_images(
+        self, work: ImageWork[Input, Result], inputs: Iterable[Input], count: int, advance: Advance
+    ) -> Iterator[list[WithEncoding[Result]]]:
+        """Do as `run` does."""
+        return self.run(work, inputs, count, advance)
 
     def _pool(self) -> tuple[int, int, int]:
         """Return the number of actors, and the cores and GPUs of each."""

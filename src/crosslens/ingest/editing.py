@@ -9,9 +9,9 @@ from crosslens.encoders.choice import choose_spec
 from crosslens.errors import ImageError, QueryError, UnknownItemError
 from crosslens.ingest import uploads
 from crosslens.ingest.backlog import Backlog
-from crosslens.ingest.encoding import Wanted
+from crosslens.ingest.encoding import ImageWork, Wanted
 from crosslens.ingest.item_parts import ItemParts, describe, tidy_texts
-from crosslens.ingest.reading import FileReader
+from crosslens.ingest.reading import FileReader, completed
 from crosslens.ingest.tally import Tally
 from crosslens.ingest.teaching import end_counter_examples
 from crosslens.ingest.writing import Writer
@@ -88,8 +88,8 @@ class Editor:
         with uploads.kept(store, content, given_id) as upload:
             vectors = store.vectors(space or store.spaces.start(encoder.spec))
             listing = Listing(upload, 0, given_id, upload.path, "uploaded", words.dumps())
-            reader = FileReader(store.uploads, Wanted.by(vectors), store=store, vectors=vectors)
-            (reading,) = reader(encoder, [Change(listing)])
+            work = ImageWork(FileReader(store.uploads, store=store, space=vectors.space), Wanted.by(vectors))
+            (reading,) = completed(work(encoder, [Change(listing)]))
             if reading.problems:
                 raise ImageError(f"Cannot add the image: {reading.problems[0].reason}.")
             with self._editing(given.captions):

@@ -9,9 +9,9 @@ from functools import partial
 from crosslens.description import Description
 from crosslens.errors import EncoderError, MissingExtraError, SourceError
 from crosslens.ingest.backlog import Backlog
-from crosslens.ingest.encoding import Wanted
+from crosslens.ingest.encoding import ImageWork, Wanted
 from crosslens.ingest.fingerprints import Fingerprints
-from crosslens.ingest.reading import FileReader, Reading
+from crosslens.ingest.reading import FileReader, Reading, completed
 from crosslens.ingest.ready import VectorReader
 from crosslens.ingest.removal_guard import refuse_cut_cell, refuse_mass_removal
 from crosslens.ingest.retiring import Retirer
@@ -211,12 +211,12 @@ class Indexer:
     ) -> Iterator[list[Reading]]:
         if self._ready:
             return in_commits(self._ready, changes, VectorReader.batch_size, advance)
-        vectors = self.store.vectors(space)
-        reader = FileReader(self.store.uploads, Wanted.by(vectors), source.options.encoding)
+        reader = FileReader(self.store.uploads, source.options.encoding)
         if self.workers.see_the_store:
-            reader = replace(reader, store=self.store, vectors=vectors)
+            reader = replace(reader, store=self.store, space=space)
         self.workers.encoder().prepare()
-        return self.workers.run(reader, changes, count, advance)
+        work = ImageWork(reader, Wanted.by(self.store.vectors(space)))
+        return map(completed, self.workers.run_on_images(work, changes, count, advance))
 
     def _finish(self, space: Space, source: Source) -> None:
         retirer = Retirer(self.store, self._tally)

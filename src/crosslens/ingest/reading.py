@@ -1,22 +1,23 @@
 """Turns changed files into what the store needs, doing no work that was done before."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from crosslens.description import Description
-from crosslens.encoders.base import Encoder, Pixels
+from crosslens.encoders.framing import Framing
 from crosslens.errors import ImageError, SourceError
-from crosslens.ingest.encoding import Wanted, encode_pictures, input_hash
+from crosslens.ingest.encoding import Decoded, WithEncoding
 from crosslens.locators import Locator
 from crosslens.media.content import file_hash, picture_hash
 from crosslens.records import Asset, Floats, Skipped, Unreachable
 from crosslens.sources.places import image_at
 from crosslens.sources.sidecars import read_sidecar
 from crosslens.store import Store
+from crosslens.store.spaces import Space
 from crosslens.store.staging import Change
-from crosslens.store.vectors import EncodedImage, Vectors
+from crosslens.store.vectors import EncodedImage
 
 
 @dataclass(slots=True)
@@ -35,34 +36,34 @@ class Reading:
     problems: list[Skipped] = field(default_factory=list)
 
 
+def completed(results: Iterable[WithEncoding[Reading]]) -> list[Reading]:
+    """Give each reading what the encoder made of its picture."""
+    readings = []
+    for reading, encoded in results:
+        if encoded:
+            reading.encoded, reading.used_encoder = encoded, True
+        readings.append(reading)
+    return readings
+
+
 @dataclass(frozen=True)
 class FileReader:
-    """Reads batches of files, in any thread or on any machine. With a `store`, it reuses what copies have there."""
+    """Reads files, in any thread, process or machine. With a `store`, it reuses what copies have in its `space`."""
 
     uploads: Path
-    wanted: Wanted
     encoding: str = "utf-8"
     store: Store | None = None
-    vectors: Vectors | None = None
+    space: Space | None = None
 
-    def __call__(self, encoder: Encoder, changes: Sequence[Change]) -> list[Reading]:
-        """Read each file, and encode the pixels that are new in one batch."""
-        readings = [Reading(change) for change in changes]
-        waiting = []
-        for reading in readings:
-            pixels = self._read_picture(encoder, reading)
-            if pixels is not None:
-                waiting.append((reading, pixels))
-            if reading.change.listing.sidecars:
-                self._read_sidecars(reading)
-        if waiting:
-            encoded = encode_pictures(encoder, [pixels for _, pixels in waiting], self.wanted)
-            for (reading, _), one in zip(waiting, encoded, strict=True):
-                reading.encoded, reading.used_encoder = one, True
-        return readings
+    def __call__(self, framing: Framing, change: Change) -> tuple[Reading, Decoded | None]:
+        """Read a file and its sidecars. Return its picture too, if that must be encoded."""
+        reading = Reading(change)
+        picture = self._read_picture(framing, reading)
+        if change.listing.sidecars:
+            self._read_sidecars(reading)
+        return reading, picture
 
-    def _read_picture(self, encoder: Encoder, reading: Reading) -> Pixels | None:
-        """Find the reading's asset, and return its pixels if they must be encoded."""
+    def _read_picture(self, framing: Framing, reading: Reading) -> Decoded | None:
         listing, stored, is_repeat = reading.change
         if is_repeat or not listing.locator or not listing.stamp:
             return None
@@ -70,7 +71,7 @@ class FileReader:
             reading.asset = stored.asset
             return None
         try:
-            return self._read_file(encoder, reading, listing.locator)
+            return self._read_file(framing, reading, listing.locator)
         except OSError as error:
             reading.is_unreachable = True
             reading.problems.append(Unreachable(listing.path, f"cannot be read: {error.strerror}"))
@@ -78,7 +79,7 @@ class FileReader:
             reading.problems.append(Skipped(listing.path, str(error)))
         return None
 
-    def _read_file(self, encoder: Encoder, reading: Reading, locator: Locator) -> Pixels | None:
+    def _read_file(self, framing: Framing, reading: Reading, locator: Locator) -> Decoded | None:
         from crosslens.media.decode import decode
 
         image, stored = image_at(locator, self.uploads), reading.change.stored
@@ -89,13 +90,14 @@ class FileReader:
             reading.asset = self.store.assets.by_hash([digest]).get(digest)
         if reading.asset:
             return None
-        picture = decode(image, at_least=encoder.resolution, name=locator.path)
-        pixels = encoder.preprocess(picture.image)
+        picture = decode(image, at_least=framing.resize, name=locator.path)
+        decoded = Decoded.of(framing(picture.image))
         reading.asset = Asset(
             digest, picture_hash(image) or digest, picture.width, picture.height, picture.description.dumps()
         )
-        reading.encoded = self.vectors.of_input(input_hash(pixels)) if self.vectors else None
-        return None if reading.encoded else pixels
+        if self.store and self.space:
+            reading.encoded = self.store.vectors(self.space).of_input(decoded.input_hash)
+        return None if reading.encoded else decoded
 
     def _read_sidecars(self, reading: Reading) -> None:
         listing, parts = reading.change.listing, []

@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import islice
 from typing import TypeVar
 
@@ -25,10 +26,14 @@ def batched(inputs: Iterable[Input], size: int) -> Iterator[list[Input]]:
     return iter(lambda: list(islice(remaining, size)), [])
 
 
+def thread_count() -> int:
+    """Return how many batches run at once: more than there are cores, so that the encoder always has its next one."""
+    return min(cores() + 2, _MAX_THREADS)
+
+
 def ahead(work: Callable[[list[Input]], Result], inputs: Iterable[Input], batch_size: int) -> Iterator[Result]:
     """Run batches in threads, a bounded number ahead, and yield each one's result in order."""
-    # More threads than cores, so that the encoder has its next batch while one is being decoded.
-    threads = min(cores() + 2, _MAX_THREADS)
+    threads = thread_count()
     batches, pool = batched(inputs, batch_size), ThreadPoolExecutor(threads)
     running: deque[Future[Result]] = deque()
     try:
@@ -60,3 +65,20 @@ def in_commits(
 ) -> Iterator[list[Result]]:
     """Run batches in threads, and yield the results in order every few seconds."""
     return gathered(ahead(work, inputs, batch_size), advance)
+
+
+@contextmanager
+def in_background(work: Callable[[], object]) -> Iterator[Callable[[], None]]:
+    """Yield a function that starts `work` in another thread, unless that is still running. Its errors are passed on."""
+    started: list[Future[object]] = []
+
+    def start() -> None:
+        if started and started[0].done():
+            started.pop().result()
+        if not started:
+            started.append(pool.submit(work))
+
+    with ThreadPoolExecutor(1) as pool:
+        yield start
+    for last in started:
+        last.result()

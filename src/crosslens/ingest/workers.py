@@ -1,4 +1,4 @@
-"""Who decodes and encodes: threads on this machine, unless `cluster.py` stands in."""
+"""Who decodes and encodes: this machine, unless `cluster.py` stands in."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from crosslens.encoders.base import Encoder, Side
 from crosslens.encoders.devices import on_device
+from crosslens.ingest.encoding import ImageWork, WithEncoding
 from crosslens.ingest.streaming import Input, Result, in_commits
 from crosslens.progress import Advance
 from crosslens.records import Floats
@@ -15,6 +16,7 @@ from crosslens.records import Floats
 BatchWork = Callable[[Encoder, list[Input]], list[Result]]
 TEXTS_PER_IMAGE = 4
 """How many texts cost about as much as one image."""
+_WORTH_PROCESSES = 200  # images
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,19 @@ class Workers:
         """Yield the results of `count` inputs in order, a commit's worth at a time."""
         encoder = on_device(self.encoder(), self.device, count // per_image)
         return in_commits(partial(work, encoder), inputs, encoder.batch_size * per_image, advance)
+
+    def run_on_images(
+        self, work: ImageWork[Input, Result], inputs: Iterable[Input], count: int, advance: Advance
+    ) -> Iterator[list[WithEncoding[Result]]]:
+        """Do as `run` does. For a GPU, the images are read in other processes."""
+        encoder = on_device(self.encoder(), self.device, count)
+        if not encoder.on_gpu or count < _WORTH_PROCESSES:
+            yield from in_commits(partial(work, encoder), inputs, encoder.batch_size, advance)
+            return
+        from crosslens.ingest.decoders import in_processes
+
+        with in_processes(work, encoder) as staged:
+            yield from in_commits(staged, inputs, encoder.batch_size, advance)
 
 
 def encode_texts(encoder: Encoder, inputs: list[tuple[bytes, str]]) -> list[tuple[bytes, Floats]]:

@@ -24,7 +24,9 @@ def flatten(image: Image.Image) -> Image.Image:
 def to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
     """Apply an embedded colour profile, if there is a usable one."""
     transform = _transform(profile, image.mode) if isinstance(profile, bytes) else None
-    return transform.apply(image) if transform else image.convert("RGB")
+    if transform:
+        return transform.apply(image)
+    return image if image.mode == "RGB" else image.convert("RGB")  # `convert` would copy it
 
 
 @functools.lru_cache(maxsize=16)

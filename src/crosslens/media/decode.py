@@ -5,9 +5,9 @@ import io
 import os
 import threading
 import warnings
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from PIL import ExifTags, Image, UnidentifiedImageError
 
@@ -27,7 +27,8 @@ _SIDEWAYS = (5, 6, 7, 8)  # those that swap width and height
 _HEADROOM = 1.5  # coarse shrinking stops this far above the wanted size, leaving the rest to a proper filter
 _LARGE_PIXELS = 30_000_000
 _STRIP_PIXELS = 4_000_000
-_one_large_image = threading.Lock()
+one_large_image: AbstractContextManager[Any] = threading.Lock()
+"""Bounds memory. Processes that decode side by side replace it with a lock that they share."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ def _picture(image: Image.Image, at_least: int) -> Picture:
     image.draft(None, (wanted, wanted))
     # A baseline JPEG is shrunk as it is read, but a progressive one holds all its coefficients.
     pixels_in_memory = width * height if image.info.get("progressive") else image.width * image.height
-    with _one_large_image if pixels_in_memory > _LARGE_PIXELS else nullcontext():
+    with one_large_image if pixels_in_memory > _LARGE_PIXELS else nullcontext():
         small = to_srgb(_shrink(image, wanted), image.info.get("icc_profile"))
         description = embedded_description(image)
         # Read after loading, because Pillow turns a TIFF as it loads and then drops the tag.
@@ -136,6 +137,10 @@ def _shrink(image: Image.Image, wanted: int) -> Image.Image:
     image.load()
     factor = max(1, min(image.size) // wanted)
     rows = factor * max(1, _STRIP_PIXELS // (image.width * factor))
+    if rows >= image.height:
+        small = flatten(image).reduce(factor)
+        small.info = {}
+        return small
     strips = [
         flatten(image.crop((0, top, image.width, min(top + rows, image.height)))).reduce(factor)
         for top in range(0, image.height, rows)

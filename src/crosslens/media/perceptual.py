@@ -9,6 +9,7 @@ RECORD = np.dtype([("shape", "<u8", (4,)), ("colours", "u1", (8 * 8 * 3,))])
 """`shape` is the usual DCT hash, of 256 bits. It is blind to colour, so `colours` is the picture at 8×8, in YCbCr."""
 _SIDE = 32
 _FREQUENCIES = 16
+_COSINES = np.cos(np.pi * np.outer(np.arange(_FREQUENCIES), 2 * np.arange(_SIDE) + 1) / (2 * _SIDE))
 
 
 def perceptual_hash(pixels: NDArray[np.uint8]) -> bytes:
@@ -16,7 +17,6 @@ def perceptual_hash(pixels: NDArray[np.uint8]) -> bytes:
     from PIL import Image
 
     small = np.asarray(Image.fromarray(pixels).resize((_SIDE, _SIDE), Image.Resampling.BOX).convert("YCbCr"), float)
-    cosines = np.cos(np.pi * np.outer(np.arange(_FREQUENCIES), 2 * np.arange(_SIDE) + 1) / (2 * _SIDE))
-    spectrum = (cosines @ small[..., 0] @ cosines.T).ravel()
+    spectrum = (_COSINES @ small[..., 0] @ _COSINES.T).ravel()
     colours = small.reshape(8, _SIDE // 8, 8, _SIDE // 8, 3).mean(axis=(1, 3))
     return np.array((pack(spectrum > np.median(spectrum)), colours.round().ravel()), RECORD).tobytes()

@@ -12,10 +12,10 @@ SqlRow = tuple[Any, ...]
 
 
 class Backend(ABC):
-    """A database that threads may share. `tests/test_store.py` is its contract.
+    """A database that threads may share, and that another process opens by unpickling it.
 
-    Parameters are written `?`. One of a statement's parameters may be a list of any length, written `IN ?`.
-    Its results then come in no overall order.
+    `tests/test_store.py` is its contract. Parameters are written `?`. One of a statement's parameters may be a list of
+    any length, written `IN ?`. Its results then come in no overall order.
     """
 
     folder: Path

@@ -42,6 +42,9 @@ class SqliteBackend(Backend):
         if not self.read_only and self.value("PRAGMA journal_mode") != "wal":  # as in a restored backup
             self._connection.execute("PRAGMA journal_mode = WAL")
 
+    def __reduce__(self) -> tuple[type["SqliteBackend"], tuple[Path]]:
+        return SqliteBackend, (self.folder,)
+
     @cached_property
     def _scratch(self) -> Path:
         return scratch_for(self.folder)

@@ -31,7 +31,7 @@ class ImageTower(Tower):
 
     def forward(self, inputs: Tensor, grid: bool = False) -> Tensor:
         """Encode a batch. Where the map is not as wide as the vector, as below VGG's fc7, each cell gets the vector."""
-        normalised = (inputs.float() - self.mean) / self.spread
+        normalised = (inputs.to(self.mean.dtype) - self.mean) / self.spread
         vectors, feature_map = self.features(normalised.permute(0, 3, 1, 2))
         whole = vectors.flatten(1)[:, None]
         if not grid:

@@ -25,14 +25,16 @@ class Tower(nn.Module):
     tokenizer: Any = None
     takes_any_patches = False
     """Whether its blocks work on any subset of an image's tokens."""
+    has_fixed_kernels = False
+    """Whether all batches of one size run the same steps, which never wait for the processor."""
 
     def forward(self, inputs: Tensor, grid: bool = False) -> Tensor:
         """Encode a batch."""
         raise NotImplementedError
 
-    def views_and_tokens(self, inputs: Tensor, grid: bool) -> tuple[Tensor, ...]:
-        """Return what `forward` does and, if the tower has them, the normalised tokens that regions are made from."""
-        return (self(inputs, grid),)
+    def views_and_regions(self, inputs: Tensor, grid: bool, basis: Tensor) -> tuple[Tensor, ...]:
+        """Return what `forward` does, and then what `Regions.quantised` takes, for an encoder's `region_basis`."""
+        raise NotImplementedError
 
     def with_weights(self, path: Path | None) -> "Tower":
         """Replace some weights by fine-tuned ones, and switch dropout and batch statistics off."""

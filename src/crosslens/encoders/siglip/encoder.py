@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from crosslens.encoders.base import Encoder, Pixels, Side, unit
+from crosslens.encoders.base import Encoder, Side, unit
+from crosslens.encoders.framing import Framing, Pixels
 from crosslens.encoders.runtime import ov, settings_for
 from crosslens.encoders.siglip.checkpoint import Checkpoint
 from crosslens.encoders.siglip.tokenizer import Tokenizer
@@ -23,8 +24,6 @@ from crosslens.records import EncoderSpec, Floats
 from crosslens.regions import Regions
 
 if TYPE_CHECKING:
-    from PIL.Image import Image
-
     from crosslens.encoders.pytorch.tower import Tower
     from crosslens.encoders.siglip.region_head import RegionHead
 
@@ -51,22 +50,19 @@ class SiglipEncoder(Encoder):
         self._mapped_blobs: dict[GraphName, Pixels] = {}
         self._loading = threading.Lock()
 
-    @property
-    def resolution(self) -> int:
-        """The model's own, or less under the fast preset."""
+    @cached_property
+    def framing(self) -> Framing:
+        """The whole image is squashed to a square, as in training. The fast preset has a smaller one."""
         size, patch = self.checkpoint.image_size, self.checkpoint.patch_size
         if self.spec.preset == "fast":
-            return round(size * _FAST_SCALE / patch) * patch
-        return size
+            size = round(size * _FAST_SCALE / patch) * patch
+        resample = int(self.checkpoint.settings("preprocessor_config.json")["resample"])
+        return Framing(resize=size, crop=size, squash=True, resample=resample, patch=patch)
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
         """The checkpoint's tokenizer."""
         return Tokenizer(self.checkpoint)
-
-    @cached_property
-    def _resampling(self) -> int:
-        return int(self.checkpoint.settings("preprocessor_config.json")["resample"])
 
     @cached_property
     def region_basis(self) -> Floats:
@@ -86,12 +82,6 @@ class SiglipEncoder(Encoder):
         self._prepared("vision")
         self._prepared("text")
 
-    def preprocess(self, image: "Image") -> Pixels:
-        """Squash the whole image to a square, as in training."""
-        whole_patches = self.resolution - self.resolution % self.checkpoint.patch_size
-        square = image.resize((self.resolution, self.resolution), self._resampling)
-        return np.asarray(square)[:whole_patches, :whole_patches]
-
     def encode_pixels(self, batch: Sequence[Pixels]) -> Floats:
         """Return a row for each preprocessed image."""
         return self.encode_views(batch, grid=False, regions=False)[0][:, 0]
@@ -103,9 +93,9 @@ class SiglipEncoder(Encoder):
     def encode_views(self, batch: Sequence[Pixels], *, grid: bool, regions: bool) -> tuple[Floats, Regions | None]:
         """Run the vision tower once."""
         views, tokens = self._run("grid" if grid else "vision", np.stack(batch))
-        return unit(views), self.regions_of(tokens) if regions else None
+        return unit(views), self._regions_of(tokens) if regions else None
 
-    def regions_of(self, tokens: Floats) -> Regions:
+    def _regions_of(self, tokens: Floats) -> Regions:
         """Cluster the vision tower's last tokens, and pool each cluster with the model's own head."""
         with self._loading:
             head = self._region_head

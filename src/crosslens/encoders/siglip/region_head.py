@@ -7,15 +7,14 @@ that the head runs on a third as many and a region fits its code.
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from crosslens.encoders.runtime import ov, settings_for
 from crosslens.encoders.siglip import towers
 from crosslens.encoders.siglip.checkpoint import Checkpoint
+from crosslens.encoders.siglip.clusters import farthest_point_clusters, region_count, shares_of
 from crosslens.records import Floats
 from crosslens.regions import Regions
 
-REGIONS = 64
 _COORDINATES = 384
 
 
@@ -24,7 +23,7 @@ class RegionHead:
 
     def __init__(self, checkpoint: Checkpoint, basis: Floats, patches_per_row: int) -> None:
         self._side = patches_per_row
-        self._count = min(REGIONS, patches_per_row**2)
+        self._count = region_count(patches_per_row)
         graphs = (
             towers.token_distances(checkpoint, patches_per_row),
             towers.region_head(checkpoint, basis, self._count, patches_per_row),
@@ -36,30 +35,9 @@ class RegionHead:
         # Inputs are always shared. OpenVINO corrupts memory if a model gets copied inputs after shared ones.
         smoothed, distances = self._distances.create_infer_request().infer(tokens, share_inputs=True).values()
         layouts = farthest_point_clusters(distances, self._count)
-        members = layouts[:, None, :] == np.arange(self._count)[:, None]
-        shares = (members / members.sum(axis=2, keepdims=True)).astype(np.float32)
+        shares = shares_of(layouts, self._count)
         means, deviations = self._head.create_infer_request().infer([smoothed, shares], share_inputs=True).values()
         return Regions.quantised(means, deviations, layouts.reshape(-1, self._side, self._side))
-
-
-def farthest_point_clusters(distances: Floats, count: int) -> NDArray[np.uint8]:
-    """Return each point's cluster, given `distances` shaped (batch, point, point). No cluster is empty.
-
-    Each seed is the point farthest from those before it (Gonzalez 1985). So a small thing that is unlike the rest gets
-    a cluster of its own, and the first clusters are the most distinct ones.
-    """
-    rows = np.arange(len(distances))
-    clusters = np.zeros(distances.shape[:2], np.uint8)
-    nearest = np.full(distances.shape[:2], np.inf, np.float32)
-    seeds = distances.sum(axis=2).argmin(axis=1)
-    for cluster in range(count):
-        to_seed = distances[rows, seeds]
-        clusters[to_seed < nearest] = cluster
-        np.minimum(nearest, to_seed, out=nearest)
-        clusters[rows, seeds] = cluster
-        nearest[rows, seeds] = -np.inf  # a seed is not chosen or moved again, even among equal points
-        seeds = nearest.argmax(axis=1)
-    return clusters
 
 
 def region_basis(checkpoint: Checkpoint) -> Floats:

@@ -7,10 +7,9 @@ import numpy as np
 from crosslens.encoders.base import grid_cells
 from crosslens.encoders.runtime import ops, ov
 from crosslens.encoders.siglip.checkpoint import Checkpoint, TowerName
+from crosslens.encoders.siglip.clusters import smoothing
 from crosslens.encoders.siglip.layers import Affine, FloatLayers, Node
 from crosslens.records import Floats, Mask
-
-_SMOOTHING = 0.3  # the share of a token that comes from the mean of its 3×3 neighbourhood
 
 
 class _TowerBuilder:
@@ -130,11 +129,8 @@ def vision_tower(checkpoint: Checkpoint, layers: FloatLayers, *, resolution: int
 
 def token_distances(checkpoint: Checkpoint, per_row: int) -> ov.Model:
     """Build the graph from the last tokens to those mixed with their neighbours, and their squared distances."""
-    rows, columns = np.divmod(np.arange(per_row**2), per_row)
-    adjacent = (abs(rows[:, None] - rows) <= 1) & (abs(columns[:, None] - columns) <= 1)
-    mixing = (1 - _SMOOTHING) * np.eye(per_row**2) + _SMOOTHING * adjacent / adjacent.sum(axis=1, keepdims=True)
     tokens = ops.parameter([-1, per_row**2, checkpoint.shape("vision").width], np.float32)
-    smoothed = ops.matmul(mixing.astype(np.float32), tokens, False, False)
+    smoothed = ops.matmul(smoothing(per_row), tokens, False, False)
     squares = ops.reduce_sum(ops.multiply(smoothed, smoothed), [2], True)
     products = ops.multiply(ops.matmul(smoothed, smoothed, False, True), np.float32(2))
     distances = ops.subtract(ops.add(squares, ops.transpose(squares, [0, 2, 1])), products)

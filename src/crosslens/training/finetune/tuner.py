@@ -16,7 +16,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from crosslens.encoders.base import Encoder, Pixels, Side
+from crosslens.encoders.base import Encoder, Side
+from crosslens.encoders.framing import Pixels
 from crosslens.errors import ModelError
 from crosslens.evaluation.dataset import Dataset, label_prompts, label_vectors
 from crosslens.evaluation.formulas import Doubles
