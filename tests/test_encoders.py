@@ -1,5 +1,6 @@
 """Encoders besides SigLIP on OpenVINO, and fine-tuning. Each is checked against the library that it comes from."""
 
+import gzip
 import json
 import shutil
 import subprocess
@@ -18,6 +19,7 @@ from crosslens.encoders import devices, load_encoder, name_encoder
 from crosslens.encoders.base import grid_cells, unit
 from crosslens.encoders.pytorch import encoder as on_gpu
 from crosslens.encoders.pytorch.tower import Cut
+from crosslens.encoders.word_vectors import read_word2vec
 from crosslens.errors import EncoderError, ModelError
 from crosslens.records import UNTUNED
 from crosslens.training import loop
@@ -217,6 +219,27 @@ def test_fine_tuning_resumes_serves_without_torch_and_rolls_back(pair, indexed_p
     pair.models.remove("dscmr-1")
     assert not list((pair.path / "weights").iterdir())
     assert sql(pair, "SELECT space FROM vectors UNION SELECT space FROM text_vectors") == [(1,)]
+
+
+@pytest.mark.parametrize("name", ["words.bin", "WORDS.BIN.GZ", "words.txt", "words.vec.gz"])
+@pytest.mark.parametrize("ending", [b"", b"\n"])
+def test_word2vec_files_are_read_in_each_layout(tmp_path, name, ending):
+    words, vectors = ["Dog", "café", "a\u00a0b"], np.array([[0.5, -1], [2, 1e-3], [0, 0]], "<f4")
+    vectors.view("u1")[2, :2] = list(b" \n")  # bytes that also end a word and a row
+    rows = [
+        vector.tobytes() + ending if "bin" in name.lower() else f"{vector[0]!s} {vector[1]!s} \r\n".encode()
+        for vector in vectors
+    ]
+    body = b"".join(word.encode() + b" " + row for word, row in zip(words, rows, strict=True))
+    packed = gzip.compress if name.lower().endswith("gz") else bytes
+    (path := tmp_path / name).write_bytes(packed(b"3 2\n" + body))
+    for limit in (2, 9):
+        read_words, read_vectors = read_word2vec(str(path), limit)
+        assert read_words == words[:limit]
+        assert np.array_equal(read_vectors, vectors[:limit])
+    path.write_bytes(packed(b"4 2\n" + body))
+    with pytest.raises(ValueError, match="4 vectors of 2"):
+        read_word2vec(str(path), 9)
 
 
 def test_a_sentence_cnn_trains_with_the_method(tiny, indexed_pair, tmp_path):

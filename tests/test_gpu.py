@@ -56,6 +56,12 @@ def decode_in_processes(monkeypatch):
     monkeypatch.setattr(workers, "_WORTH_PROCESSES", 1)
 
 
+def of_each_patch(regions):
+    """Rounding can renumber a picture's regions, so they are compared where they lie."""
+    layouts = regions.layouts.reshape(len(regions.layouts), -1, 1)
+    return np.take_along_axis(unit(regions.deviations(16)), layouts, axis=1)
+
+
 def stored(collection):
     vectors = sql(collection, "SELECT segment, kind, input_hash, vector FROM vectors ORDER BY segment, kind")
     return list(collection.items()), vectors, collection.status().skipped
@@ -133,15 +139,13 @@ def test_batches_of_any_size_from_several_threads_get_their_own_vectors_and_regi
         results = pool.map(
             lambda rows: on_device.encode_views([pixels[row] for row in rows], grid=True, regions=True), batches
         )
-    same_patches, cosines = [], []
+    cosines = []
     for rows, (own_views, own_regions) in zip(batches, results, strict=True):
         assert np.vecdot(own_views, views[rows]).min() > 0.999
         assert np.array_equal((own_views[:, 0] @ views[:, 0].T).argmax(axis=1), rows)
         assert np.vecdot(unit(own_regions.means), unit(regions.means[rows])).min() > 0.99
-        same_patches.append(np.mean(own_regions.layouts == regions.layouts[rows]))
-        cosines.append(np.vecdot(unit(own_regions.deviations(16)), unit(regions.deviations(16)[rows])).mean())
-    # Rounding can swap two seeds, which renumbers their regions.
-    assert min(np.median(same_patches), np.median(cosines)) > 0.7
+        cosines += list(np.vecdot(of_each_patch(own_regions), of_each_patch(regions)[rows]).mean(axis=1))
+    assert np.median(cosines) > 0.9
     texts = ["a dog", "the red car"]
     assert np.vecdot(on_device.encode_texts(texts), siglip.encode_texts(texts)).min() > 0.999
 

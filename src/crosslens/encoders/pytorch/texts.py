@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from crosslens.encoders.pytorch.tower import Tower
+from crosslens.encoders.word_vectors import read_word2vec
 
 _MAX_VOCABULARY = 200_000
 _MAX_TOKENS = 128
@@ -50,19 +51,14 @@ class SentenceCnn(Tower):
     """Kim's network (2014) over fixed word vectors. It starts from the same random weights on every machine."""
 
     def __init__(self, path: str) -> None:
-        from gensim.models import KeyedVectors
-
         super().__init__()
-        binary = path.lower().removesuffix(".gz").endswith(".bin")
-        word2vec = KeyedVectors.load_word2vec_format(
-            path, binary=binary, unicode_errors="replace", limit=_MAX_VOCABULARY
-        )
+        words, vectors = read_word2vec(path, _MAX_VOCABULARY)
         self.input_config = {"untrained": True}
-        self.tokenizer = _word_tokenizer(word2vec.index_to_key)
-        embeddings = functional.normalize(torch.tensor(word2vec.vectors))
+        self.tokenizer = _word_tokenizer(words)
+        embeddings = functional.normalize(torch.tensor(vectors))
         # Row 0, for unknown words, is zero.
         self.table = nn.Buffer(functional.pad(embeddings, (0, 0, 1, 0)), persistent=False)
-        self.filters = nn.ModuleList(nn.Conv1d(word2vec.vector_size, _FILTERS, window) for window in _WINDOWS)
+        self.filters = nn.ModuleList(nn.Conv1d(vectors.shape[1], _FILTERS, window) for window in _WINDOWS)
         random = np.random.RandomState(0)  # the one generator whose stream NumPy promises to keep
         for parameter in self.parameters():
             # Biases draw values too, and then start at zero. Skipping the draw would change the later weights.
