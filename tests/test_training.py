@@ -2,7 +2,6 @@ import json
 import subprocess
 import sys
 
-import faiss
 import numpy as np
 import pyarrow.parquet
 import pytest
@@ -135,7 +134,7 @@ def test_codes_export_for_faiss_and_serve_as_a_first_stage(labelled, tmp_path):
     labelled.train("itq", bits=24, name="codes")
     labelled.export(tmp_path / "codes.parquet", model="codes")
     codes = np.array(pyarrow.parquet.read_table(tmp_path / "codes.parquet")["code"].to_pylist(), np.uint8)
-    index, searcher = faiss.IndexBinaryFlat(24), labelled._engine.searchers.get("codes")
+    index, searcher = pytest.importorskip("faiss").IndexBinaryFlat(24), labelled._engine.searchers.get("codes")
     index.add(codes)
     query = searcher.view.pipeline.project("text", searcher.encoder.text("blue").vector[None])
     distances, _ = index.search(np.packbits(query > 0, axis=1, bitorder="little"), 150)

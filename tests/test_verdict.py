@@ -167,7 +167,8 @@ def test_a_click_model_buries_no_new_brand_and_flags_logged_queries(shop, tmp_pa
         assert ids(hits).index("new") <= before
         assert ids(hits[:4]) == ids(shop.search(text, k=4))
     assert sum(hit.captions[0].startswith("green") for hit in shop.search("lime zorvex")) >= 9
-    trained = next(text for number in range(40) if is_in_split(text := f"limes style{number}", "train"))
+    clicked = sorted(shop._engine.store.clicks.queries())
+    trained = next(text.replace("lime", "limes") for text in clicked if "lime" in text and is_in_split(text, "train"))
     (tmp_path / "queries").write_text(f"1\t{trained}\n2\tblue\n")
     (tmp_path / "qrels").write_text("1 0 1.png 1\n2 0 2.png 1\n")
     assert shop.evaluate(queries=tmp_path / "queries", qrels=tmp_path / "qrels")["training_log"]["queries"] == 1

@@ -14,6 +14,7 @@ from crosslens.records import BAG_OF_WORDS
 DEFAULT_ENCODER = "google/siglip2-base-patch16-224"
 DEFAULT_REVISION = "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"
 TORCHVISION = "torchvision/"
+_LONGEST_WAIT = 86_400  # seconds
 _FILES = (
     "config.json",
     "preprocessor_config.json",
@@ -86,8 +87,10 @@ def folder_of(name: str, revision: str) -> Path:
 def fetch(name: str, revision: str | None, patterns: Sequence[str]) -> Path:
     """Download the files that match, unless they are cached, and return their folder, named by its commit."""
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import constants, snapshot_download
 
+    # Mirrors are often given a timeout of decades, which overflows in the HTTP client.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
     try:
         return Path(snapshot_download(name, revision=revision, allow_patterns=list(patterns)))
     except Exception as error:  # the hub's client lets through the errors of whichever HTTP library it uses

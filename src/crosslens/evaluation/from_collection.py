@@ -28,6 +28,8 @@ MAX_UNLABELLED = 50_000
 """Every labelled item is used, and at most this many of the others."""
 _QUERIES_PER_ITEM = 5
 _TWINS = 0.97
+_MOST_TWINS, _MOST_TWINS_SHARE = 10, 0.05
+"""A look that more pictures share is a kind of thing, such as shirts on white, and must be on both sides of a split."""
 _COMPARED_UP_TO = 20_000
 _MAX_REGION_WORDS = 512
 
@@ -87,7 +89,9 @@ def _copies(snapshot: Snapshot, keys: Integers, groups: list[str | None]) -> Int
     first_variants = [firsts.setdefault(group, key) if group else key for key, group in zip(keys, groups, strict=True)]
     pairs = [copy_pairs(snapshot, among), [(keys, np.array(first_variants, np.int64))]]
     if len(keys) <= _COMPARED_UP_TO:  # a crop or a retouched copy has another hash
-        pairs.append(similar_pairs(FlatIndex(snapshot.images.vectors, among), _TWINS))
+        twins = linked_groups(among, similar_pairs(FlatIndex(snapshot.images.vectors, among), _TWINS))
+        most = max(_MOST_TWINS, len(keys) * _MOST_TWINS_SHARE)
+        pairs.append([(group[:-1], group[1:]) for group in map(np.asarray, twins) if len(group) <= most])
     rows = np.arange(len(keys))
     for linked in linked_groups(among, itertools.chain(*pairs)):
         own = np.searchsorted(keys, linked)

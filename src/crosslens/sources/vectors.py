@@ -1,9 +1,8 @@
 """Ready vectors in clip-retrieval's layout: `img_emb/*.npy`, `metadata/*.parquet` and perhaps `text_emb/*.npy`."""
 
 import re
-from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -75,9 +74,9 @@ class _Array:
             )
         self.path = path
         self.shape: tuple[int, int] = array.shape
-        self._map = partial(
-            np.memmap, path, array.dtype, "r", array.offset, array.shape, "F" if np.isfortran(array) else "C"
-        )
+        order: Literal["C", "F"] = "F" if np.isfortran(array) else "C"
+        self._layout = (array.dtype, array.offset, order)
 
     def __getitem__(self, rows: list[int]) -> Floats:
-        return np.asarray(self._map()[rows], np.float32)
+        dtype, offset, order = self._layout
+        return np.asarray(np.memmap(self.path, dtype, "r", offset, self.shape, order)[rows], np.float32)

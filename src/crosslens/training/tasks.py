@@ -46,7 +46,8 @@ def usable_rows(data: Dataset, source: str) -> Dataset:
     usable = data.with_labels() if source == "labels" else data.with_captions()
     if len(usable.part("train")) < _MIN_TRAINING_ITEMS or not len(usable.part("val")):
         raise ModelError(
-            f"Only {len(usable)} items have {source}, too few to train on and hold some out. A verdict takes about 100."
+            f"Of the {len(usable)} items that have {source}, {len(usable.part('train'))} are for training and "
+            f"{len(usable.part('val'))} for validation, which is too few. A verdict takes about 100 different pictures."
         )
     return usable
 

@@ -30,7 +30,7 @@ def _quantise_rows(weight: Floats, largest: int) -> tuple[Node, Floats]:
     step = np.maximum(np.abs(weight).max(axis=1, keepdims=True), 1e-12) / largest
     integers = np.rint(weight / step)
     node = ops.multiply(ops.convert(ops.constant(integers.astype(np.int8)), "f32"), step)
-    return node, integers * step
+    return node, np.asarray(integers * step, np.float32)
 
 
 def _apply(x: Node, weight: Node, bias: Floats) -> Node:
