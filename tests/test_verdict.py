@@ -191,7 +191,8 @@ def test_a_querys_variants_share_a_split(texts):
 
 
 def test_copies_and_variants_share_a_split(collection, tmp_path, monkeypatch):
-    monkeypatch.setattr(ColourEncoder, "resolution", 128)  # so that a JPEG is decoded finely enough to be hashed
+    # A JPEG must be decoded finely enough to be hashed.
+    monkeypatch.setattr(ColourEncoder, "framing", replace(ColourEncoder.framing, resize=128, crop=128))
     rows, random = [], np.random.default_rng(0)
     (tmp_path / "p").mkdir()
     for number in range(40):

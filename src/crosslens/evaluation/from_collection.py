@@ -28,7 +28,7 @@ MAX_UNLABELLED = 50_000
 """Every labelled item is used, and at most this many of the others."""
 _QUERIES_PER_ITEM = 5
 _TWINS = 0.97
-_MOST_TWINS, _MOST_TWINS_SHARE = 10, 0.05
+_MOST_TWINS, _MOST_TWINS_SHARE = 4, 0.05
 """A look that more pictures share is a kind of thing, such as shirts on white, and must be on both sides of a split."""
 _COMPARED_UP_TO = 20_000
 _MAX_REGION_WORDS = 512
