@@ -85,6 +85,8 @@ def dataset_of(
 
 def _copies(snapshot: Snapshot, keys: Integers, groups: list[str | None]) -> Integers:
     """Return, for each of the ascending keys, the first row that is a copy of its picture or a variant of it."""
+    if any(snapshot.space.tuning) and (untuned := snapshot.store.spaces.active()):
+        snapshot = Snapshot(snapshot.store, untuned)  # tuning makes a class's pictures alike, but no more copies
     among, firsts = snapshot.mask(keys), dict[str, int]()
     first_variants = [firsts.setdefault(group, key) if group else key for key, group in zip(keys, groups, strict=True)]
     pairs = [copy_pairs(snapshot, among), [(keys, np.array(first_variants, np.int64))]]
