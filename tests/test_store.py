@@ -186,7 +186,7 @@ def test_values_are_compared_by_their_type(store):
     assert fields.with_dates("date", [Bound(">=", "2020-02")]).tolist() == [b]
     assert (
         fields.with_text("brand", ["EMILE", "' OR 1=1"]).tolist()
-        == fields.exact_matches(["ab12"], ["fields"]).tolist()
+        == store.postings.exactly("ab12", ["fields"]).tolist()
         == [a]
     )
     assert (fields.counts("brand"), fields.names()) == ({"Émile": 1}, ["brand", "date", "price", "sku"])
@@ -246,7 +246,7 @@ def test_merged_items_keep_the_work_on_both(store):
     store.edits.save(a, Edits(labels={"one": True}, fields={"price": [1]}))
     store.edits.save(b, Edits(labels={"two": True}, fields={"price": [2], "stock": [3]}))
     store.splits.assign({b: Assignment(b"picture", "test")})
-    assert [store.clicks.add({-5: "query"}, [(-5, a, 1, 1), (-5, b, 2, 2)]) for _ in range(2)] == [3, 0]
+    assert [store.clicks.add({-5: ("query", 0)}, [(-5, a, 1, 1, 0), (-5, b, 2, 2, 0)]) for _ in range(2)] == [3, 0]
     store.merge(a, b)
     store.publish([a])
     (item,) = store.items.read([a, b]).values()

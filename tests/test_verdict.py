@@ -12,7 +12,7 @@ from PIL import Image
 from crosslens.evaluation.clicks import is_in_split
 from crosslens.evaluation.from_collection import dataset_of
 from crosslens.evaluation.regressions import RegressionSuite
-from crosslens.evaluation.served import EVALUATED_COLUMNS, label_test
+from crosslens.evaluation.served import EVALUATED, label_test
 from crosslens.evaluation.significance import Comparison, compare
 from crosslens.evaluation.splits import second_half
 from crosslens.models.pipeline import Pipeline, PipelineConfig
@@ -83,9 +83,9 @@ def test_labels_stack_on_captions(shop, monkeypatch, method):
 
 def test_the_label_test_is_the_average_precision_of_real_searches(shop):
     data = data_of(shop)
-    held_out, searcher = data.splits == "val", shop._engine.searchers.get(None, EVALUATED_COLUMNS)
+    held_out, searcher = data.splits == "val", shop._engine.searchers.get(None, EVALUATED)
     by_query = label_test(data, held_out, taught=False)(searcher).by_query()
-    hits = [hit for hit in shop.search("warm", k=150, columns=EVALUATED_COLUMNS) if hit.key in data.keys[held_out]]
+    hits = [hit for hit in shop.search("warm", k=150, columns=EVALUATED.columns) if hit.key in data.keys[held_out]]
     ranks = [rank for rank, hit in enumerate(hits, 1) if hit.labels == ["warm"]]
     assert by_query["warm"] == pytest.approx(np.mean([found / rank for found, rank in enumerate(ranks, 1)]))
     assert by_query["warm"] < 0.8 < label_test(data, held_out)(searcher).by_query()["warm"]

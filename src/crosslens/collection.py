@@ -9,20 +9,20 @@ import dataclasses
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import wraps
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
 import platformdirs
 
 from crosslens.engine import Engine
 from crosslens.errors import QueryError, StoreError, UnknownItemError
+from crosslens.facade import PathLike, touches_disk
 from crosslens.models.pipeline import ZERO_SHOT
-from crosslens.models.saved import Manifest
 from crosslens.progress import Progress, silent
-from crosslens.records import Candidate, EncoderSpec, Item, Mark, Results
+from crosslens.records import Candidate, Completion, EncoderSpec, Item, Mark, Results
+from crosslens.saved_models import Models
 from crosslens.status import SourceInfo, Status, location_of, read_status
 from crosslens.store import store_exists
 from crosslens.store.postings import COLUMNS
@@ -32,61 +32,20 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from crosslens.evaluation.retrieval import Relevance
+    from crosslens.events import Events
     from crosslens.ingest.clicks import ClickReport
     from crosslens.ingest.item_parts import ItemParts
     from crosslens.ingest.reencoding import ReencodeReport
     from crosslens.ingest.tally import IndexReport
     from crosslens.media.decode import ImageLike
     from crosslens.models.tagging import Suggestions
+    from crosslens.report import SearchReport
+    from crosslens.search.audience import Audience
     from crosslens.search.query import Mode, Target
+    from crosslens.search.searcher import Searcher
     from crosslens.training.report import TrainingReport
 
 log = logging.getLogger(__name__)
-
-PathLike = str | os.PathLike[str]
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def _touches_disk(method: Function) -> Function:
-    @wraps(method)
-    def guarded(self: Collection | Models, *args: Any, **kwargs: Any) -> Any:
-        with storage_errors(self.path):
-            return method(self, *args, **kwargs)
-
-    return cast(Function, guarded)
-
-
-class Models:
-    """A collection's saved models."""
-
-    def __init__(self, engine: Engine) -> None:
-        self._engine, self.path = engine, engine.store.folder
-
-    @property
-    @_touches_disk
-    def active(self) -> str:
-        """The name of the model that searches use."""
-        return self._engine.models.active
-
-    @_touches_disk
-    def manifests(self) -> list[Manifest]:
-        """List the models, oldest first."""
-        return self._engine.models.manifests()
-
-    @_touches_disk
-    def manifest(self, name: str) -> Manifest:
-        """Return one model's settings and, as `results`, the verdict of its training."""
-        return self._engine.models.manifest(self._engine.models.resolve(name))
-
-    @_touches_disk
-    def use(self, name: str) -> None:
-        """Make a model active. The name `previous` steps back, as often as there were switches."""
-        self._engine.use_model(name)
-
-    @_touches_disk
-    def remove(self, name: str) -> None:
-        """Delete a model. If it was active, the one before it takes over."""
-        self._engine.remove_model(name)
 
 
 class Collection:
@@ -111,19 +70,22 @@ class Collection:
             self._opened = self._opened or Engine(self.path, self.progress)
             return self._opened
 
-    @_touches_disk
+    @touches_disk
     def create(self) -> None:
         """Make an empty collection, unless there is one."""
         self._open()
 
-    @_touches_disk
+    @touches_disk
     def index(
         self,
+        /,
         source: PathLike,
         *,
         name: str | None = None,
         partial: bool = False,
         force: bool = False,
+        allow_private: bool = False,
+        recheck_images: bool = False,
         encoder: PathLike | None = None,
         preset: str | None = None,
         device: str = "auto",
@@ -136,15 +98,22 @@ class Collection:
         update items by id, and nothing is removed. `force` accepts a table that is cut off, or the removal of over a
         third of a source. `encoder` and `preset` are fixed by a collection's first item. `ray` is a cluster's address,
         or `local`. `options` are those of `crosslens.records.SourceOptions`, and are remembered for the next run.
+
+        Image URLs are downloaded, from private addresses only with `allow_private`. `recheck_images` asks about all
+        the earlier downloads, and not just those that are due.
         """
         from crosslens import maintenance
+        from crosslens.ingest.downloading import Downloading
 
         request = maintenance.EncoderRequest(encoder=os.fspath(encoder or ""), preset=preset, device=device, ray=ray)
         location = maintenance.checked_location(self.path, os.fspath(source), request, options)
         engine = self._engine if partial else self._open()
-        return maintenance.index(engine, location, request, options, name=name, partial=partial, force=force)
+        downloading = Downloading(allow_private=allow_private, recheck_all=recheck_images)
+        return maintenance.index(
+            engine, location, request, options, name=name, partial=partial, force=force, downloading=downloading
+        )
 
-    @_touches_disk
+    @touches_disk
     def reencode(
         self,
         *,
@@ -163,7 +132,7 @@ class Collection:
         request = maintenance.EncoderRequest(encoder=os.fspath(encoder or ""), preset=preset, device=device, ray=ray)
         return maintenance.reencode(self._engine, request, force=force)
 
-    @_touches_disk
+    @touches_disk
     def copy(self, target: PathLike) -> Collection:
         """Copy the whole collection, as of one moment, to the new or empty folder `target`. Return the copy."""
         from crosslens import maintenance
@@ -172,7 +141,7 @@ class Collection:
         maintenance.copy(self._engine, copy.path)
         return copy
 
-    @_touches_disk
+    @touches_disk
     def search(
         self,
         text: str | None = None,
@@ -199,20 +168,25 @@ class Collection:
         columns: Sequence[str] = COLUMNS,
         fields: Sequence[str] | None = None,
         source: int | None = None,
+        within: str | Sequence[str] = (),
+        rival: str | None = None,
+        seed: int = 0,
     ) -> Results:
         """Return `k` hits for words, example images, a vector, or several at once. With none of those, browse.
 
         `like` takes items' ids as examples, and `box` is a part of the one example: x0, y0, x1, y1 in fractions.
         `exclude` pushes matches for other words down. `where` holds filters such as `"year>=2020"`, and unless the
-        text is `literal`, its prices, dates, negations and names are read as filters too.
+        text is `literal`, its prices, dates, negations and names are read as filters, and its slips are corrected.
 
         `matches` leaves the weak hits out. So does `sort`, which is a field, or `"FIELD:desc"`. `facets` are fields
         whose values are counted over the matches. With `group`, a group of items gives one hit. A page starts after
         `offset` hits, or at a `cursor`, which is the last page's `next` and holds while the collection changes.
 
-        For serving others: `columns` limits the words that are searched to some of `text`, `fields` and `names`;
-        `fields` limits the filters that are read from the text; and `source` limits the items to those of the source
-        with that key, as it alone describes them.
+        For serving others: `columns` limits the words that are searched to some of `captions`, `keywords`, `labels`,
+        `id` and `.FIELD`, or to the groups `text`, `fields` and `names`; `fields` limits the filters that are read from
+        the text; `source` limits the items to those of the source with that key, as it alone describes them; and
+        `within` holds filters outside which no item seems to exist. `rival` is a second model, whose hits are
+        interleaved as `seed` decides.
         """
         from crosslens.search.query import Query
 
@@ -244,12 +218,37 @@ class Collection:
             query = dataclasses.replace(
                 query, images=[self.thumbnail(key, "large", source=source)], likes=(), leave_out=query.likes
             )
-        results = self._engine.searchers.run(lambda searcher: searcher.search(query), model, columns)
-        if not results and source is None:  # hints draw on the whole collection
+        searchers, audience = self._engine.searchers, _audience(columns, fields, source, within)
+
+        def search(searcher: Searcher) -> Results:
+            return searcher.search(query, searchers.get(rival, audience) if rival else None, seed)
+
+        results = searchers.run(search, model, audience)
+        if not results and source is None and not within:  # hints draw on the whole collection
             results.hints += self.filter_hints(where)
         return results
 
-    @_touches_disk
+    @touches_disk
+    def complete(
+        self,
+        text: str,
+        *,
+        k: int = 8,
+        columns: Sequence[str] = COLUMNS,
+        fields: Sequence[str] | None = None,
+        source: int | None = None,
+        within: str | Sequence[str] = (),
+    ) -> list[Completion]:
+        """Offer `k` ways to finish a query that is being typed. The other arguments are as for `search`."""
+        audience = _audience(columns, fields, source, within)
+        return self._engine.searchers.run(lambda searcher: searcher.complete(text, k), ZERO_SHOT, audience)
+
+    @touches_disk
+    def field_names(self) -> list[str]:
+        """List the fields that some item has."""
+        return self._engine.store.fields.names()
+
+    @touches_disk
     def filter_hints(self, where: str | Sequence[str]) -> list[str]:
         """For each filter whose value no item has, return a sentence that offers the nearest values."""
         from crosslens.search import filters
@@ -257,14 +256,14 @@ class Collection:
         hints = (filters.hint(self._engine.store, condition) for condition in _texts(where))
         return [hint for hint in hints if hint]
 
-    @_touches_disk
+    @touches_disk
     def status(self) -> Status:
         """Count the items, and list the sources and the files that were skipped."""
         if not store_exists(self.path):
             return Status(str(self.path))
         return read_status(self._engine.store, self._engine.models.active)
 
-    @_touches_disk
+    @touches_disk
     def sources(self) -> list[SourceInfo]:
         """List the sources, without counting their items."""
         if not store_exists(self.path):
@@ -275,7 +274,7 @@ class Collection:
             for source in store.sources.all()
         ]
 
-    @_touches_disk
+    @touches_disk
     def remove(self, source: PathLike, *, force: bool = False) -> int:
         """Forget a source, given by path or name, and return how many items went with it. No file of it is touched.
 
@@ -286,19 +285,17 @@ class Collection:
         return maintenance.remove(self._engine, os.fspath(source), force=force)
 
     @property
-    @_touches_disk
+    @touches_disk
     def encoder(self) -> EncoderSpec | None:
         """What made the collection's vectors, or None while nothing has been indexed."""
         return self._engine.fixed_encoder() if self._opened or store_exists(self.path) else None
 
-    @_touches_disk
-    def browse(
-        self, *, where: str | Sequence[str] = (), k: int = 10, offset: int = 0, source: int | None = None
-    ) -> list[Item]:
-        """Return a page of the items that pass the filters, newest first. `source` is as for `search`."""
+    @touches_disk
+    def browse(self, /, *, where: str | Sequence[str] = (), k: int = 10, offset: int = 0, **serving: Any) -> list[Item]:
+        """Return a page of the items that pass the filters, newest first. It takes `search`'s limits for serving."""
         if not self.encoder:
             return []
-        hits = self.search(where=where, k=k, offset=offset, source=source, group=False, model=ZERO_SHOT)
+        hits = self.search(where=where, k=k, offset=offset, group=False, model=ZERO_SHOT, **serving)
         for hint in hits.hints:
             log.warning("%s", hint)
         return [Item(*(getattr(hit, field.name) for field in dataclasses.fields(Item))) for hit in hits]
@@ -309,42 +306,47 @@ class Collection:
             for page in self._engine.store.items.pages():
                 yield from page
 
-    @_touches_disk
+    @touches_disk
     def item(self, id: str) -> Item:
         """Return one item. Here and elsewhere, the path of its picture can stand for its id."""
         return self._item(self._engine.store.items.find(os.fspath(id)))
 
-    @_touches_disk
-    def by_keys(self, keys: Sequence[int], *, source: int | None = None) -> dict[int, Item]:
-        """Return the present items that have these keys. `source` is as for `search`."""
+    @touches_disk
+    def by_keys(
+        self, keys: Sequence[int], *, source: int | None = None, within: str | Sequence[str] = ()
+    ) -> dict[int, Item]:
+        """Return the present items that have these keys. `source` and `within` are as for `search`."""
         store = self._engine.store
+        if within and self.encoder:
+            visible = self._engine.searchers.get(ZERO_SHOT, _audience(COLUMNS, None, source, within)).visible
+            keys = [key for key in keys if 0 <= key < len(visible) and visible[key]]
         return store.items.read(keys if source is None else store.listings.among(source, list(keys)), source)
 
-    @_touches_disk
+    @touches_disk
     def thumbnail(self, key: int, size: Literal["small", "large"] = "small", *, source: int | None = None) -> bytes:
         """Return a JPEG of an item's first picture, with no metadata. `source` is as for `search`."""
         from crosslens import previews
 
         return previews.thumbnail(self._engine.store, key, size, source)
 
-    @_touches_disk
+    @touches_disk
     def original(self, key: int) -> str | bytes:
         """Return the path of an item's first picture or, if that is in a shard or a bucket, its bytes."""
         from crosslens import previews
 
         return previews.original(self._engine.store, key)
 
-    @_touches_disk
+    @touches_disk
     def add(self, image: bytes, *, id: str | None = None, **parts: Unpack[ItemParts]) -> Item:
         """Copy an image's bytes into the collection, and index it."""
         return self._item(self._open().editor.add(image, id, parts))
 
-    @_touches_disk
+    @touches_disk
     def update(self, id: str, **parts: Unpack[ItemParts]) -> Item:
         """Replace an item's captions, keywords or labels, or set fields. Edits outlast indexing."""
         return self._item(self._engine.editor.update(os.fspath(id), parts))
 
-    @_touches_disk
+    @touches_disk
     def delete(self, id: str) -> None:
         """Take an item out, so that indexing does not bring it back. A source's file is not touched."""
         from crosslens import previews
@@ -352,7 +354,7 @@ class Collection:
         key = self._engine.editor.delete(os.fspath(id))
         previews.forget_thumbnails(self._engine.store, key)
 
-    @_touches_disk
+    @touches_disk
     def revert(self, id: str, *, parts: str | Sequence[str] = ()) -> Item:
         """Bring a deleted item back, or else undo `update`, handing the item back to its source.
 
@@ -361,7 +363,7 @@ class Collection:
         """
         return self._item(self._engine.editor.revert(os.fspath(id), _texts(parts)))
 
-    @_touches_disk
+    @touches_disk
     def label(
         self,
         ids: Sequence[str] = (),
@@ -379,42 +381,42 @@ class Collection:
 
         return teaching.label(self._engine.store, _ids(ids), add, remove, _ids(counter_examples))
 
-    @_touches_disk
+    @touches_disk
     def to_confirm(self, name: str, *, k: int = 10) -> list[Candidate]:
         """Return the `k` unlabelled items whose answers would teach the label `name` most, likeliest first."""
         from crosslens.teaching import to_confirm
 
         return self._engine.searchers.run(lambda searcher: to_confirm(searcher, name, k), ZERO_SHOT)
 
-    @_touches_disk
+    @touches_disk
     def mark(self, query: str, *, right: Sequence[str] = (), wrong: Sequence[str] = ()) -> None:
         """Put the `right` items first for a query, in that order, and leave the `wrong` ones out. The rest learn."""
         from crosslens.ingest import teaching
 
         teaching.mark(self._engine.store, query, _ids(right), _ids(wrong))
 
-    @_touches_disk
+    @touches_disk
     def unmark(self, query: str, ids: Sequence[str] | None = None) -> int:
         """Undo some items' marks for a query or, with no `ids`, all of its marks. Return their number."""
         from crosslens.ingest import teaching
 
         return teaching.unmark(self._engine.store, query, None if ids is None else _ids(ids))
 
-    @_touches_disk
+    @touches_disk
     def marks(self, query: str | None = None) -> list[Mark]:
         """List one query's marks, or all, newest first."""
         from crosslens.teaching import marks_of
 
         return marks_of(self._engine.store, query)
 
-    @_touches_disk
+    @touches_disk
     def label_table(self) -> str:
         """Return CSV that has a row for each item and label, and that `index` reads."""
         from crosslens.label_table import label_table
 
         return label_table(self._engine.store)
 
-    @_touches_disk
+    @touches_disk
     def tag(
         self,
         ids: Sequence[str] = (),
@@ -432,7 +434,7 @@ class Collection:
             return suggest_for_items(searcher, ids, suggest, self.progress)
         return {"image": suggest(np.array([-1]), searcher.encoder.image(image).vector[None])[0]}
 
-    @_touches_disk
+    @touches_disk
     def import_clicks(self, log: PathLike) -> ClickReport:
         """Store a click log. Importing one again, or a longer version of it, adds only what is new."""
         from crosslens.ingest.clicks import import_log
@@ -440,15 +442,30 @@ class Collection:
         with self.progress("Importing clicks", None) as advance:
             return import_log(self._engine.store, Path(log).expanduser(), advance)
 
-    @_touches_disk
+    @touches_disk
     def record_events(self, records: Iterable[dict[str, Any]]) -> ClickReport:
         """Store User Behavior Insights queries and events."""
         from crosslens.ingest.clicks import store_clicks
-        from crosslens.sources.clicks import ubi_records
+        from crosslens.sources.ubi import ubi_records
 
         return store_clicks(self._engine.store, (part for record in records for part in ubi_records(record)))
 
-    @_touches_disk
+    @property
+    @touches_disk
+    def events(self) -> Events:
+        """The log of searches and what came of them: `export(file)` and `expire(days)`."""
+        from crosslens.events import Events
+
+        return Events(self._engine.store)
+
+    @touches_disk
+    def report(self, *, days: float = 30, k: int = 10) -> SearchReport:
+        """List the last `days`' `k` top queries, and those with no match or no click. Score any live comparison."""
+        from crosslens.report import search_report
+
+        return search_report(self._engine.store, days, k)
+
+    @touches_disk
     def train(
         self,
         method: str = "auto",
@@ -478,7 +495,7 @@ class Collection:
             chosen["finetune"] = finetune
         return train(self._engine, method, learn_from, chosen, name=name, seed=seed)
 
-    @_touches_disk
+    @touches_disk
     def evaluate(
         self,
         model: str | None = None,
@@ -513,19 +530,19 @@ class Collection:
         )
 
     @property
-    @_touches_disk
+    @touches_disk
     def models(self) -> Models:
-        """The saved models: `manifests()`, `active`, `use(name)` and `remove(name)`."""
+        """The saved models: `manifests()`, `active`, `use(name)`, `remove(name)`, `compare(a, b)` and `stop()`."""
         return Models(self._engine)
 
-    @_touches_disk
+    @touches_disk
     def duplicates(self, threshold: float | None = None) -> list[list[Item]]:
         """Group the copies of each picture, largest group first. With a `threshold`, group by that cosine instead."""
         from crosslens.duplicates import duplicate_groups
 
         return duplicate_groups(self._engine.searchers.snapshot(), threshold, self.progress)
 
-    @_touches_disk
+    @touches_disk
     def export(self, target: PathLike, *, model: str | None = None) -> int:
         """Write the items, their vectors and a model's vectors or codes to Parquet. Return their number."""
         from crosslens.export import write_parquet
@@ -541,6 +558,15 @@ class Collection:
         if not (found := self._engine.store.items.read([key])):
             raise UnknownItemError("The item has just been deleted.")
         return found[key]
+
+
+def _audience(
+    columns: Sequence[str], fields: Sequence[str] | None, source: int | None, within: str | Sequence[str]
+) -> Audience:
+    from crosslens.search.audience import Audience
+
+    visible = None if fields is None else frozenset(fields)
+    return Audience(columns=tuple(columns), fields=visible, source=source, within=tuple(_texts(within)))
 
 
 def _texts(given: str | Sequence[str]) -> list[str]:

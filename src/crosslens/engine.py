@@ -85,13 +85,17 @@ class Engine:
 
     def use_model(self, name: str) -> None:
         """Make a model active, having first readied it so that searches need not wait."""
+        self.prepare_model(name)
+        self.models.activate(name)
+
+    def prepare_model(self, name: str) -> None:
+        """Build a model's space and caches."""
         manifest = self.models.manifest(self.models.resolve(name))
         if spec := self.fixed_encoder():
             manifest.check_fits(spec)
             self._build_space_of(manifest)
         with self.progress("Projecting the collection", None):
             self.refresh_caches(manifest.name)
-        self.models.activate(name)
 
     def _build_space_of(self, manifest: Manifest) -> None:
         if any(manifest.tuning):
@@ -106,6 +110,8 @@ class Engine:
         tuning = model.manifest.tuning
         with self.store.transaction():
             self.models.delete(name)
+            if (comparison := self.store.comparisons.running()) and name in (comparison.first, comparison.second):
+                self.store.comparisons.end()
             in_use = [other.tuning for other in self.models.manifests()]
             for space in self.store.spaces.all():
                 if any(tuning) and space.tuning == tuning and tuning not in in_use:

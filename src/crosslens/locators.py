@@ -1,5 +1,6 @@
 """Where an asset's bytes are. Each locator has a `path`, which is unique to the place and is shown to the user."""
 
+import hashlib
 from dataclasses import dataclass
 
 S3_SCHEME = "s3://"
@@ -37,6 +38,13 @@ class Upload:
 
 
 @dataclass(slots=True)
+class Download:
+    """An image on the web, of which the collection keeps a copy. Its path is its URL."""
+
+    path: str
+
+
+@dataclass(slots=True)
 class VectorRow:
     """A row of the `.npy` file `array`. It has no pixels, and its path names no file."""
 
@@ -45,12 +53,23 @@ class VectorRow:
     row: int
 
 
-Locator = File | S3Object | TarMember | Upload | VectorRow
+Locator = File | S3Object | TarMember | Upload | Download | VectorRow
 
 
 def in_s3(location: str) -> bool:
     """Say whether a source or a file is in S3-compatible storage."""
     return location.startswith(S3_SCHEME)
+
+
+def is_url(location: str) -> bool:
+    """Say whether a picture is on the web."""
+    return location[:8].lower().startswith(("http://", "https://"))
+
+
+def download_name(url: str) -> str:
+    """Return the path of a URL's copy, within the collection's downloads."""
+    digest = hashlib.sha256(url.encode(errors="surrogatepass")).hexdigest()
+    return f"{digest[:2]}/{digest[2:32]}"
 
 
 def locate(path: str) -> File | S3Object:

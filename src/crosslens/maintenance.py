@@ -21,6 +21,7 @@ from crosslens.store.folder import KEPT_FOLDERS
 from crosslens.store.sources import UPLOADS
 
 if TYPE_CHECKING:
+    from crosslens.ingest.downloading import Downloading
     from crosslens.ingest.reencoding import ReencodeReport
     from crosslens.ingest.workers import Workers
 
@@ -78,6 +79,7 @@ def index(
     name: str | None,
     partial: bool,
     force: bool,
+    downloading: Downloading,
 ) -> IndexReport:
     """Add or refresh a source, or apply a delta to one."""
     from crosslens.ingest.indexer import Indexer
@@ -97,7 +99,7 @@ def index(
             role: [names] if isinstance(names, str) else list(names) for role, names in options["columns"].items()
         }
         options = options | {"columns": columns}
-    scanner = Scanner(store, location, options, engine.progress, force=force, partial=partial)
+    scanner = Scanner(store, location, options, engine.progress, force=force, partial=partial, downloading=downloading)
     with store.indexing():
         spec = choose_spec(engine.fixed_encoder(), request.encoder, request.preset)
         with _workers(engine, spec, request) as workers, in_background(engine.refresh_caches) as refresh_caches:

@@ -192,6 +192,8 @@ class Results(list[Hit]):
         self.facets: dict[str, list[FacetValue]] = {}
         self.understood: list[str] = []
         """The filters, and the things to be without, that were read from the query's words."""
+        self.corrected: str | None = None
+        """The text that was searched for, if a word was corrected or finished."""
         self.concepts: list[str] = []
         """The labels in the query whose examples took part in the ranking."""
         self.hints: list[str] = []
@@ -200,10 +202,21 @@ class Results(list[Hit]):
         """The number of hits before this page."""
         self.next: str | None = None
         """The cursor of the next page, if there is one."""
+        self.teams: list[int] = []
+        """With a rival model, which picked each hit: 1 for the first, 2 for the rival, and 0 for both."""
 
     def summary(self) -> dict[str, Any]:
         """Return what a JSON answer has besides the hits."""
-        return {name: getattr(self, name) for name in ("total", "facets", "understood", "concepts", "hints", "next")}
+        names = ("total", "facets", "understood", "corrected", "concepts", "hints", "next")
+        return {name: getattr(self, name) for name in names}
+
+
+@dataclass(frozen=True)
+class Completion:
+    """A way to finish a query. `kind` is `query`, `word`, `title`, `keyword`, `label`, `id` or a field's name."""
+
+    text: str
+    kind: str
 
 
 @dataclass(frozen=True)
@@ -236,6 +249,8 @@ class Asked(NamedTuple):
     query: str
     is_chained: bool = False
     """Whether it has no id of its own, so that its key stands for its log up to here."""
+    time: int = 0
+    """Unix time, if the log gives it."""
 
 
 class Shown(NamedTuple):
@@ -245,3 +260,25 @@ class Shown(NamedTuple):
     id: str
     position: int | None
     clicks: int
+    bonus: int = 0
+    """What a cart or a purchase adds to the clicks."""
+
+
+class Unused(NamedTuple):
+    """A record of a click log that was not used. `reason` reads on from the number of such records."""
+
+    reason: str
+
+
+class LoggedSearch(NamedTuple):
+    """A search that a server answered, with the keys of the items that it showed from `offset` on."""
+
+    key: int
+    query: str
+    time: int
+    matches: int | None = None
+    offset: int = 0
+    shown: tuple[int, ...] = ()
+    teams: tuple[int, ...] = ()
+    """As `Results.teams`, during the live comparison with the key `comparison`."""
+    comparison: int = 0

@@ -133,3 +133,11 @@ def codes(text: str) -> list[str]:
     likely = (phrase(part) for part in text.split() if not part.isalpha())
     long_enough = (code for code in likely if len(code) >= 5 and sum(map(str.isdigit, code)) >= 2)
     return [code for code in long_enough if not (_QUANTITY.fullmatch(code) or PRICE.fullmatch(code))]
+
+
+def is_part_of_a_code(text: str) -> bool:
+    """Say whether a text may be part of a code: `AB-12` or `48213`, but not `2021`, `500ml` or `size 38`."""
+    if text.isalpha() or not any(map(str.isdigit, text)) or re.search(r"[^\W\d]{3}\s|\s[^\W\d]{3}", text):
+        return False
+    code = phrase(text)
+    return len(code) >= (5 if code.isdecimal() else 4) and not (_QUANTITY.fullmatch(code) or PRICE.fullmatch(code))

@@ -2,7 +2,7 @@
 
 import click
 
-from crosslens.cli import benchmarking, collecting, learning, searching, serving, teaching
+from crosslens.cli import benchmarking, collecting, learning, searching, serving, teaching, visitors
 from crosslens.cli.shared import Commands
 
 
@@ -12,7 +12,7 @@ def main() -> None:
     """Search images and their text in both directions."""
 
 
-for _module in (collecting, searching, teaching, learning):
+for _module in (collecting, searching, teaching, learning, visitors):
     for _command in _module.COMMANDS:
         main.add_command(_command)
 main.add_command(benchmarking.benchmark)

@@ -60,10 +60,12 @@ def _warn_if_unaligned(collection: "Collection") -> None:
 
 @click.command()
 @click.argument("source")
-@click.option("--images", metavar="DIR", help="The folder that a table's image paths start from.")
+@click.option("--images", metavar="DIR", help="The folder of a table's images, or of copies of its URLs.")
 @click.option("--name", help="The source that this is the next version of, or a name for a new one.")
 @click.option("--partial", is_flag=True, help="The table holds only changes: update items by id, and remove nothing.")
 @click.option("--force", is_flag=True, help="Accept a table that is cut off, or removing over a third of the source.")
+@click.option("--allow-private", is_flag=True, help="Download image URLs from private addresses too.")
+@click.option("--recheck-images", is_flag=True, help="Ask whether each downloaded image has changed, however many.")
 @encoder_options
 @click.option(
     "--column",
@@ -79,7 +81,7 @@ def _warn_if_unaligned(collection: "Collection") -> None:
 @click.option("--decimal", type=click.Choice(["point", "comma"]), help="How to read 1.234.")
 @with_collection
 def index(collection: "Collection", as_json: bool, source: str, **options: Any) -> None:
-    """Add or refresh a folder, table, annotation file, shard or s3:// address."""
+    """Add or refresh a folder, table, shop's export, annotation file, shard or s3:// address."""
     report = collection.index(source, **_given(options))
     _warn_if_unaligned(collection)
     if as_json:

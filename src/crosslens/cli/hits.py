@@ -59,6 +59,8 @@ def show_run(query_id: str, results: Results) -> None:
 
 
 def _say_notes(results: Results) -> None:
+    if results.corrected:
+        say(f"Searched for: {results.corrected} (--literal takes the words as typed)")
     if results.understood:
         say(f"Understood: {', '.join(results.understood)} (--literal turns this off)")
     if results.concepts:

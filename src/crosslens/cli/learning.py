@@ -10,6 +10,7 @@ from crosslens.cli.verdict import show_report
 
 if TYPE_CHECKING:
     from crosslens.collection import Collection
+    from crosslens.saved_models import Models
 
 
 @click.command()
@@ -88,13 +89,19 @@ def _cell(value: float | None) -> str:
 
 
 @click.command()
-@click.argument("action", type=click.Choice(["show", "use", "remove"]), required=False)
+@click.argument("action", type=click.Choice(["show", "use", "remove", "compare", "stop"]), required=False)
 @click.argument("name", required=False)
+@click.argument("other", required=False)
 @with_collection
-def models(collection: "Collection", as_json: bool, action: str | None, name: str | None) -> None:
-    """List the models, show one's verdict, switch to one, or remove one. `use previous` rolls back."""
-    if action and not name:
+def models(collection: "Collection", as_json: bool, action: str | None, name: str | None, other: str | None) -> None:
+    """List the models, show one's verdict, switch to one, or remove one. `use previous` rolls back.
+
+    `compare` has the servers interleave two models, or one and the active one, until `stop` or `use`.
+    """
+    if action not in (None, "stop") and not name:
         raise click.UsageError(f"Name the model to {action}.")
+    if (other and action != "compare") or (name and action == "stop"):
+        raise click.UsageError(f"`{action}` takes {'no' if action == 'stop' else 'one'} name.")
     saved = collection.models
     if name and action == "show":
         manifest = saved.manifest(name)
@@ -109,10 +116,20 @@ def models(collection: "Collection", as_json: bool, action: str | None, name: st
         saved.use(name)
     elif name and action == "remove":
         saved.remove(name)
-    active = saved.active
+    elif name and action == "compare":
+        saved.compare(*((name, other) if other else (saved.active, name)))
+    elif action == "stop":
+        saved.stop()
+    _list_models(saved, as_json)
+
+
+def _list_models(saved: "Models", as_json: bool) -> None:
+    active, comparison = saved.active, saved.comparison
     manifests = saved.manifests()
     if as_json:
-        show_json({"active": active, "models": manifests})
+        show_json(
+            {"active": active, "models": manifests, "comparing": comparison and [comparison.first, comparison.second]}
+        )
         return
     for model in manifests:
         description = "the encoder and the items' words, untrained"
@@ -122,6 +139,8 @@ def models(collection: "Collection", as_json: bool, action: str | None, name: st
             description = f"{model.method} on {model.learned_from}{tuned}, {score}, {model.created}"
         marker = "*" if model.name == active else " "
         show(f"{marker} {model.name:20} {description}")
+    if comparison:
+        show(f"Servers are comparing {comparison.first} with {comparison.second}. `crosslens report` has the score.")
 
 
 COMMANDS = (train, evaluate, models)

@@ -24,7 +24,7 @@ def _box(context: click.Context, option: click.Parameter, text: str | None) -> l
 @click.option("--image", metavar="FILE", multiple=True, help="An example image. Repeatable.")
 @click.option("--box", metavar="X0,Y0,X1,Y1", callback=_box, help="A part of the example, in fractions.")
 @click.option("--not", "exclude", metavar="TEXT", multiple=True, help="Push down what matches this.")
-@click.option("--literal", is_flag=True, help="Read no prices, dates, negations or names out of TEXT.")
+@click.option("--literal", is_flag=True, help="Take TEXT as typed: read no filters out of it, and correct nothing.")
 @click.option("--target", type=click.Choice(["images", "texts"]), default="images", help="Rank images or captions.")
 @click.option(
     "--mode",
@@ -85,6 +85,19 @@ def search(
 
 
 @click.command()
+@click.argument("words", metavar="TEXT", nargs=-1, required=True)
+@click.option("-k", type=click.IntRange(1), default=8, show_default=True, help="The number of completions.")
+@with_collection
+def complete(collection: "Collection", as_json: bool, words: tuple[str, ...], k: int) -> None:
+    """Offer ways to finish a query."""
+    completions = collection.complete(" ".join(words), k=k)
+    if as_json:
+        show_json({"completions": completions})
+    for completion in () if as_json else completions:
+        show(f"{completion.kind:12} {completion.text}")
+
+
+@click.command()
 @click.option("--threshold", type=float, help="Group by this least cosine instead, which joins look-alikes too.")
 @with_collection
 def duplicates(collection: "Collection", as_json: bool, threshold: float | None) -> None:
@@ -124,4 +137,4 @@ def tag(collection: "Collection", as_json: bool, ids: tuple[str, ...], vocabular
             show(f"{name}: {', '.join(word for word, _ in suggestions)}")
 
 
-COMMANDS = (search, duplicates, tag)
+COMMANDS = (search, complete, duplicates, tag)

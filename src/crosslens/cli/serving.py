@@ -6,13 +6,14 @@ import socket
 import sys
 import threading
 import webbrowser
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
 
 import click
 
 from crosslens.cli.shared import say, show_json, with_collection
-from crosslens.errors import CrosslensError, SourceError
+from crosslens.errors import CrosslensError, SourceError, UnknownFieldError
 
 if TYPE_CHECKING:
     from crosslens.collection import Collection
@@ -22,7 +23,11 @@ if TYPE_CHECKING:
 @click.argument("source", required=False)
 @click.option("--host", default="127.0.0.1", show_default=True, help="Any address but loopback gets a token.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8765, show_default=True, help="0 picks a free one.")
-@click.option("--token", envvar="CROSSLENS_TOKEN", help="Else $CROSSLENS_TOKEN, else one is made when needed.")
+@click.option(
+    "--token",
+    envvar="CROSSLENS_TOKEN",
+    help="Else $CROSSLENS_TOKEN, else one is made when needed. With --public, it guards just /metrics.",
+)
 @click.option("--allow-host", "other_hosts", metavar="NAME", multiple=True, help="A name that the server answers to.")
 @click.option("--public", is_flag=True, help="Offer only search and previews of SOURCE, to anyone.")
 @click.option(
@@ -32,7 +37,11 @@ if TYPE_CHECKING:
     multiple=True,
     help="With --public: show captions, keywords, labels, id or a field.",
 )
-@click.option("--public-clicks", is_flag=True, help="With --public: log visitors' clicks.")
+@click.option("--public-clicks", is_flag=True, help="With --public: log visitors' searches and events.")
+@click.option(
+    "--where", metavar="FILTER", multiple=True, help="With --public: hide the items that fail it, as stock>0."
+)
+@click.option("--allow-origin", "origins", metavar="URL", multiple=True, help="With --public: a site that may call it.")
 @click.option("--open/--no-open", "opens", default=None, help="Open a browser. By default, when run in a terminal.")
 @with_collection
 def serve(
@@ -59,7 +68,11 @@ def serve(
         raise CrosslensError(f"Cannot listen on {host}:{port}: {error.strerror}. Change --host or --port.") from error
     if source and not is_name:
         app.state.site.jobs.start("index", ["--", source])
-    url = _url(host, listener.getsockname()[1], options["token"])
+    url = _url(host, listener.getsockname()[1], None if options["public"] else options["token"])
+    if options["public"] and options["token"]:
+        say("Anyone may search this server. The token guards only /metrics.")
+    if options["where"] and collection.encoder:
+        _count_shown(collection, app.state.site.limits())
     if as_json:
         show_json({"url": url})
     else:
@@ -69,6 +82,13 @@ def serve(
     if opens:
         threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
     uvicorn.Server(uvicorn.Config(app, log_level="warning", server_header=False, ws="none")).run([listener])
+
+
+def _count_shown(collection: "Collection", limits: dict[str, Any]) -> None:
+    """A filter on a field that most items lack hides them all, which the owner must not learn from visitors."""
+    with suppress(UnknownFieldError):  # the source is about to be indexed
+        shown, every = (collection.search(group=False, **one).total for one in (limits, limits | {"within": ()}))
+        say(f"{shown:,} of {every:,} items pass --where, and are shown.")
 
 
 def _url(host: str, port: int, token: str | None) -> str:

@@ -15,7 +15,7 @@ from crosslens.evaluation.from_collection import dataset_of
 from crosslens.evaluation.judged import MEASURES, judged_task
 from crosslens.evaluation.metrics import STANDARD
 from crosslens.evaluation.retrieval import Relevance, retrieval_task
-from crosslens.evaluation.served import EVALUATED_COLUMNS
+from crosslens.evaluation.served import EVALUATED
 from crosslens.evaluation.significance import compare
 from crosslens.evaluation.splits import SPLITS
 from crosslens.models.pipeline import ZERO_SHOT, Pipeline
@@ -78,14 +78,14 @@ def on_judgements(
     measures: Sequence[str] | None,
 ) -> dict[str, Any]:
     """Search for judged queries."""
-    searcher = searchers.get(model, EVALUATED_COLUMNS)
+    searcher = searchers.get(model, EVALUATED)
     task = judged_task(searcher.snapshot.store, queries, qrels, judged_only=judged_only, mode=mode)
     names = list(measures or MEASURES)
     scores = task.run(searcher, names)
     name = "ndcg@10" if "ndcg@10" in names else names[0]
     result = {"model": searcher.model.manifest.name, "mode": task.mode, "text_to_image": scores.summary()}
     if searcher.model.manifest.name != ZERO_SHOT and searchers.spec().aligned:
-        before = task.run(searchers.get(ZERO_SHOT, EVALUATED_COLUMNS), [name], warn=False)
+        before = task.run(searchers.get(ZERO_SHOT, EVALUATED), [name], warn=False)
         result |= _beside_zero_shot(name, before.per_query[name], scores.per_query[name])
     if searcher.model.manifest.learned_from == "clicks":
         result["training_log"] = _in_training_log(searcher.snapshot.store, task.texts, name, scores.per_query[name])

@@ -15,10 +15,11 @@ from crosslens.evaluation.dataset import Dataset
 from crosslens.evaluation.formulas import Doubles
 from crosslens.index.flat import spread_keys
 from crosslens.records import Floats, Integers, Mask
+from crosslens.search.audience import Audience
 from crosslens.search.query import Mode, Query
 from crosslens.search.searcher import Searcher
 
-EVALUATED_COLUMNS = ("text", "fields")
+EVALUATED = Audience(columns=("text", "fields"))
 """Labels, folder names and file names would give answers away, so evaluation does not search them."""
 MEASURES = {"labels": "map", "captions": "mrr", "clicks": "ndcg@10"}
 MAX_QUERIES = 300
@@ -53,7 +54,7 @@ class Outcomes(NamedTuple):
 
 
 ServedTest = Callable[[Searcher], Outcomes]
-"""Takes a searcher that keeps to `EVALUATED_COLUMNS`."""
+"""Takes a searcher that keeps to `EVALUATED`."""
 
 
 def _outcomes(cases: list[tuple[str, int, float]]) -> Outcomes:

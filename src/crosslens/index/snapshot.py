@@ -54,6 +54,17 @@ class Snapshot:
         relabelled.revision = latest
         return relabelled
 
+    def without_captions(self, keys: Integers) -> "Snapshot":
+        """Return this snapshot as if some captions had been deleted."""
+        if not len(keys):
+            return self
+        view = copy.copy(self)
+        view.caption_items = self.caption_items.copy()
+        view.caption_items[keys] = 0
+        view.captions = vector_index(self.caption_mirror, self.captions.vectors, self.present[view.caption_items])
+        vars(view).pop("captioned", None)
+        return view
+
     def _mirror(self, table: Mirrored) -> Mirror:
         changes = self.store.changes
         return Mirror(changes, cache_of(self.store, self.space) / table, table, changes.latest())

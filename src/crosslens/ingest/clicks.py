@@ -2,19 +2,21 @@
 
 import functools
 import itertools
+import time
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from crosslens.ingest.streaming import batched
 from crosslens.progress import Advance, ignore_steps
-from crosslens.records import Asked, Shown
-from crosslens.sources.clicks import read_clicks
+from crosslens.records import Asked, Unused
+from crosslens.sources.clicks import Record, read_clicks
 from crosslens.store import Store
 from crosslens.store.clicks import UNKNOWN_POSITION, Impression
 
 _COMMIT_ROWS = 50_000
-_EXAMPLES = 5
+_EXAMPLES, _REASONS = 5, 20
 
 
 @dataclass
@@ -26,6 +28,8 @@ class ClickReport:
     new_clicks: int = 0
     unknown_rows: int = 0
     unknown_examples: list[str] = field(default_factory=list)
+    unused: dict[str, int] = field(default_factory=dict)
+    """The number of other records that were left out, by the reason."""
 
     def __str__(self) -> str:
         text = f"Read {self.clicks:,} clicks in {self.rows:,} rows."
@@ -33,6 +37,9 @@ class ClickReport:
             text += f" {self.clicks - self.new_clicks:,} of them were stored already."
         if self.unknown_rows:
             text += f" {self.unknown_rows:,} rows have unknown ids, such as {', '.join(self.unknown_examples)}."
+        if self.unused:
+            commonest = sorted(self.unused.items(), key=lambda pair: -pair[1])
+            text += f" Not used: {'; '.join(f'{count:,} {reason}' for reason, count in commonest[:_REASONS])}."
         return text
 
     def note_unknown(self, item_id: str) -> None:
@@ -51,7 +58,7 @@ def import_log(store: Store, path: Path, advance: Advance) -> ClickReport:
     raise AssertionError("unreachable")
 
 
-def _compare(store: Store, records: Iterable[Asked | Shown]) -> tuple[bool, int | None]:
+def _compare(store: Store, records: Iterable[Record]) -> tuple[bool, int | None]:
     """Say whether a log is new, or an earlier one longer or shorter. If it is longer, also give where that ended."""
     searches = (record for record in records if isinstance(record, Asked))
     keys = (search.search for search in itertools.takewhile(lambda search: search.is_chained, searches))
@@ -66,23 +73,25 @@ def _compare(store: Store, records: Iterable[Asked | Shown]) -> tuple[bool, int 
 
 
 def store_clicks(
-    store: Store, records: Iterable[Asked | Shown], advance: Advance = ignore_steps, log_end: int | None = None
+    store: Store, records: Iterable[Record], advance: Advance = ignore_steps, log_end: int | None = None
 ) -> ClickReport:
     """Stream records into the store. `log_end` is the last search of an earlier import of the same log."""
     # An item whose file is missing keeps collecting clicks, in case it returns.
     key_of = functools.lru_cache(maxsize=1_000_000)(store.items.last_with_id)
-    report = ClickReport()
+    report, now = ClickReport(), int(time.time())
     for batch in batched(records, _COMMIT_ROWS):
-        queries: dict[int, str] = {}
+        queries: dict[int, Asked] = {}
         impressions: list[Impression] = []
         last_chained = None
         for record in batch:
             if isinstance(record, Asked):
-                queries.setdefault(record.search, record.query)
+                queries.setdefault(record.search, record)
                 last_chained = record.search if record.is_chained else last_chained
+            elif isinstance(record, Unused):
+                report.unused[record.reason] = report.unused.get(record.reason, 0) + 1
             elif record.id and (key := key_of(record.id)):
                 position = UNKNOWN_POSITION if record.position is None else record.position
-                impressions.append((record.search, key, position, record.clicks))
+                impressions.append((record.search, key, position, record.clicks, record.bonus))
                 report.clicks += record.clicks
             else:
                 report.note_unknown(record.id)
@@ -90,7 +99,10 @@ def store_clicks(
             if last_chained is not None and not store.clicks.known_searches([last_chained]):
                 store.clicks.move_log_end(log_end, last_chained)
                 log_end = last_chained
-            report.new_clicks += store.clicks.add(queries, impressions)
+            new = queries.keys() - store.clicks.known_searches(list(queries))
+            store.past_queries.add(Counter(queries[search].query for search in new), now)
+            timed = {search: (queries[search].query, queries[search].time or now) for search in new}
+            report.new_clicks += store.clicks.add(timed, impressions)
         report.rows += len(impressions)
         advance(len(impressions))
     return report

@@ -55,6 +55,7 @@ class Indexer:
         store, location = self.store, scanner.location
         source = source_for(store, scanner, name)
         scan = scanner.scan(source)
+        scan.skipped += scanner.downloading.run(store, scan.staging, self.progress)
         self._refuse_empty(source, scan, location)
         if holds_vectors(location):
             self._check_vectors(VectorSet(location))
@@ -101,6 +102,7 @@ class Indexer:
         store = self.store
         source = source_to_update(store, scanner, name)
         scan = scanner.scan(source)
+        scan.skipped += scanner.downloading.run(store, scan.staging, self.progress)
         log.info("%s updates the source %s.", printable(scanner.location), source.name)
         space, delta = self._space(), Delta(store, source, scan, printable(scanner.location))
         problems: list[Skipped] = []

@@ -63,4 +63,5 @@ def _build_and_switch(store: Store, backlog: Backlog, space: Space, workers: Wor
             ):  # else it was edited meanwhile
                 store.spaces.activate(space)
                 store.models.set_history([])
+                store.comparisons.end()
                 return unread

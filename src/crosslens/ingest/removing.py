@@ -1,5 +1,6 @@
 """Forgets a source."""
 
+import math
 import shutil
 
 from crosslens.errors import NeedsForceError
@@ -35,6 +36,7 @@ def remove_source(store: Store, source: Source, *, force: bool) -> int:
                 store.spaces.retire(space)
         tally.publish()
         count = present - len(store.items.ids_of(list(shared)))
+    store.downloads.prune(math.inf)
     cached = [store.cache / "thumbnails", store.cache / "shards"]
     for folder in [*cached, store.uploads, store.trash] if source.location == UPLOADS else cached:
         shutil.rmtree(folder, ignore_errors=True)

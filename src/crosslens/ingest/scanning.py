@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from crosslens.ingest.downloading import Downloading
 from crosslens.ingest.stored_fields import StoredFields
 from crosslens.progress import Advance, Progress
 from crosslens.records import Entry, LastCell, Skipped, SourceOptions, TableVersion, content_hash
@@ -37,6 +38,7 @@ class Scanner:
     progress: Progress
     force: bool = False
     partial: bool = False
+    downloading: Downloading = field(default_factory=Downloading)
     _last: Scan | None = None
 
     def scan(self, source: Source) -> Scan:

@@ -2,8 +2,8 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from itertools import islice
 from typing import TypeVar
@@ -44,6 +44,18 @@ def ahead(work: Callable[[list[Input]], Result], inputs: Iterable[Input], batch_
             yield running.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def unordered(work: Callable[[Input], Result], inputs: Iterable[Input], threads: int) -> Generator[Result]:
+    """Yield results as they come, so that a slow input holds up no others. Each is taken when a thread is free."""
+    remaining, pool = iter(inputs), ThreadPoolExecutor(threads)
+    running: set[Future[Result]] = set()
+    try:
+        while running := running | {pool.submit(work, one) for one in islice(remaining, threads - len(running))}:
+            done, running = wait(running, return_when=FIRST_COMPLETED)
+            yield from (future.result() for future in done)
+    finally:
+        pool.shutdown(wait=False)
 
 
 def gathered(batches: Iterable[list[Result]], advance: Advance) -> Iterator[list[Result]]:

@@ -1,16 +1,20 @@
 """Deletes what nothing refers to any more, so that a collection which keeps changing does not keep growing."""
 
 import shutil
+import time
 
 from crosslens.index.snapshot import cache_of
 from crosslens.ingest.uploads import empty_trash
 from crosslens.store import Store
+
+_DOWNLOADS_KEPT = 7 * 86_400  # seconds, for a run that was stopped or a product that returns
 
 
 def prune(store: Store) -> None:
     """Call this once the caches in use have caught up, since it shortens the log that they replay."""
     empty_trash(store)
     store.assets.prune()
+    store.downloads.prune(time.time() - _DOWNLOADS_KEPT)
     store.changes.prune()
     prune_spaces(store)
 

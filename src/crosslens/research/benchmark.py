@@ -24,7 +24,7 @@ from crosslens.evaluation.from_features import dataset_from_features
 from crosslens.evaluation.judged import MEASURES, judged_task
 from crosslens.evaluation.metrics import STANDARD, Scores
 from crosslens.evaluation.retrieval import Relevance, RetrievalTask, retrieval_task, texts_of
-from crosslens.evaluation.served import EVALUATED_COLUMNS
+from crosslens.evaluation.served import EVALUATED
 from crosslens.models.pipeline import ZERO_SHOT, Pipeline
 from crosslens.models.saved import Manifest, Model
 from crosslens.progress import Progress, silent
@@ -232,7 +232,7 @@ class Benchmark:
         for name, given, point in variants:
             _, settings = Finetuning.split_from(given, name)
             pipeline, run = _trained(selector, name, settings, point, export=True)
-            searcher = searchers.over(Model(Manifest(name=name), pipeline), EVALUATED_COLUMNS)
+            searcher = searchers.over(Model(Manifest(name=name), pipeline), EVALUATED)
             task = test if searcher.ranker.crosses_modalities else replace(test, mode="keyword")
             runs.append(replace(run, scores={"text_to_image": task.run(searcher, self._measures(MEASURES))}))
         return runs

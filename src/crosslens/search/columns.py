@@ -1,6 +1,7 @@
 """A field's values as arrays, for facets and sorting."""
 
 import bisect
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +10,7 @@ import numpy as np
 from crosslens.description import ISO_DATE, Value
 from crosslens.index.snapshot import Snapshot
 from crosslens.records import Integers, Mask
-from crosslens.search.filters import STANDS_FOR, check_name
+from crosslens.search.filters import STANDS_FOR, check_name, may_stand_in
 from crosslens.store.fields import FieldValues
 
 
@@ -68,7 +69,7 @@ class Column:
         return dates if 2 * np.count_nonzero(dates[self.codes]) >= len(self.codes) else np.zeros_like(dates)
 
 
-def read_column(snapshot: Snapshot, name: str, source: int | None) -> Column:
+def read_column(snapshot: Snapshot, name: str, source: int | None, fields: Collection[str] | None = None) -> Column:
     """Read a field as filters see it. Given a source, that is as it alone describes its items."""
     store = snapshot.store
     check_name(store, name)
@@ -85,11 +86,13 @@ def read_column(snapshot: Snapshot, name: str, source: int | None) -> Column:
         viewed = snapshot.mask(store.items.with_view(source))
         views = [(store.fields, ~viewed), (store.viewed_by(source).fields, viewed)]
     parts = []
-    for fields, items in views:
-        own = fields.values(name)
+    for index, items in views:
+        own = index.values(name)
+        if fields is not None and name not in fields:  # only what stands for it may be seen
+            own = FieldValues([], [], [], np.empty(0, np.int64))
         parts.append((own, items))
-        if name in STANDS_FOR:
-            others = fields.values(STANDS_FOR[name])
+        if may_stand_in(name, fields):
+            others = index.values(STANDS_FOR[name])
             parts.append((_years(others) if name == "year" else others, items & ~snapshot.mask(own.items)))
     return Column.joined(parts)
 

@@ -4,7 +4,7 @@ import difflib
 import operator
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -16,6 +16,7 @@ from crosslens.sources.table import column_name
 from crosslens.sources.values import readings
 from crosslens.store import Store
 from crosslens.store.fields import Bound
+from crosslens.store.words import AFTER_ALL_TEXT
 from crosslens.terms import fold
 
 _CONDITION = re.compile(r"([^<>!=]+)(<=|>=|!=|==?|<|>)(.+)", re.DOTALL)
@@ -31,8 +32,8 @@ _BUILT_IN = {*_NAMES_ONLY, "date"}
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _SAME_TRUTH = {"true": "yes", "yes": "true", "false": "no", "no": "false"}
 _TRUTH_AS_NUMBER = {"true": "1", "yes": "1", "false": "0", "no": "0"}
-_AFTER_ALL_TEXT = "\U0010ffff"
 _OFFERED = 5
+_NO_KEYS = np.empty(0, np.int64)
 End = TypeVar("End", str, float)
 
 
@@ -64,6 +65,11 @@ def check_name(store: Store, name: str) -> None:
         raise UnknownFieldError(f"There is no field {name!r}. Choose from {', '.join(sorted({*known, 'source'}))}.")
 
 
+def may_stand_in(name: str, fields: Collection[str] | None) -> bool:
+    """Say whether another field may answer for a name, where only some `fields` may be seen. A year is no date."""
+    return name in STANDS_FOR and (fields is None or STANDS_FOR[name] in fields or name == "year")
+
+
 def is_on_field(store: Store, condition: str, name: str) -> bool:
     """Say whether a condition is on a field, under its own name or one that merely stands for it."""
     meant = {
@@ -82,14 +88,18 @@ def asks_for_mentions(store: Store, asked: Condition) -> bool:
     return True
 
 
-def matching(store: Store, condition: str) -> tuple[Integers, bool]:
-    """Return the keys that a condition names, and whether they are the wanted ones or the unwanted."""
-    asked, known = Condition.parse(condition), store.fields.names()
+def matching(store: Store, condition: str, fields: Collection[str] | None = None) -> tuple[Integers, bool]:
+    """Return the keys that a condition names, and whether they are the wanted ones or the unwanted.
+
+    If only some `fields` may be seen, no other stands for the one that is asked.
+    """
+    asked = Condition.parse(condition)
+    known = [name for name in store.fields.names() if fields is None or name in fields]
     other = STANDS_FOR.get(asked.name)
     check_name(store, asked.name)
     if other and asked.name not in known:
-        keys = _select(store, asked._replace(name=other))
-    elif other in known:
+        keys = _select(store, asked._replace(name=other)) if may_stand_in(asked.name, fields) else _NO_KEYS
+    elif other and store.fields.type_of(other) and may_stand_in(asked.name, fields):
         others = np.setdiff1d(_select(store, asked._replace(name=other)), store.fields.having(asked.name))
         keys = np.concatenate([_select(store, asked), others])
     else:
@@ -141,8 +151,16 @@ def _named(store: Store, name: str, text: str) -> Integers:
         if os.path.isabs(folder := os.path.expanduser(text)) and "\0" not in folder:
             return store.listings.items_under(os.path.realpath(folder))
         text = text.replace("\\", "/").removeprefix("./").rstrip("/")
+    if name in ("category", "label"):  # a path such as Clothing > Shirts is found by any run of its parts
+        wanted = _as_a_path(fold(text))
+        paths = [value for value in store.fields.distinct_texts(name) if ">" in value and wanted in _as_a_path(value)]
+        return store.fields.with_text(name, [text, *paths])
     synonym = None if name in _NAMES_ONLY else _SAME_TRUTH.get(text.lower())
     return store.fields.with_text(name, [text, synonym] if synonym else [text])
+
+
+def _as_a_path(text: str) -> str:
+    return ">".join(["", *(part.strip() for part in text.split(">")), ""])
 
 
 def _equal(store: Store, name: str, text: str) -> Integers:
@@ -223,7 +241,7 @@ def _range(text: str, read: Callable[[str], End | None]) -> list[Bound]:
 
 def _is_backwards(low: str | float, high: str | float) -> bool:
     if isinstance(low, str):
-        return low > f"{high}{_AFTER_ALL_TEXT}"
+        return low > f"{high}{AFTER_ALL_TEXT}"
     return low > float(high)
 
 
@@ -241,7 +259,7 @@ def _date_bounds(bounds: list[Bound]) -> list[Bound]:
     widened = []
     for sign, start in bounds:
         if sign in (">", "<="):
-            widened.append(Bound(sign, f"{start}{_AFTER_ALL_TEXT}"))
+            widened.append(Bound(sign, f"{start}{AFTER_ALL_TEXT}"))
         else:  # midnight is stored as the bare date
             widened.append(Bound(sign, re.sub("t00(:00)*$", "", str(start))))
     return widened

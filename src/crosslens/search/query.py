@@ -63,6 +63,8 @@ class Query:
     """Negations that were read from the text. Unlike `exclude`, they take out the items whose words name them."""
     negating_text: str | None = None
     """The text with those negations still in it."""
+    corrected: str | None = None
+    """The whole text with its spelling put right, if that was done."""
     by_words_alone: bool = False
     """Whether the text is a name or a code, so that only the items that have it match."""
     leave_out: Sequence[str] = ()

@@ -87,9 +87,10 @@ class Protection(NamedTuple):
 
 
 class Ranker:
-    """Ranks one snapshot with one model. It only reads."""
+    """Ranks one snapshot with one model. It only reads. Without `reads_words`, no scorer sees an item's words."""
 
-    def __init__(self, snapshot: Snapshot, view: ModelView) -> None:
+    def __init__(self, snapshot: Snapshot, view: ModelView, *, reads_words: bool = True) -> None:
+        self._reads_words = reads_words
         self._snapshot = snapshot
         self._view = view
         self._pipeline = view.pipeline
@@ -131,7 +132,8 @@ class Ranker:
             return False
         if query.target == "texts":
             return self._scorer.applies(stored_images=False, own_words=False, query_text=False)
-        return self._scorer.applies(stored_images=True, own_words=query.mode != "visual", query_text=True)
+        own_words = self._reads_words and query.mode != "visual"
+        return self._scorer.applies(stored_images=True, own_words=own_words, query_text=True)
 
     def reranker(self, encoded: EncodedQuery) -> Reranker | None:
         """Return what reorders the first ranks, if anything does."""

@@ -4,7 +4,7 @@ import functools
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from crosslens.search import filters
 from crosslens.search.encoded_query import EncodedQuery
 from crosslens.search.facets import FacetRequest, facet
 from crosslens.search.hits import build_hits
+from crosslens.search.interleaving import InterleavingRanker
 from crosslens.search.paging import Cursor, cut_page
 from crosslens.search.query import Query, SortOrder
 from crosslens.search.ranker import QueryRanker
@@ -45,6 +46,13 @@ def _checksum(query: Query) -> int:
     return checksum
 
 
+class Rival(NamedTuple):
+    """Another model's ranker, to be interleaved. One `seed` gives one order."""
+
+    ranker_for: Callable[[Mask], QueryRanker]
+    seed: int
+
+
 @dataclass(frozen=True)
 class ResultBuilder:
     """`scope` marks the items that may be seen, and `matched` the items or captions that answer the query."""
@@ -56,6 +64,7 @@ class ResultBuilder:
     encoded: EncodedQuery
     scope: Mask
     matched: Mask
+    rival: Rival | None = None
 
     def results(self, start: Cursor, understood: list[str]) -> Results:
         """Return the page that follows a cursor."""
@@ -63,7 +72,10 @@ class ResultBuilder:
         allowed = self._for_keys(self._passing(query.where) & ~self.encoded.left_out)
         counted = allowed & self.matched
         ranks = not (query.sort or self.encoded.browses)
-        ranker = self.ranker_for(allowed if ranks and not query.matches else counted)
+        own = self.ranker_for(allowed if ranks and not query.matches else counted)
+        ranker: QueryRanker | InterleavingRanker = own
+        if self.rival and ranks and query.target == "images":
+            ranker = InterleavingRanker(own, self.rival.ranker_for(own.allowed), self._groups, self.rival.seed)
         ranking = functools.cache(ranker.first)
         first = (lambda count: ranking(count).keys) if ranks else functools.partial(self._sorted, counted)
         page = cut_page(first, self._groups, start, query.offset, query.k)
@@ -74,6 +86,9 @@ class ResultBuilder:
         results = Results(build_hits(self.snapshot, self.encoded, keys, scores, self.matched, explanations))
         results.total = self._count(counted)
         results.understood = understood
+        results.corrected = query.corrected
+        if isinstance(ranker, InterleavingRanker):
+            results.teams = [ranker.teams[hit.key] for hit in results]
         results.concepts = self.encoded.feedback.names
         results.offset = start.offset + query.offset
         results.next = page.following.dumps() if page.following else None

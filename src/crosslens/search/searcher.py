@@ -12,24 +12,28 @@ from crosslens.index.rows import resized
 from crosslens.index.snapshot import Snapshot
 from crosslens.models.pipeline import Pipeline
 from crosslens.models.saved import Model
-from crosslens.records import Integers, Mask, Results
+from crosslens.records import Completion, Integers, Mask, Results
+from crosslens.search.audience import OWNER, Audience
 from crosslens.search.bm25 import KeywordIndex, WordMatch
+from crosslens.search.completions import Completer
 from crosslens.search.encoded_query import EncodedQuery
 from crosslens.search.feedback.reader import FeedbackReader, Reading
 from crosslens.search.item_features import ItemFeatures
+from crosslens.search.match_set import Matcher
 from crosslens.search.model_view import ModelView
 from crosslens.search.protection import kept_hits, protected_items
 from crosslens.search.query import EXCLUDED_WEIGHT, Part, Query, QueryEncoder, Target, checked_vector
 from crosslens.search.ranker import Protection, QueryRanker, Ranker, Ranking
-from crosslens.search.results import ResultBuilder, starting_point
+from crosslens.search.results import ResultBuilder, Rival, starting_point
 from crosslens.search.selection import Selection
+from crosslens.search.spelling import Speller
 from crosslens.search.understanding import QueryContext, understand
 from crosslens.search.visual import VisualEvidence
-from crosslens.store.postings import COLUMNS
+from crosslens.search.vocabulary import Vocabulary
 
 
 class Searcher:
-    """`columns` are the parts of an item's words that are searched.
+    """Searches what an `audience` may see of the snapshot `whole`.
 
     If the model has a tuned encoder, `untuned` gives the search that has the regions and the match set, and that
     answers examples and vectors.
@@ -40,32 +44,35 @@ class Searcher:
         snapshot: Snapshot,
         encoder: QueryEncoder,
         model: Model,
-        columns: Sequence[str] = COLUMNS,
+        audience: Audience = OWNER,
         untuned: Callable[[], "Searcher"] | None = None,
     ) -> None:
-        self.snapshot = snapshot
+        self.whole = snapshot
+        self.snapshot = snapshot = audience.view_of(snapshot)
         self.encoder = encoder
         self.model = model
-        self.words = KeywordIndex(snapshot, columns)
-        self.selection = Selection(snapshot, self.words)
+        self.audience = audience
+        self.visible = Selection.visible_to(audience, snapshot)
+        self.words = KeywordIndex(snapshot, audience, self.visible)
+        self.vocabulary = Vocabulary(snapshot, self.words, self.visible)
+        self.selection = Selection(snapshot, self.words, audience, self.visible)
         self.view = ModelView(snapshot, model.pipeline, ItemFeatures(snapshot, encoder.load, self.words, model.seen))
-        self.ranker = Ranker(snapshot, self.view)
+        self.ranker = Ranker(snapshot, self.view, reads_words=audience.reads("captions", "keywords"))
         self.feedback = FeedbackReader(snapshot, encoder, self.evidence)
-        self._columns = columns
         self._untuned_searcher = untuned
 
     def with_pipeline(self, pipeline: Pipeline) -> "Searcher":
         """Return this search with other graphs, as while those are trained."""
         model = replace(self.model, pipeline=pipeline)
-        return Searcher(self.snapshot, self.encoder, model, self._columns, self._untuned_searcher)
+        return Searcher(self.whole, self.encoder, model, self.audience, self._untuned_searcher)
 
     @functools.cached_property
     def untuned(self) -> "Searcher":
         """The search with the untuned encoder, whose snapshot is no older than this one's."""
         return self._untuned_searcher() if self._untuned_searcher else self
 
-    def search(self, asked: Query) -> Results:
-        """Return one page of hits."""
+    def search(self, asked: Query, rival: "Searcher | None" = None, seed: int = 0) -> Results:
+        """Return one page of hits. A `rival`'s are interleaved with them, as the `seed` decides."""
         untuned = self.untuned
         if untuned is not self and _needs_untuned_encoder(asked):
             return untuned.search(replace(asked, rescore=False))
@@ -77,8 +84,13 @@ class Searcher:
         encoded = self._encode(query, asked.text)
         matched = self._match_set(encoded, asked.text, scope)
         ranker_for = functools.partial(self._ranker_for, encoded, asked.text)
-        builder = ResultBuilder(self.snapshot, self.selection, ranker_for, asked, encoded, scope, matched)
+        other = Rival(functools.partial(rival._ranker_in_own_space, query, asked.text), seed) if rival else None
+        builder = ResultBuilder(self.snapshot, self.selection, ranker_for, asked, encoded, scope, matched, other)
         return builder.results(start, understood)
+
+    def complete(self, text: str, k: int) -> list[Completion]:
+        """Offer ways to finish a query."""
+        return Completer(self.snapshot, self.audience, self.words, self.vocabulary).complete(text, k)
 
     def ranking(self, asked: Query, among: Integers | None = None) -> Ranking:
         """Rank without building hits. If `among` is given, just the items with those keys are ranked."""
@@ -136,10 +148,14 @@ class Searcher:
         if untuned is self:
             untrained = QueryRanker(self._untrained_ranker, encoded, allowed)
         else:
-            in_its_space = untuned._encode(replace(query, rescore=False), asked_text)
-            size = len(untuned.snapshot.present)
-            untrained = QueryRanker(untuned.ranker, in_its_space, resized(allowed, size) & untuned.snapshot.present)
+            untrained = untuned._ranker_in_own_space(query, asked_text, allowed)
         return replace(ranker, protection=Protection(untrained, protected, first))
+
+    def _ranker_in_own_space(self, query: Query, asked_text: str | None, allowed: Mask) -> QueryRanker:
+        """Rank for another searcher, which may have another encoder and snapshot."""
+        present = self.snapshot.present
+        encoded = self._encode(replace(query, rescore=False), asked_text)
+        return self._ranker_for(encoded, asked_text, resized(allowed, len(present)) & present)
 
     @functools.cached_property
     def _untrained_ranker(self) -> Ranker:
@@ -147,7 +163,7 @@ class Searcher:
 
     def _within_columns(self, query: Query) -> Query:
         """Where labels are not searched as words, their concepts would give them away."""
-        if query.labels_of is None and "names" not in self._columns:
+        if query.labels_of is None and "names" not in self.audience.columns:
             return replace(query, labels_of=np.zeros(0, bool))
         return query
 
@@ -160,7 +176,21 @@ class Searcher:
             return untuned.evidence(untuned.encoder.text(text))
 
         context = QueryContext(query, self.snapshot, self.selection, self.words, untuned.encoder.load, evidence)
-        return understand(query, context, untuned.feedback.owners_labels(query))
+        understood, constraints = understand(query, context, untuned.feedback.owners_labels(query))
+        return self._spell_checked(understood, query.text or "", context), constraints
+
+    def _spell_checked(self, query: Query, asked_text: str, context: QueryContext) -> Query:
+        if not (query.text and context.searches_words) or context.is_an_items_name(query.text):
+            return query
+        untuned = self.untuned
+
+        def is_shown(word: str) -> bool:
+            if query.mode == "keyword" or not self.snapshot.space.spec.aligned:
+                return False
+            return bool(Matcher(untuned.snapshot, untuned.visible).items_showing(context.evidence(word), None).any())
+
+        speller = Speller(self.vocabulary, untuned.encoder.load, is_shown, self.model.pipeline.config.learned_stems)
+        return speller.corrected(query, asked_text)
 
     def _encode(self, query: Query, asked_text: str | None) -> EncodedQuery:
         untuned = self.untuned

@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
@@ -13,10 +13,10 @@ from crosslens.index.snapshot import Snapshot
 from crosslens.models.pipeline import ZERO_SHOT
 from crosslens.models.saved import Model, ModelRegistry
 from crosslens.records import UNTUNED, EncoderSpec, Tuning
+from crosslens.search.audience import OWNER, Audience
 from crosslens.search.query import QueryEncoder
 from crosslens.search.searcher import Searcher
 from crosslens.store import Store
-from crosslens.store.postings import COLUMNS
 from crosslens.store.spaces import Space
 
 Result = TypeVar("Result")
@@ -30,7 +30,7 @@ class Searchers:
         self._queries = functools.lru_cache(maxsize=4)(self._query_encoder)
         self._model = functools.lru_cache(maxsize=4)(lambda name, uid: models.load(name))
         self._snapshots: dict[int, Snapshot] = {}
-        self._searchers: dict[tuple[str, tuple[str, ...]], Searcher] = {}
+        self._searchers: dict[tuple[str, Audience], Searcher] = {}
         self._lock = threading.RLock()
 
     def space(self, tuning: Tuning = UNTUNED) -> Space:
@@ -61,7 +61,7 @@ class Searchers:
     def _query_encoder(self, spec: EncoderSpec, tuning: Tuning) -> QueryEncoder:
         return QueryEncoder(functools.partial(self.encoder, spec, tuning), calibrated=spec.aligned and not any(tuning))
 
-    def get(self, name: str | None = None, columns: Sequence[str] = COLUMNS) -> Searcher:
+    def get(self, name: str | None = None, audience: Audience = OWNER) -> Searcher:
         """Return a searcher for a saved model, by default the active one."""
         with self._store.transaction(write=False):  # `reencode` switches the space and the model together
             name = self.models.resolve(name or self.models.active)
@@ -71,20 +71,18 @@ class Searchers:
             if any(model.manifest.tuning):
                 space = self.space(model.manifest.tuning)
         snapshot = self._snapshot_of(space)
-        key = (model.manifest.uid, tuple(columns))
+        key = (model.manifest.uid, audience)
         with self._lock:
-            if key not in self._searchers or self._searchers[key].snapshot is not snapshot:
-                self._searchers[key] = self.over(model, columns, snapshot)
+            if key not in self._searchers or self._searchers[key].whole is not snapshot:
+                self._searchers[key] = self.over(model, audience, snapshot)
             return self._searchers[key]
 
-    def run(
-        self, work: Callable[[Searcher], Result], name: str | None = None, columns: Sequence[str] = COLUMNS
-    ) -> Result:
+    def run(self, work: Callable[[Searcher], Result], name: str | None = None, audience: Audience = OWNER) -> Result:
         """Do some work with a searcher, and again if `reencode` has deleted its space meanwhile."""
         while True:
             space = self._store.spaces.active()
             try:
-                result = work(self.get(name, columns))
+                result = work(self.get(name, audience))
             except Exception:
                 if self._store.spaces.active() == space:
                     raise
@@ -98,13 +96,13 @@ class Searchers:
         with suppress(ModelError, EncoderError):
             self.get(name).view.prepare()
 
-    def over(self, model: Model, columns: Sequence[str] = COLUMNS, snapshot: Snapshot | None = None) -> Searcher:
+    def over(self, model: Model, audience: Audience = OWNER, snapshot: Snapshot | None = None) -> Searcher:
         """Return a new searcher for any model."""
         tuning = model.manifest.tuning
         snapshot = snapshot or self.snapshot(tuning)
         model.manifest.check_fits(snapshot.space.spec)
-        untuned = functools.partial(self.get, ZERO_SHOT, columns) if any(tuning) else None
-        return Searcher(snapshot, self._queries(snapshot.space.spec, tuning), model, columns, untuned)
+        untuned = functools.partial(self.get, ZERO_SHOT, audience) if any(tuning) else None
+        return Searcher(snapshot, self._queries(snapshot.space.spec, tuning), model, audience, untuned)
 
     def snapshot(self, tuning: Tuning = UNTUNED) -> Snapshot:
         """Return the latest snapshot."""
@@ -118,6 +116,6 @@ class Searchers:
                 same_encoder = {key: one for key, one in self._snapshots.items() if one.space.spec == space.spec}
                 self._snapshots = same_encoder | {space.key: held}
                 self._searchers = {
-                    key: one for key, one in self._searchers.items() if one.snapshot in self._snapshots.values()
+                    key: one for key, one in self._searchers.items() if one.whole in self._snapshots.values()
                 }
             return held

@@ -12,6 +12,7 @@ import anyio.to_thread
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import FileResponse, PlainTextResponse, Response
 from starlette.staticfiles import StaticFiles
 
@@ -25,13 +26,14 @@ from crosslens.errors import (
     UnknownFieldError,
     UnknownItemError,
 )
-from crosslens.server import clip_retrieval, items, learning, searching, teaching
+from crosslens.server import clip_retrieval, events, items, learning, searching, teaching
 from crosslens.server.context import Json, Site
 from crosslens.server.guard import Guard
 from crosslens.server.jobs import Jobs
 from crosslens.server.metrics import Metrics
 from crosslens.server.policy import Policy
 from crosslens.server.scope import PublicSource
+from crosslens.server.shown import checked
 
 log = logging.getLogger(__name__)
 
@@ -50,16 +52,17 @@ _STATUSES = {
 def create_app(collection: Collection, policy: Policy | None = None) -> FastAPI:
     """Serve a collection, which is created if need be. `app.state.site.jobs` starts jobs behind it."""
     collection.create()
-    policy = policy or Policy()
+    policy = checked(policy or Policy(), collection)
     public_source = PublicSource(collection, policy.source) if policy.public else None
     site = Site(collection, policy, Jobs(collection.path), public_source)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         anyio.to_thread.current_default_thread_limiter().total_tokens = _THREADS
-        threading.Thread(target=_warm_up, args=(collection,)).start()
+        threading.Thread(target=_warm_up, args=(site,)).start()
         yield
         site.jobs.stop()
+        site.journal.flush()
 
     # FastAPI's own documentation pages would load scripts from a CDN.
     app = FastAPI(
@@ -70,28 +73,30 @@ def create_app(collection: Collection, policy: Policy | None = None) -> FastAPI:
         lifespan=lifespan,
     )
     app.state.site = site
-    routers = [searching.searches, items.previews, clip_retrieval.router]
+    routers = [searching.router, items.previews, clip_retrieval.router]
     if policy.takes_clicks:
-        routers.append(searching.clicks)
+        routers.append(events.router)
     if not policy.public:
         routers += [items.private, teaching.router, learning.router]
     for router in routers:
         app.include_router(router)
     _add_page(app, site.policy)
     _add_errors(app, site.policy)
-    if not site.policy.public:
+    app.add_middleware(Guard, policy=policy)
+    if policy.origins:
+        app.add_middleware(CORSMiddleware, allow_origins=policy.allowed_origins, allow_methods=("GET", "POST"))
+    if policy.token or not policy.public:
         registry = CollectorRegistry()
-        app.add_middleware(Metrics, registry=registry)
+        app.add_middleware(Metrics, registry=registry)  # outermost, so that it counts the refusals too
         app.get("/metrics", response_class=PlainTextResponse)(
             lambda: Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
         )
-    app.add_middleware(Guard, policy=site.policy)
     return app
 
 
-def _warm_up(collection: Collection) -> None:
+def _warm_up(site: Site) -> None:
     with suppress(CrosslensError):
-        collection.search("warm up")
+        site.collection.search("warm up", **site.limits())
 
 
 def _add_page(app: FastAPI, policy: Policy) -> None:

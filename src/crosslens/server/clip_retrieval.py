@@ -8,7 +8,8 @@ from pydantic import BaseModel, Field
 from crosslens.errors import QueryError
 from crosslens.records import Item
 from crosslens.server.context import Json, Site, Text, TheSite
-from crosslens.server.policy import MAX_K
+from crosslens.server.policy import MAX_OFFSET
+from crosslens.server.proxies import base_url
 from crosslens.server.searching import Search, find
 
 router = APIRouter(tags=["clip-retrieval"])
@@ -22,19 +23,21 @@ class Neighbours(BaseModel):
     image_url: str | None = None
     embedding_input: Annotated[list[float], Field(max_length=8192)] | None = None
     modality: Literal["image", "text"] = "image"
-    num_images: int = Field(40, ge=1, le=MAX_K)
+    num_images: int = Field(40, ge=1, le=MAX_OFFSET)
+    num_result_ids: Annotated[int, Field(ge=1, le=MAX_OFFSET)] | None = None
 
 
 class Keys(BaseModel):
     """The `id`s of an earlier answer."""
 
-    ids: Annotated[list[Annotated[int, Field(ge=0, le=2**53)]], Field(max_length=MAX_K)]
+    ids: Annotated[list[Annotated[int, Field(ge=0, le=2**53)]], Field(max_length=MAX_OFFSET)]
 
 
 def _metadata(site: Site, item: Item, request: Request) -> dict[str, Any]:
     shown = site.policy.show(item)
     caption = shown.get("text") or next(iter(shown["captions"]), "")
-    return {"caption": caption, "url": f"{request.base_url}api/items/{item.key}/thumbnail?size=large"}
+    own = f"{base_url(request)}/api/items/{item.key}/thumbnail?size=large"
+    return {"caption": caption, "url": own if item.path else shown["fields"].get("url", own)}
 
 
 @router.post("/knn-service", response_model=list[dict[str, Any]])
@@ -46,14 +49,17 @@ def knn_service(site: TheSite, asked: Neighbours, request: Request) -> Json:
         raise QueryError("There is nothing to search for. Give some words, an image, or both.")
     search = Search(
         q=asked.text,
-        k=asked.num_images,
         mode="visual",
         target="texts" if asked.modality == "text" else "images",
         literal=True,
         group=False,
     )
-    hits = find(site, search, [asked.image] if asked.image else [], asked.embedding_input)
-    return Json([{"id": hit.key, "similarity": hit.score, **_metadata(site, hit, request)} for hit in hits])
+    count = asked.num_result_ids or asked.num_images
+    hits = find(site, search, [asked.image] if asked.image else [], asked.embedding_input, k=count)
+    results = [{"id": hit.key, "similarity": hit.score} for hit in hits]
+    for result, hit in zip(results[: asked.num_images], hits, strict=False):  # the client asks for the rest later
+        result |= _metadata(site, hit, request)
+    return Json(results)
 
 
 @router.get("/indices-list")

@@ -1,10 +1,7 @@
 """What the routes share."""
 
 import json
-import threading
-from collections import OrderedDict
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Annotated, Any
 
 from fastapi import Depends, Path, Request
@@ -15,10 +12,12 @@ from crosslens.collection import Collection
 from crosslens.errors import UnknownItemError
 from crosslens.records import Item, printable
 from crosslens.server.jobs import Jobs
+from crosslens.server.journal import Journal
 from crosslens.server.policy import MAX_TEXT, Policy
+from crosslens.server.query_ids import PREFIX, Signer
 from crosslens.server.scope import PublicSource
 
-_REMEMBERED_SEARCHES = 10_000
+QueryId = Annotated[str, Field(min_length=1, max_length=20_000)]
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
 Texts = Annotated[list[Text], Field(max_length=200)]
 Key = Annotated[int, Path(ge=0, le=2**53)]
@@ -38,30 +37,6 @@ class Json(JSONResponse):
         return json.dumps(content, default=asdict).encode()
 
 
-class RecentSearches:
-    """What recent searches showed. It is stored only once a click refers to it."""
-
-    def __init__(self) -> None:
-        self._searches: OrderedDict[str, tuple[str, list[int]]] = OrderedDict()
-        self._lock = threading.Lock()
-
-    def remember(self, query_id: str, text: str, offset: int, keys: list[int]) -> None:
-        """Note a page of results, after any earlier pages of the same search."""
-        with self._lock:
-            earlier_text, earlier = self._searches.get(query_id, (text, []))
-            if earlier_text == text:
-                self._searches[query_id] = (
-                    text,
-                    (earlier + [0] * offset)[:offset] + keys if offset < 1000 else earlier,
-                )
-            if len(self._searches) > _REMEMBERED_SEARCHES:
-                self._searches.popitem(last=False)
-
-    def get(self, query_id: str) -> tuple[str, list[int]] | None:
-        """Return a search's text and the keys that it showed, in order."""
-        return self._searches.get(query_id)
-
-
 @dataclass
 class Site:
     """One served collection."""
@@ -70,15 +45,27 @@ class Site:
     policy: Policy
     jobs: Jobs
     public_source: PublicSource | None = None
-    recent: RecentSearches = field(default_factory=RecentSearches)
+
+    def __post_init__(self) -> None:
+        self.signer = Signer(self.collection.events.signing_key())
+        self.journal = Journal(self.collection, self.source)
 
     def source(self) -> int | None:
         """Return the key of the only source that is served, or None if all are."""
         return self.public_source.key() if self.public_source else None
 
+    def limits(self) -> dict[str, Any]:
+        """Return the arguments that keep a search to what may be seen."""
+        policy = self.policy
+        return {"columns": policy.columns, "fields": policy.fields, "source": self.source(), "within": policy.where}
+
+    def takes_own_id(self, query_id: str) -> bool:
+        """Say whether a query id may be the caller's own. Only the owner's programs name their searches."""
+        return not self.policy.public and not query_id.startswith(PREFIX)
+
     def items(self, keys: list[int]) -> dict[int, Item]:
         """Return those of the items that are present and served."""
-        return self.collection.by_keys(keys, source=self.source())
+        return self.collection.by_keys(keys, source=self.source(), within=self.policy.where)
 
     def item(self, key: int) -> Item:
         """Return a present item."""
@@ -90,17 +77,23 @@ class Site:
         """Return the served item that a response named by this id."""
         if not self.policy.public:
             return self.collection.item(shown_id)
-        key = 0
-        if "id" not in self.policy.visible:
-            key = int(shown_id) if shown_id.isdecimal() and len(shown_id) < 16 else 0
-        else:
-            with suppress(UnknownItemError):
-                item = self.collection.item(shown_id)
-                key = item.key if item.id == shown_id else 0  # a visitor cannot ask by path
+        key = self.key_shown_as(shown_id)
         # One message for both causes, so that it does not tell whether a private item has the id.
         if not (found := self.items([key])):
             raise UnknownItemError(f"There is no item {printable(shown_id)!r}. Use an id from a search.")
         return found[key]
+
+    def key_shown_as(self, shown_id: str) -> int:
+        """Return the key for an id in a response, whether or not its item is served. On a public server, none is 0."""
+        if not self.policy.public:
+            return self.collection.item(shown_id).key
+        if "id" not in self.policy.visible:
+            return int(shown_id) if shown_id.isdecimal() and len(shown_id) < 16 else 0
+        try:
+            item = self.collection.item(shown_id)
+        except UnknownItemError:
+            return 0
+        return item.key if item.id == shown_id else 0  # a visitor cannot ask by path
 
 
 async def _site(request: Request) -> Site:

@@ -2,14 +2,20 @@
 
 import hashlib
 import hmac
-from urllib.parse import urlsplit
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import SplitResult, urlsplit
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from crosslens.server.policy import MAX_BODY_BYTES, MAX_IN_FLIGHT, Policy
+from crosslens.server.bodies import received
+from crosslens.server.policy import MAX_BODY_BYTES, MAX_IN_FLIGHT, Policy, is_loopback
+from crosslens.server.proxies import base_url, is_proxied
 
 _HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; "
@@ -20,12 +26,13 @@ _HEADERS = {
 }
 _UNTYPED_BODIES = ("/knn-service", "/metadata")  # clip-retrieval's client sends no content type
 _LARGE_BODY, _LARGE_AT_ONCE = 1_000_000, 8
+_ARRIVING_BYTES = 1_000_000_000
+_BUSY = "The server is busy. Try again in a moment."
 
 
 def _refusal(status: int, message: str) -> Response:
-    return JSONResponse(
-        {"detail": message}, status, {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}}.get(status)
-    )
+    headers = {401: {"www-authenticate": "Bearer"}, 408: {"connection": "close"}, 429: {"retry-after": "1"}}
+    return JSONResponse({"detail": message}, status, headers.get(status))
 
 
 class Guard:
@@ -33,7 +40,8 @@ class Guard:
 
     def __init__(self, app: ASGIApp, policy: Policy) -> None:
         self._app, self._policy = app, policy
-        self._in_flight = self._large_in_flight = 0
+        self._counts = Counter[str]()
+        self._headers = _HEADERS | ({"cross-origin-resource-policy": "cross-origin"} if policy.origins else {})
         # Cookies are shared by all ports of a host, so each token gets a name of its own.
         self._cookie = "crosslens-" + hashlib.sha256(f"name {policy.token}".encode()).hexdigest()[:6]
 
@@ -44,40 +52,80 @@ class Guard:
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
+                MutableHeaders(scope=message).update(self._headers)
             await send(message)
 
-        request = Request(scope)
-        if answer := self._check_site(request) or self._check_token(request) or self._check_body(request):
-            return await answer(scope, receive, send_with_headers)
+        request = Request(scope, receive)
+        answer = self._check_site(request) or self._check_token(request) or self._check_body(request)
+        if answer := answer or await self._serve(request, send_with_headers):
+            await answer(scope, receive, send_with_headers)
+        return None
+
+    async def _serve(self, request: Request, send: Send) -> Response | None:
+        """Pass a request on, or return its refusal. One whose body is still coming takes no place in the queue."""
+        scope, length = request.scope, int(request.headers.get("content-length", 0))
         if scope["path"] in _UNTYPED_BODIES:
             MutableHeaders(scope=scope)["content-type"] = "application/json"
-        large = int(request.headers.get("content-length", 0)) > _LARGE_BODY
-        if self._in_flight >= MAX_IN_FLIGHT or (large and self._large_in_flight >= _LARGE_AT_ONCE):
-            return await _refusal(429, "The server is busy. Try again in a moment.")(scope, receive, send_with_headers)
-        self._in_flight, self._large_in_flight = self._in_flight + 1, self._large_in_flight + large
+        is_large = length > _LARGE_BODY
+        if (is_large and self._counts["large"] >= _LARGE_AT_ONCE) or self._counts[
+            "arriving"
+        ] + length > _ARRIVING_BYTES:
+            return _refusal(429, _BUSY)
+        with self._counting("large", is_large):
+            with self._counting("arriving", length):
+                receive = await received(request, length) if length else request.receive
+            if not receive:
+                return _refusal(408, "The request's body did not arrive in time.")
+            if self._counts["in flight"] >= MAX_IN_FLIGHT and scope["path"] != "/healthz":
+                return _refusal(429, _BUSY)
+            with self._counting("in flight", 1):
+                await self._app(scope, receive, send)
+        return None
+
+    @contextmanager
+    def _counting(self, name: str, amount: int) -> Iterator[None]:
+        self._counts[name] += amount
         try:
-            return await self._app(scope, receive, send_with_headers)
+            yield
         finally:
-            self._in_flight, self._large_in_flight = self._in_flight - 1, self._large_in_flight - large
+            self._counts[name] -= amount
 
     def _check_site(self, request: Request) -> Response | None:
-        headers = request.headers
+        headers, policy = request.headers, self._policy
         try:
             host, origin = urlsplit(f"//{headers.get('host', '')}"), urlsplit(headers.get("origin", ""))
         except ValueError:
             return _refusal(400, "The Host or Origin header is malformed.")
-        if not self._policy.accepts_host(host.hostname or ""):
+        if not policy.accepts_host(host.hostname or ""):
             return _refusal(421, "This server does not answer to that name. Start it with --allow-host NAME.")
+        if not (policy.token or policy.public) and is_proxied(request) and request.scope["path"] != "/healthz":
+            return _refusal(403, "Behind a proxy this server needs a token. Start it with --token, or with --public.")
         opens_page = request.method == "GET" and request.scope["path"] == "/"
-        from_elsewhere = headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
-        if not opens_page and (from_elsewhere or ("origin" in headers and origin.netloc != host.netloc)):
-            return _refusal(403, "Another site's page may not use this server.")
+        if not (opens_page or self._is_from_here(request, host, origin) or self._is_from_a_shop(request)):
+            return _refusal(403, "Another site's page may not use this server. See --allow-origin.")
         return None
+
+    def _is_from_here(self, request: Request, host: SplitResult, origin: SplitResult) -> bool:
+        if "sec-fetch-site" in request.headers:  # which a browser sets, and a proxy leaves alone
+            return request.headers["sec-fetch-site"] in ("none", "same-origin")
+        if "origin" not in request.headers or origin.netloc == host.netloc:
+            return True
+        # A proxy may drop the port from Host, or put its own address there.
+        is_named = origin.hostname in [name.lower() for name in self._policy.other_hosts]
+        has_no_port = ":" not in host.netloc.rpartition("]")[2]
+        is_alike = has_no_port and origin.hostname == host.hostname
+        return (is_named and is_loopback(host.hostname or "")) or (is_alike and (is_named or is_proxied(request)))
+
+    def _is_from_a_shop(self, request: Request) -> bool:
+        """An image's request names no origin."""
+        allowed = self._policy.allowed_origins
+        if "origin" not in request.headers:
+            return bool(allowed) and request.method == "GET"
+        return "*" in allowed or request.headers["origin"] in allowed
 
     def _check_token(self, request: Request) -> Response | None:
         token, path = self._policy.token, request.scope["path"]
-        if not token or path == "/healthz":
+        if not token or path == "/healthz" or (self._policy.public and path != "/metrics"):
             return None
 
         def is_right(given: str) -> bool:
@@ -85,13 +133,12 @@ class Guard:
 
         if path == "/" and is_right(request.query_params.get("token", "")):
             response = RedirectResponse("./", 303)
-            response.set_cookie(
-                self._cookie, token, httponly=True, samesite="lax", secure=request.scope["scheme"] == "https"
-            )
+            is_secure = base_url(request).startswith("https:")
+            # With no path, the cookie goes to the page's own folder, which behind a proxy may be a sub-path.
+            response.set_cookie(self._cookie, token, path=None, httponly=True, samesite="lax", secure=is_secure)
             return response
-        if is_right(request.headers.get("authorization", "").removeprefix("Bearer ")) or is_right(
-            request.cookies.get(self._cookie, "")
-        ):
+        given = re.sub("(?i)^bearer +", "", request.headers.get("authorization", ""))
+        if is_right(given) or is_right(request.cookies.get(self._cookie, "")):
             return None
         return _refusal(
             401, "Open the link that the server printed, or send its token as `Authorization: Bearer TOKEN`."

@@ -54,7 +54,7 @@ def list_items(
 ) -> Json:
     """List items, newest first. `where=id=NAME` finds one by its id."""
     site.policy.check_filters(where)
-    items = site.collection.browse(where=where, k=k, offset=offset, source=site.source())
+    items = site.collection.browse(where=where, k=k, offset=offset, **site.limits())
     return Json([site.policy.show(item) for item in items])
 
 

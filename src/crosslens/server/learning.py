@@ -1,13 +1,18 @@
-"""Routes for the collection's state, its models and its jobs."""
+"""Routes for the collection's state, its models, its log and its jobs."""
 
+import uuid
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 from pydantic import Field
+from starlette.background import BackgroundTask
+from starlette.responses import FileResponse, Response
 
 from crosslens.errors import missing_extra
+from crosslens.report import SearchReport
 from crosslens.server.context import Body, Json, Key, Text, TheSite
 from crosslens.server.jobs import Job
+from crosslens.server.policy import MAX_K
 from crosslens.status import Status
 
 router = APIRouter(prefix="/api", tags=["learning"])
@@ -68,6 +73,50 @@ def use_model(site: TheSite, choice: Choice) -> None:
 def remove_model(site: TheSite, name: Text) -> None:
     """Delete a model."""
     site.collection.models.remove(name)
+
+
+class Pair(Body):
+    """The names of two models."""
+
+    first: Name
+    second: Name
+
+
+@router.put("/comparison", status_code=204)
+def compare_models(site: TheSite, pair: Pair) -> None:
+    """Start comparing two models live."""
+    site.collection.models.compare(pair.first, pair.second)
+
+
+@router.delete("/comparison", status_code=204)
+def stop_comparing(site: TheSite) -> None:
+    """End the live comparison."""
+    site.collection.models.stop()
+
+
+@router.get("/report", response_model=SearchReport)
+def read_report(
+    site: TheSite, days: Annotated[float, Query(gt=0, le=1e6)] = 30, k: Annotated[int, Query(ge=1, le=MAX_K)] = 10
+) -> Json:
+    """Return what `crosslens report --json` prints."""
+    site.journal.flush()
+    return Json(site.collection.report(days=days, k=k))
+
+
+@router.get("/events.jsonl", response_class=Response, responses={200: {"content": {"application/x-ndjson": {}}}})
+def export_events(site: TheSite) -> Response:
+    """Return what `crosslens events export` writes."""
+    site.journal.flush()
+    path = site.collection.path / "cache" / f"events-{uuid.uuid4().hex}.jsonl"
+    site.collection.events.export(path)
+    return FileResponse(path, media_type="application/x-ndjson", background=BackgroundTask(path.unlink))
+
+
+@router.delete("/events", response_model=dict[str, int])
+def expire_events(site: TheSite, days: Annotated[float, Query(ge=0, le=1e6)]) -> Json:
+    """Delete the searches that are older than `days`, with their events."""
+    site.journal.flush()
+    return Json({"expired": site.collection.events.expire(days)})
 
 
 @router.get("/jobs", response_model=list[Job])

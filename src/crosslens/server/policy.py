@@ -1,6 +1,7 @@
 """Who may ask what, and how much of an item they see."""
 
 import ipaddress
+import re
 import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,14 +10,16 @@ from typing import Any
 
 from crosslens.errors import QueryError
 from crosslens.records import Item
-from crosslens.search.filters import Condition
+from crosslens.search.filters import STANDS_FOR, Condition
 from crosslens.sources.table import column_name
+from crosslens.store.item_terms import FIELD
 from crosslens.store.postings import COLUMNS
 
 MAX_BODY_BYTES = 48_000_000
 MAX_K, MAX_OFFSET, MAX_TEXT = 500, 10_000, 2000
 MAX_IN_FLIGHT = 256
-_LISTS = ("captions", "keywords", "labels")
+LISTS = ("captions", "keywords", "labels")
+_ORIGIN = re.compile(r"\*|https?://[^/\s?#*]+/?", re.IGNORECASE)
 
 
 def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
@@ -33,7 +36,11 @@ def is_loopback(host: str) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class Policy:
-    """A `public` server offers only search and previews, and only the `shown` parts of `source`'s items."""
+    """A `public` server offers only search and previews, and only the `shown` parts of `source`'s items.
+
+    Items that fail the filters in `where` seem not to exist, and the pages of `origins` may call it. Its `token` guards
+    the metrics alone.
+    """
 
     host: str = "127.0.0.1"
     token: str | None = None
@@ -42,10 +49,26 @@ class Policy:
     source: str | None = None
     shown: Sequence[str] = ()
     public_clicks: bool = False
+    where: Sequence[str] = ()
+    origins: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if self.exposed and not (self.token or self.public):
             raise QueryError("Serving other machines needs a token, or --public.")
+        given = {"--show": self.shown, "--where": self.where, "--allow-origin": self.origins}
+        for option, value in (given | {"--public-clicks": self.public_clicks}).items():
+            if value and not self.public:
+                raise QueryError(f"{option} goes with --public. Without that, the server offers everything.")
+        for origin in self.origins:
+            if not _ORIGIN.fullmatch(origin):
+                raise QueryError(f"{origin!r} is not an origin. Write one like https://shop.example, with no path.")
+
+    @cached_property
+    def allowed_origins(self) -> list[str]:
+        """The origins as browsers spell them."""
+        return [
+            re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", one.lower().rstrip("/")) for one in self.origins
+        ]
 
     @property
     def exposed(self) -> bool:
@@ -66,12 +89,12 @@ class Policy:
         """The parts and fields that a public server shows."""
         return set(map(column_name, self.shown))
 
-    @property
+    @cached_property
     def columns(self) -> Sequence[str]:
         """The words that may be searched. Matching a hidden word would give it away."""
         if not self.public:
             return COLUMNS
-        return ("text",) if {"captions", "keywords"} <= self.visible else ()
+        return sorted(name if name in (*LISTS, "id") else FIELD + name for name in self.visible)
 
     @property
     def takes_clicks(self) -> bool:
@@ -84,7 +107,7 @@ class Policy:
         if not self.public:
             return None
         listed = [name for name in ("label", "keyword") if f"{name}s" in self.visible]
-        return [*(name for name in self.visible if name not in _LISTS), *listed]
+        return [*(name for name in self.visible if name not in LISTS), *listed]
 
     def check_filters(self, where: Sequence[str]) -> None:
         """Refuse filters on what is hidden."""
@@ -94,7 +117,7 @@ class Policy:
     def check_fields(self, names: Sequence[str]) -> None:
         """Refuse the names of hidden fields."""
         for name in names:
-            if self.fields is not None and name not in self.fields:
+            if self.fields is not None and name not in self.fields and STANDS_FOR.get(name) not in self.fields:
                 raise QueryError(f"There is no field {name!r} here.")
 
     def show(self, item: Item) -> dict[str, Any]:
@@ -102,7 +125,7 @@ class Policy:
         whole = vars(item)
         if not self.public:
             return whole
-        shown: dict[str, Any] = whole | {name: [] for name in _LISTS if name not in self.visible}
+        shown: dict[str, Any] = whole | {name: [] for name in LISTS if name not in self.visible}
         shown |= {"path": None, "paths": [], "suggested_keywords": []}
         shown["id"] = item.id if "id" in self.visible else str(item.key)
         shown["group"] = item.group if "group" in self.visible else None

@@ -1,24 +1,26 @@
 """Routes that search, and the clicks that follow."""
 
 import base64
-import uuid
+import secrets
+import time
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, BeforeValidator, Field
-from starlette.responses import Response
 
-from crosslens.errors import QueryError, UnknownItemError
-from crosslens.records import FacetValue, Hit, Results
+from crosslens.errors import QueryError
+from crosslens.records import Completion, FacetValue, Hit, LoggedSearch, Results
 from crosslens.search.facets import FacetRequest
 from crosslens.search.paging import Cursor
 from crosslens.search.query import MAX_EXAMPLES, Mode, SortOrder, Target
-from crosslens.server.context import Body, Json, Site, Text, TheSite
+from crosslens.server.context import Body, Json, QueryId, Site, Text, TheSite
 from crosslens.server.policy import MAX_K, MAX_OFFSET
+from crosslens.sources.click_values import tidy_query
+from crosslens.sources.ubi import key_of
+from crosslens.store.past_queries import VISITOR_BYTES
 
-searches, clicks = APIRouter(prefix="/api", tags=["search"]), APIRouter(prefix="/api", tags=["clicks"])
-QueryId = Annotated[str, Field(min_length=1, max_length=100)]
+router = APIRouter(prefix="/api", tags=["search"])
 _LONGEST_CURSOR = 200_000
 _MOST_SHOWN = 20 * MAX_OFFSET  # items, counting all of each group
 
@@ -34,7 +36,10 @@ def _corners(given: Any) -> list[Any]:
 
 
 class Search(Body):
-    """As `crosslens search`. For a later page, pass the last one's `query_id`, and its `next` as `cursor`."""
+    """As `crosslens search`. For a later page, pass the last one's `query_id`, and its `next` as `cursor`.
+
+    With `log=false`, as for a search at each keystroke, it is stored only if it gets an event.
+    """
 
     q: Text | None = None
     like: Annotated[list[Text], Field(max_length=MAX_EXAMPLES), BeforeValidator(_listed)] = []
@@ -55,6 +60,7 @@ class Search(Body):
     explain: bool = False
     rescore: bool = False
     query_id: QueryId | None = None
+    log: bool = True
 
 
 class SearchByExample(Search):
@@ -72,6 +78,7 @@ class Answer(BaseModel):
     total: int
     facets: dict[str, list[FacetValue]]
     understood: list[str]
+    corrected: str | None
     concepts: list[str]
     hints: list[str]
     next: str | None
@@ -85,10 +92,12 @@ def image_bytes(text: str) -> bytes:
         raise QueryError("The image is not valid Base64.") from error
 
 
-def find(site: Site, asked: Search, images: Sequence[str] = (), vector: list[float] | None = None) -> Results:
-    """Search within what the policy allows."""
+def find(
+    site: Site, asked: Search, images: Sequence[str] = (), vector: list[float] | None = None, **overriding: Any
+) -> Results:
+    """Search within what the policy allows. `overriding` are the server's own options."""
     policy = site.policy
-    options = asked.model_dump(include=set(Search.model_fields) - {"q", "like", "box", "facet", "query_id"})
+    options = asked.model_dump(include=set(Search.model_fields) - {"q", "like", "box", "facet", "query_id", "log"})
     policy.check_filters(asked.where)
     policy.check_fields([FacetRequest.parse(one).name for one in asked.facet])
     policy.check_fields([SortOrder.parse(asked.sort).name] if asked.sort else [])
@@ -109,83 +118,71 @@ def find(site: Site, asked: Search, images: Sequence[str] = (), vector: list[flo
         box=asked.box or None,
         vector=vector,
         facets=asked.facet,
-        columns=policy.columns,
-        fields=policy.fields,
-        source=site.source(),
-        **options,
+        **site.limits(),
+        **options | overriding,
     )
     if asked.mode == "keyword" and not policy.columns:
         results.hints.append("This server searches pictures only, not words.")
     return results
 
 
-def _answer(site: Site, asked: Search, images: Sequence[str] = (), vector: list[float] | None = None) -> Json:
-    results, query_id = find(site, asked, images, vector), asked.query_id or uuid.uuid4().hex
+def _answer(
+    site: Site, request: Request, asked: Search, images: Sequence[str] = (), vector: list[float] | None = None
+) -> Json:
+    policy, source = site.policy, site.source()
     by_words_alone = asked.target == "images" and not (images or vector or asked.like)
-    text = (by_words_alone and asked.q) or ""
-    site.recent.remember(query_id, text, results.offset, [hit.key for hit in results])
-    return Json({"query_id": query_id, "hits": list(map(site.policy.show, results)), **results.summary()})
+    search = _continued(site, asked.query_id, tidy_query((by_words_alone and asked.q) or ""), source)
+    is_logged = bool(policy.takes_clicks and search.query)
+    comparison = site.collection.models.comparison if is_logged and not (asked.model or asked.rescore) else None
+    models = {"model": comparison.first, "rival": comparison.second, "seed": search.key} if comparison else {}
+    results = find(site, asked, images, vector, **models)
+    page = search._replace(
+        matches=results.total,
+        offset=results.offset,
+        shown=tuple(hit.key for hit in results),
+        teams=tuple(results.teams),
+        comparison=comparison.key if comparison and results.teams else 0,
+    )
+    if is_logged and asked.log:
+        address = request.client.host if request.client else ""
+        site.journal.note(page, site.signer.digest(f"visitor {address}", page.query.encode())[:VISITOR_BYTES])
+    is_callers_id = asked.query_id and site.takes_own_id(asked.query_id)
+    query_id = asked.query_id if is_callers_id else site.signer.dumps(page, source)
+    return Json({"query_id": query_id, "hits": list(map(policy.show, results)), **results.summary()})
 
 
-@searches.get("/search", response_model=Answer)
-def search(site: TheSite, asked: Annotated[Search, Query()]) -> Json:
+def _continued(site: Site, query_id: str | None, text: str, source: int | None) -> LoggedSearch:
+    """Return the search that a page belongs to, which is a new one unless the id is that of the same text."""
+    new = LoggedSearch(secrets.randbits(64) - 2**63, text, int(time.time()))
+    if not query_id:
+        return new
+    if site.takes_own_id(query_id):
+        return new._replace(key=key_of(query_id))
+    if not (earlier := site.signer.loads(query_id, source)):
+        raise QueryError("That query_id was not given out by this server. Pass the last page's, or none.")
+    return earlier if earlier.query == text else new
+
+
+@router.get("/search", response_model=Answer)
+def search(site: TheSite, request: Request, asked: Annotated[Search, Query()]) -> Json:
     """Search by words or by items of the collection, or browse."""
-    return _answer(site, asked)
+    return _answer(site, request, asked)
 
 
-@searches.post("/search", response_model=Answer)
-def search_by_example(site: TheSite, asked: SearchByExample) -> Json:
+@router.post("/search", response_model=Answer)
+def search_by_example(site: TheSite, request: Request, asked: SearchByExample) -> Json:
     """Search by any of words, items, uploaded images and a vector."""
-    return _answer(site, asked, asked.image, asked.vector)
+    return _answer(site, request, asked, asked.image, asked.vector)
 
 
-class EventObject(BaseModel):
-    """What was clicked."""
+class Completions(BaseModel):
+    """What `crosslens complete --json` prints."""
 
-    object_id: Text | int
-
-
-class EventPosition(BaseModel):
-    """Where it stood, counted from 1."""
-
-    ordinal: Annotated[int, Field(ge=0, le=10**6)] | None = None
+    completions: list[Completion]
 
 
-class EventAttributes(BaseModel):
-    """The parts of a UBI event that are used."""
-
-    object: EventObject
-    position: EventPosition | None = None
-
-
-class Event(BaseModel):
-    """A User Behavior Insights 1.3 event. `user_query` lets a click count even if the server has restarted."""
-
-    action_name: Annotated[str, Field(max_length=100)]
-    query_id: QueryId
-    user_query: Text | None = None
-    event_attributes: EventAttributes
-
-
-@clicks.post("/events", status_code=204)
-def record_event(site: TheSite, event: Event) -> Response:
-    """Store a click with what its search showed. The answer comes once it is on disk."""
-    clicked = site.item_shown_as(str(event.event_attributes.object.object_id))
-    remembered = site.recent.get(event.query_id)
-    if site.policy.public and not (remembered and clicked.key in remembered[1]):
-        raise UnknownItemError("That search did not show that item.")
-    if not remembered and not event.user_query:
-        raise UnknownItemError("That query_id is unknown or too old. Send the search's text as user_query.")
-    text, keys = remembered or (event.user_query, [])
-    shown = site.items(keys)
-    query = {
-        "query_id": event.query_id,
-        "user_query": text,
-        "query_response_hit_ids": [shown[key].id if key in shown else "" for key in keys],
-    }
-    click: dict[str, Any] = event.model_dump(exclude={"user_query"})
-    click["event_attributes"]["object"]["object_id"] = clicked.id
-    if clicked.key in keys:
-        click["event_attributes"]["position"] = None
-    site.collection.record_events([query, click])
-    return Response(status_code=204)
+@router.get("/complete", response_model=Completions)
+def complete(site: TheSite, q: Text = "", k: Annotated[int, Query(ge=1, le=50)] = 8) -> Json:
+    """Offer ways to finish a query that is being typed."""
+    collection = site.collection
+    return Json({"completions": collection.complete(q, k=k, **site.limits()) if collection.encoder else []})

@@ -5,11 +5,12 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 
 from crosslens.description import Description
 from crosslens.errors import NeedsForceError, SourceError
-from crosslens.locators import locate
+from crosslens.locators import Download, is_url, locate
 from crosslens.media import SUFFIXES
 from crosslens.records import Entry, LastCell, Skipped, TableVersion, Unreachable, printable
 from crosslens.sources.annotations import annotation_rows
@@ -17,12 +18,17 @@ from crosslens.sources.columns import Columns, has_role
 from crosslens.sources.fields import FieldReader
 from crosslens.sources.finder import Finder, finder_for
 from crosslens.sources.request import Found, ListRequest
+from crosslens.sources.shops import export_with
+from crosslens.sources.shops.export import ROLES as EXPORT_ROLES
+from crosslens.sources.shops.export import Export
 from crosslens.sources.table import NoHeaderError, Row, Table
 from crosslens.sources.trees import Tree
+from crosslens.sources.urls import file_name_of, local_stand_ins
 
 log = logging.getLogger(__name__)
 
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum(me)?:?", re.IGNORECASE)
+_ROWS_FOR_NAMES = 100  # XML and JSON have no header, and their first row may lack a column
 _UNKNOWN_STAMP = "unknown"
 """For a file that cannot be reached. Reading it fails too, which keeps whatever it held before."""
 
@@ -55,35 +61,51 @@ def list_metadata(tree: Tree, table: str, prefix: str, request: ListRequest) -> 
 class _Catalogue:
     def __init__(self, path: Path, location: str, request: ListRequest) -> None:
         self._location, self._request, self._options = location, request, request.options
-        has_no_images = not any(self._options.columns.get("image", ["usual"]))
+        self._chosen = self._options.columns
+        has_no_images = not any(self._chosen.get("image", ["usual"]))
         self._key_role = "id" if request.partial or has_no_images else "image"
         self._table = Table(path, self._is_header, encoding=self._options.encoding, may_be_cut=True)
         self._rows: Iterable[Row] = self._table
+        self._export: Export | None = None
+        self._urls: set[str] = set()
         # An annotation's id names a photo, which is nothing without its file. A row's id names a thing that has photos.
         self._ids_outlive_files = True
         if path.suffix.lower() == ".json" and isinstance(self._table.document, dict):
             self._rows, self._ids_outlive_files = annotation_rows(self._table.document, path), False
         self._fields = FieldReader(self._options, request.known_fields)
-        self._columns = self._survey()
+        try:
+            self._columns = self._survey(self._plain_rows())
+        except NoHeaderError as error:
+            raise self._missing_column(error) from error
 
     def _is_header(self, names: list[str]) -> bool:
         names_a_file = any(os.path.splitext(name)[1] in SUFFIXES for name in names)
-        return has_role(self._key_role, names, self._options.columns) and not names_a_file
+        return bool(export_with(names)) or (has_role(self._key_role, names, self._chosen) and not names_a_file)
 
-    def _survey(self) -> Columns:
+    def _plain_rows(self) -> Iterable[Row]:
+        """Return the rows to survey, having read a shop's export into those of its variants."""
+        rows = iter(self._rows)
+        first = list(islice(rows, _ROWS_FOR_NAMES))
+        if not (kind := export_with({*self._table.header, *(name for _, cells in first for name in cells)})):
+            return chain(first, rows)
+        self._export = kind(name for names in self._chosen.values() for name in names)
+        self._chosen = {role: [kind.renamed(name) for name in names] for role, names in self._chosen.items()}
+        self._rows = self._export.read(chain(first, rows))
+        return self._rows
+
+    def _survey(self, rows: Iterable[Row]) -> Columns:
         """Find the columns and their types, and refuse a table that is not whole."""
-        chosen, names = self._options.columns, dict[str, None]()
+        roles, names = EXPORT_ROLES | self._chosen if self._export else self._chosen, dict[str, None]()
         columns = Columns([], {})
-        try:
-            for _, cells in self._rows:
-                if not names.keys() >= cells.keys():
-                    names |= dict.fromkeys(cells)
-                    columns = Columns.among(list(names), chosen)
-                columns.observe(cells, self._fields)
-            if names and not has_role(self._key_role, [*names, *self._table.header], chosen):
-                raise NoHeaderError(f"it has {', '.join(names)}")
-        except NoHeaderError as error:
-            raise self._missing_column(error) from error
+        for _, cells in rows:
+            if not names.keys() >= cells.keys():
+                names |= dict.fromkeys(cells)
+                columns = Columns.among(list(names), roles)
+            columns.observe(cells, self._fields)
+            if self._options.images:
+                self._urls.update(filter(is_url, columns.pictures(cells)))
+        if names and not self._export and not has_role(self._key_role, [*names, *self._table.header], roles):
+            raise NoHeaderError(f"it has {', '.join(names)}")
         if self._table.cut_off and not self._request.force:
             raise NeedsForceError(
                 f"{self._location} seems to be cut off ({self._table.cut_off}), so nothing was changed. "
@@ -92,7 +114,9 @@ class _Catalogue:
         if self._table.separator == ";":  # semicolons suggest a country where the comma is the decimal mark
             self._fields.assumed.clear()
         if names and not self._request.partial:
-            Columns([*names, *self._table.header], chosen)  # refuses a chosen column that the table lacks
+            Columns([*names, *self._table.header], self._chosen)  # refuses a chosen column that the table lacks
+        if self._export:
+            columns.roles = {role: [name for name in own if name in names] for role, own in columns.roles.items()}
         return columns
 
     def _missing_column(self, cause: NoHeaderError) -> MissingColumnError:
@@ -106,27 +130,49 @@ class _Catalogue:
         )
 
     def entries(self, finder: Finder) -> Found:
-        given_id, table_name = "", os.path.basename(self._location)
-        log.info("%s has %s", table_name, self._columns)
+        given_id, table_name, export = "", os.path.basename(self._location), self._export
+        if export:
+            unused = f"; not used: {', '.join(export.unused)}" if export.unused else ""
+            log.info("%s is %s, with %s%s", table_name, export.NAME, self._columns, unused)
+            yield from (Skipped(self._location, f"row {row} of {table_name}: {note}") for row, note in export.notes)
+        else:
+            log.info("%s has %s", table_name, self._columns)
+        stand_ins = local_stand_ins(self._urls, finder.names()) if self._urls else {}
         for number, cells in self._rows:
             try:
                 description = self._columns.describe(cells, self._fields)
             except SourceError as error:
                 raise SourceError(f"{self._location}, row {number}: {error}") from error
-            name = self._columns.single("image", cells).replace("\\", "/").removeprefix("./")
-            given_id = self._columns.single("id", cells)
+            given_id, pictures = self._columns.single("id", cells), self._columns.pictures(cells)
             place = f"row {number} of {table_name}"
             if self._request.partial and not given_id:
                 yield Skipped(self._location, f"{place}: it has no id")
-            elif name and "://" not in name:
-                yield from self._with_picture(finder, name, given_id, description, place)
-            else:
-                yield from self._without_picture(name, given_id, description, place)
-        if given_id and self._table.unended_cell:
+                continue
+            if not given_id and pictures and (len(pictures) > 1 or is_url(pictures[0])):
+                given_id = pictures[0]  # no one file stands for this row
+            names = [stand_ins.get(name, name) for name in pictures]
+            yield from self._of_row(finder, names, given_id, description, place)
+        if given_id and self._table.unended_cell and not export:
             yield LastCell(given_id, self._table.unended_cell)
         cut_off = [f"it is cut off ({self._table.cut_off})"] if self._table.cut_off else []
         for problem in cut_off + self._fields.problems():
             yield Skipped(self._location, problem)
+
+    def _of_row(
+        self, finder: Finder, names: list[str], given_id: str, description: Description, place: str
+    ) -> Iterator[Entry | Skipped]:
+        """Yield an entry for each picture. The first has the words."""
+        if not names:
+            yield from self._without_picture("", given_id, description, place)
+        for name in names:
+            if is_url(name):
+                yield Entry(Download(name), file_name_of(name), "", given_id, description)
+            elif "://" in name:
+                yield from self._without_picture(name, given_id, description, place)
+            else:
+                name = name.replace("\\", "/").removeprefix("./")
+                yield from self._with_picture(finder, name, given_id, description, place)
+            description = Description()
 
     def _with_picture(
         self, finder: Finder, name: str, given_id: str, description: Description, place: str
@@ -148,7 +194,7 @@ class _Catalogue:
     def _without_picture(
         self, url: str, given_id: str, description: Description, place: str
     ) -> Iterator[Entry | Skipped]:
-        cause = f"{place}: {'images are not downloaded' if url else 'no image is named'}"
+        cause = f"{place}: {'only http and https addresses are downloaded' if url else 'no image is named'}"
         is_footer = not description.captions and _TOTAL.fullmatch(given_id)
         if not given_id or is_footer:
             yield Skipped(url or self._location, cause)

@@ -6,6 +6,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
+from crosslens.media import SUFFIXES
 from crosslens.sources.values import identifier, tidy_text
 
 # As programs spell an empty cell. `Nan` and `Null` are names.
@@ -15,6 +16,8 @@ _ESCAPED_STARTS = tuple(f"'{start}" for start in _FORMULA_STARTS)
 _UNSAFE_STARTS = {*_FORMULA_STARTS, "'", "["}
 _LONGEST_LIST = 200  # characters; a longer text is prose, in which a bar separates nothing
 LABEL_SEPARATORS = ";|\n"
+_BEFORE_A_URL = re.compile(r"(?:[,;|]\s*|\s+)(?=https?://)", re.IGNORECASE)
+_BETWEEN_FILES = re.compile(r"\s*[,;|\n]\s*")
 
 
 def parts_of(cell: Any, separators: str = "") -> list[Any]:
@@ -51,6 +54,21 @@ def name_in(cell: Any) -> str:
     if isinstance(cell, str) and cell.startswith('["') and len(listed := _list_in(cell) or []) == 1:
         return str(identifier(listed[0]) if not isinstance(listed[0], str) else listed[0])
     return identifier(_unescaped(cell) if isinstance(cell, str) else cell)
+
+
+def pictures_in(cell: Any) -> list[str]:
+    """Return the paths or URLs in a cell. A URL may have commas of its own, and so may a file's name."""
+    if cell is None or (isinstance(cell, str) and cell in _EMPTY):
+        return []
+    listed = _list_in(cell) if isinstance(cell, str) and cell.startswith("[") else cell
+    if isinstance(listed, list):
+        return [name for part in parts_of(listed) for name in pictures_in(part)]
+    text = name_in(cell)
+    if "://" in text:
+        return _BEFORE_A_URL.split(text)
+    names = _BETWEEN_FILES.split(text)
+    is_a_list = len(names) > 1 and all(name[name.rfind(".") :].lower() in SUFFIXES for name in names)
+    return names if is_a_list else [text]
 
 
 def written(text: str, *, is_label: bool = False) -> str:

@@ -1,12 +1,14 @@
 """Which column plays which role, and what a row then says about its item."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
 from crosslens.description import Description, distinct
 from crosslens.errors import SourceError
-from crosslens.sources.cells import LABEL_SEPARATORS, field_values, name_in, texts_of
+from crosslens.sources.cells import LABEL_SEPARATORS, field_values, name_in, parts_of, pictures_in, texts_of
 from crosslens.sources.fields import FieldReader
+from crosslens.sources.markup import visible_text
 from crosslens.sources.table import column_name
 
 # For image, id, group and split, the first name found wins. The other roles take every column that fits.
@@ -14,6 +16,7 @@ USUAL_NAMES = {
     "image": (
         *("file_name", "filename", "image_path", "imagepath", "image_file", "image_filename", "image_name"),
         *("file_path", "filepath", "image", "path", "file", "img", "photo", "picture"),
+        *("images", "image_url", "image_urls", "image_link", "image_src", "img_url", "photo_url", "picture_url"),
     ),
     "id": ("id", "item_id", "product_id", "image_id"),
     "group": ("item_group_id", "group_id", "group"),
@@ -23,6 +26,7 @@ USUAL_NAMES = {
     "label": ("label", "labels", "category", "categories", "class"),
 }
 _SINGLE = ("image", "id", "group", "split")
+_MAY_BE_HTML = re.compile("description|html|body")
 _SPLITS = {
     "training": "train",
     "restval": "train",
@@ -72,6 +76,10 @@ class Columns:
                 return name_in(cells[name])
         return ""
 
+    def pictures(self, cells: dict[str, Any]) -> list[str]:
+        """Return the paths or URLs of the row's pictures."""
+        return distinct([picture for name in self.roles["image"] for picture in pictures_in(cells.get(name))])
+
     def observe(self, cells: dict[str, Any], reader: FieldReader) -> None:
         """Show a row's fields to the reader."""
         for name in self.fields:
@@ -95,7 +103,11 @@ class Columns:
     def _texts(self, role: str, cells: dict[str, Any]) -> list[str]:
         found = []
         for name in self.roles[role]:
-            found += texts_of(cells.get(name), _separators(role, name))
+            if (cell := cells.get(name)) is None:
+                continue
+            if role == "caption" and _MAY_BE_HTML.search(name):
+                cell = [visible_text(str(part)) for part in parts_of(cell)]
+            found += texts_of(cell, _separators(role, name))
         return distinct(found)
 
 

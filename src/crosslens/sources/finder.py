@@ -5,13 +5,17 @@ import os
 import posixpath
 import stat
 import unicodedata
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from crosslens.errors import SourceError
 from crosslens.locators import in_s3
 from crosslens.sources.places import stamp_of
 from crosslens.sources.trees import Tree
+
+if TYPE_CHECKING:
+    from crosslens.sources.bucket import BucketTree
 
 
 class Finder(Protocol):
@@ -23,6 +27,9 @@ class Finder(Protocol):
         Raises `OSError` if the image may exist but cannot be reached.
         """
 
+    def names(self) -> Iterable[str]:
+        """Return the names of all the files in the first place."""
+
 
 def finder_for(tree: Tree, table: str, images: str | None) -> Finder:
     """Return the finder for a table, given the folder or prefix of its images if that is not the table's own."""
@@ -31,13 +38,17 @@ def finder_for(tree: Tree, table: str, images: str | None) -> Finder:
         return _LocalFinder(Path(table), images)
     from crosslens.sources.bucket import BucketTree
 
-    is_listed = isinstance(tree, BucketTree) and f"{base}/".startswith(f"{tree.location}/")
-    return _BucketFinder(tree if is_listed else BucketTree(base), base)
+    if isinstance(tree, BucketTree) and f"{base}/".startswith(f"{tree.location}/"):
+        return _BucketFinder(tree, base)
+    return _BucketFinder(BucketTree(base), base)
 
 
 class _BucketFinder:
-    def __init__(self, tree: Tree, base: str) -> None:
+    def __init__(self, tree: "BucketTree", base: str) -> None:
         self._tree, self._base = tree, base
+
+    def names(self) -> Iterable[str]:
+        return (path[len(self._base) + 1 :] for path in self._tree.stamps if path.startswith(f"{self._base}/"))
 
     def find(self, name: str) -> tuple[str, str]:
         for path in (f"{self._base}/{name}", f"{self._base}/images/{name}"):
@@ -71,6 +82,12 @@ class _LocalFinder:
                     return found
         return os.path.normpath(os.path.join(self._bases[0], name)).replace("\0", ""), ""
 
+    def names(self) -> Iterable[str]:
+        base = Path(self._bases[0])
+        for folder, _, files in base.walk():
+            prefix = "" if folder == base else f"{folder.relative_to(base).as_posix()}/"
+            yield from (prefix + name for name in files)
+
     def _file_at(self, path: str) -> tuple[str, str] | None:
         folder, file_name = os.path.split(path)
         try:
@@ -85,16 +102,17 @@ class _LocalFinder:
 
     def _respell(self, path: str, name: str) -> str:
         for part in name.split("/"):
-            path = os.path.join(path, self._children(path).get(_fold(part), part))
+            path = os.path.join(path, self._children(path).get(fold_name(part), part))
         return path
 
 
-def _fold(name: str) -> str:
+def fold_name(name: str) -> str:
+    """Spell a file's name as a system that ignores letter case compares it."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
 def _children_by_folded_name(folder: str) -> dict[str, str]:
     try:
-        return {_fold(name): name for name in sorted(os.listdir(folder))}
+        return {fold_name(name): name for name in sorted(os.listdir(folder))}
     except (OSError, ValueError):
         return {}

@@ -5,10 +5,10 @@ from typing import Literal
 
 from crosslens.media import SUFFIXES
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".jsonl", ".ndjson", ".json", ".parquet")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".jsonl", ".ndjson", ".json", ".parquet", ".xml")
 FileKind = Literal["clutter", "metadata", "sidecar", "image", "shard"]
 _SIDECAR_SUFFIXES = {".xmp", ".txt", ".caption"}
-_METADATA_NAMES = {f"metadata{suffix}" for suffix in TABLE_SUFFIXES} - {"metadata.txt", "metadata.json"}
+_METADATA_NAMES = {f"metadata{suffix}" for suffix in TABLE_SUFFIXES} - {"metadata.txt", "metadata.json", "metadata.xml"}
 # Thumbnails, bins and snapshots that NAS boxes and operating systems keep among the photos.
 _CLUTTER = {
     *("@eadir", "@recycle", "@recently-snapshot", "@__thumb", "#recycle", "#snapshot", "$recycle.bin"),

@@ -6,7 +6,18 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from crosslens.locators import S3_SCHEME, File, Locator, S3Object, TarMember, Upload, VectorRow, in_s3
+from crosslens.locators import (
+    S3_SCHEME,
+    Download,
+    File,
+    Locator,
+    S3Object,
+    TarMember,
+    Upload,
+    VectorRow,
+    download_name,
+    in_s3,
+)
 
 if TYPE_CHECKING:
     from pyarrow.fs import S3FileSystem
@@ -86,6 +97,8 @@ def image_at(locator: Locator, uploads: Path) -> str | bytes:
             return path
         case Upload(name):
             return str(uploads / name)
+        case Download(url):
+            return str(uploads.with_name("downloads") / download_name(url))
         case S3Object(path):
             return _read(path, 0, None)
         case TarMember(_, shard, offset, size):

@@ -57,6 +57,7 @@ class Table:
             **dict.fromkeys((".jsonl", ".ndjson"), self._json_lines),
             ".json": self._json,
             ".parquet": self._parquet,
+            ".xml": self._xml,
         }
         try:
             for number, pairs in readers.get(self.path.suffix.lower(), self._separated)():
@@ -147,6 +148,12 @@ class Table:
             )
             for number, row in enumerate(rows, 1):
                 yield number, zip(self.header, row, strict=True)
+
+    def _xml(self) -> Iterator[tuple[int, Iterable[tuple[str, Any]]]]:
+        from crosslens.sources.xml_rows import xml_rows
+
+        for number, record in enumerate(xml_rows(self.path), 1):
+            yield number, self._pairs(number, record)
 
     @staticmethod
     def _parse_json(text: str | bytes, place: str) -> Any:

@@ -8,8 +8,8 @@ UNKNOWN_POSITION = -1
 _LONGEST_QUERY = 2000
 
 
-Impression = tuple[int, int, int, int]
-"""A search's key, an item that it showed, the item's position, and its clicks."""
+Impression = tuple[int, int, int, int, int]
+"""A search's key, an item that it showed, the item's position, its clicks, and the bonus for a cart or a purchase."""
 
 
 class Clicks:
@@ -18,17 +18,21 @@ class Clicks:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
 
-    def add(self, queries: dict[int, str], impressions: list[Impression]) -> int:
-        """Store searches and what they showed, and return how many of the clicks are new."""
+    def add(self, queries: dict[int, tuple[str, int]], impressions: list[Impression]) -> int:
+        """Store searches, each with its text and time, and what they showed. Return how many of the clicks are new."""
         clicked = list({impression[0] for impression in impressions if impression[3]})
         total = "SELECT coalesce(sum(clicks), 0) FROM clicks WHERE search IN ?"
         sql = """
-            INSERT INTO clicks VALUES (?, ?, ?, ?) ON CONFLICT (search, item) DO UPDATE SET
+            INSERT INTO clicks VALUES (?, ?, ?, ?, ?) ON CONFLICT (search, item) DO UPDATE SET
             clicks = CASE WHEN excluded.clicks > clicks.clicks THEN excluded.clicks ELSE clicks.clicks END,
+            bonus = CASE WHEN excluded.bonus > clicks.bonus THEN excluded.bonus ELSE clicks.bonus END,
             position = CASE WHEN excluded.position > clicks.position THEN excluded.position ELSE clicks.position END"""
         with self._backend.transaction():
             before = sum(self._backend.column(total, clicked))
-            self._backend.execute_many("INSERT INTO searches VALUES (?, ?) ON CONFLICT DO NOTHING", queries.items())
+            self._backend.execute_many(
+                "INSERT INTO searches (key, query, time) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
+                ((key, *asked) for key, asked in queries.items()),
+            )
             self._backend.execute_many(sql, impressions)
             return int(sum(self._backend.column(total, clicked)) - before)
 
@@ -62,7 +66,7 @@ class Clicks:
         return bool(self._backend.value("SELECT 1 FROM clicks WHERE clicks > 0 LIMIT 1"))
 
     def tallies(self, max_queries: int) -> Iterator[tuple[str, int, int, int, int]]:
-        """Yield (query, item, position, times shown, clicks) for the most clicked queries, grouped by query.
+        """Yield (query, item, position, times shown, clicks with their bonus) for the most clicked queries, by query.
 
         A search with no click is left out: nobody may have looked at it, as when a page searches while one types.
         """
@@ -71,6 +75,6 @@ class Clicks:
                 SELECT search, query, sum(clicks) AS total FROM clicks JOIN searches ON key = search
                 WHERE length(query) BETWEEN 1 AND {_LONGEST_QUERY} GROUP BY search, query HAVING sum(clicks) > 0
             ), chosen AS (SELECT query FROM answered GROUP BY query ORDER BY sum(total) DESC, query LIMIT ?)
-            SELECT query, item, position, count(*), sum(clicks) FROM answered JOIN clicks USING (search)
+            SELECT query, item, position, count(*), sum(clicks + bonus) FROM answered JOIN clicks USING (search)
             WHERE query IN (SELECT query FROM chosen) GROUP BY query, item, position ORDER BY query, item, position"""
         return self._backend.stream(sql, max_queries)

@@ -1,22 +1,19 @@
-"""Field values by type, for filters and exact matches. Text is stored in folded case."""
+"""Field values by type, for filters and facets. Text is stored in folded case."""
 
-import posixpath
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from crosslens.description import ISO_DATE, FieldType, Value, holds_codes
+from crosslens.description import ISO_DATE, FieldType, Value
 from crosslens.records import Integers
 from crosslens.store.backend import Backend
 from crosslens.store.composing import Composed
-from crosslens.store.postings import COLUMNS, MAX_FIELD_WORDS
-from crosslens.terms import codes, fold, phrase, spelling_key
+from crosslens.store.words import AFTER_ALL_TEXT
+from crosslens.terms import fold, spelling_key
 
-_EXACT = {column: f" {column}" for column in COLUMNS}
-"""The names under which whole keywords, ids and codes are kept. No field's name starts with a space."""
 LABEL_KEYS = " labels"
-"""The name under which labels are kept by their `spelling_key`."""
+"""The name under which labels are kept by their `spelling_key`. No field's name starts with a space."""
 _SAMPLE = 200
 
 
@@ -50,7 +47,7 @@ class FieldIndex:
         """Return the names that have values, hopping along the indexes instead of scanning them."""
         found = set()
         for table in ("text_values", "number_values"):
-            name = max(_EXACT.values())
+            name = f" {AFTER_ALL_TEXT}"
             while name := self._backend.value(f"SELECT min(name) FROM {table} WHERE name > ?", name):
                 found.add(name)
         return sorted(found)
@@ -142,13 +139,6 @@ class FieldIndex:
             f"SELECT item AS n FROM {table} WHERE name = ?{conditions} {more}", self._prefix + name, *values
         )
 
-    def exact_matches(self, phrases: list[str], columns: Sequence[str]) -> Integers:
-        """Return the items that have one of the phrases as a whole keyword, id or code."""
-        names = ", ".join(f"'{_EXACT[column]}'" for column in columns) or "NULL"
-        return self._backend.integers(
-            f"SELECT item AS n FROM text_values WHERE name IN ({names}) AND value IN ?", phrases
-        )
-
     def add(self, items: dict[int, Composed]) -> None:
         """Index items that have no values now."""
         numbers, texts = [], []
@@ -159,7 +149,6 @@ class FieldIndex:
                 folded = fold(text)
                 texts.append((self._prefix + name, folded, key, None if folded == text else text))
             if not self._prefix:
-                texts += [(_EXACT[column], code, key, None) for column, code in _exact_phrases(item)]
                 texts += [(LABEL_KEYS, spelling_key(label), key, label) for label in item.description.labels]
         self._backend.execute_many("INSERT INTO number_values VALUES (?, ?, ?) ON CONFLICT DO NOTHING", numbers)
         self._backend.execute_many("INSERT INTO text_values VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", texts)
@@ -186,25 +175,3 @@ def _texts(item: Composed) -> Iterator[tuple[str, str]]:
         folders = listing.name.split("/")[:-1]
         for depth in range(len(folders)):
             yield "folder", "/".join(folders[: depth + 1])
-
-
-def _exact_phrases(item: Composed) -> Iterator[tuple[str, str]]:
-    description = item.description
-    for name, values in description.fields.items():
-        for text in {*map(str, values), *description.spellings.get(name, ())}:
-            if holds_codes(name):
-                yield "fields", phrase(text)
-            elif name != "date":
-                yield from (("fields", code) for code in codes(text[:MAX_FIELD_WORDS]))
-    for keyword in description.keywords:
-        yield "text", phrase(keyword)
-    for caption in description.captions:
-        yield from (("text", code) for code in codes(caption))
-    for listing in item.listings:
-        if listing.id:
-            yield "names", phrase(listing.id)
-        file_name = posixpath.basename(listing.name)
-        file_stem, suffix = posixpath.splitext(file_name)
-        if suffix:
-            yield "names", phrase(file_name)
-        yield from (("names", code) for code in codes(file_stem))

@@ -12,7 +12,7 @@ from crosslens.errors import StoreError
 from crosslens.files import cache_folder
 from crosslens.records import content_hash
 
-KEPT_FOLDERS = ("uploads", "trash", "weights", "encoders")
+KEPT_FOLDERS = ("uploads", "trash", "downloads", "weights", "encoders")
 """What a collection holds besides its tables, and cannot rebuild."""
 _OWN_NAMES = ("collection.sqlite", "cache", "benchmarks", "backups", *KEPT_FOLDERS)
 _OWN_PREFIXES = ("collection.sqlite-", "indexer.", "migration.", "reencoding.")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from crosslens.errors import UnknownItemError
-from crosslens.locators import in_s3
+from crosslens.locators import in_s3, is_url
 from crosslens.records import Integers, Item, printable
 from crosslens.store.backend import Backend, SqlRow
 from crosslens.store.listing import State
@@ -82,7 +82,7 @@ class Items:
         )
 
     def _shown_path(self, path: str) -> str:
-        return path if os.path.isabs(path) or in_s3(path) else os.path.join(self._uploads, path)
+        return path if os.path.isabs(path) or in_s3(path) or is_url(path) else os.path.join(self._uploads, path)
 
     def key_of(self, public_id: str) -> int | None:
         """Return the key of the present item with this id, if there is one."""
@@ -111,7 +111,7 @@ class Items:
 
     def _at_path(self, path: str, condition: str) -> list[tuple[int, str]]:
         try:
-            stored = path if in_s3(path) else os.path.realpath(os.path.expanduser(path))
+            stored = path if in_s3(path) or is_url(path) else os.path.realpath(os.path.expanduser(path))
             encoded = os.fsencode(stored.removeprefix(self._uploads + os.sep))
         except ValueError:  # no file has such a name
             return []
@@ -128,6 +128,10 @@ class Items:
     def ids_of(self, keys: list[int]) -> dict[int, str]:
         """Return the ids of those of the items that are present."""
         return dict(self._backend.rows("SELECT key, id FROM items WHERE present AND key IN ?", keys))
+
+    def last_ids(self) -> dict[int, str]:
+        """Return the id that each item has, or had last."""
+        return dict(self._backend.stream("SELECT key, id FROM items"))
 
     def groups(self, *, by_source: bool) -> dict[int, tuple[str, int | None]]:
         """Return each grouped item's group and, if asked, the first source that lists it."""

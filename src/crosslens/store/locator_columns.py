@@ -2,11 +2,16 @@
 
 import os
 
-from crosslens.locators import File, Locator, S3Object, TarMember, Upload, VectorRow
+from crosslens.locators import Download, File, Locator, S3Object, TarMember, Upload, VectorRow
 
 NAMES = ("path", "kind", "container", "start", "size")
 LocatorColumns = tuple[bytes, str, bytes | None, int, int]
-_WHOLE_FILES: dict[str, type[File | S3Object | Upload]] = {"file": File, "s3": S3Object, "upload": Upload}
+_WHOLE_FILES: dict[str, type[File | S3Object | Upload | Download]] = {
+    "file": File,
+    "s3": S3Object,
+    "upload": Upload,
+    "url": Download,
+}
 _KINDS = {locator: kind for kind, locator in _WHOLE_FILES.items()}
 
 

@@ -1,71 +1,89 @@
 """The inverted index: a plain table of stems and counts, so that every back end ranks alike."""
 
-import posixpath
+from collections import Counter
 from collections.abc import Sequence
 
-from crosslens.description import Description
+import numpy as np
+
 from crosslens.records import Integers
 from crosslens.store.backend import Backend
-from crosslens.store.listing import Listing
+from crosslens.store.item_terms import EXACT, FIELD, parts_in
 from crosslens.store.stemming import stems_of
-from crosslens.terms import terms
+from crosslens.store.words import AFTER_ALL_TEXT, Words
 
 COLUMNS = ("text", "fields", "names")
-"""Captions and keywords; the values of other fields; labels, and file and folder names."""
-MAX_FIELD_WORDS = 200  # characters; a longer value can be filtered on, but is not searched
+"""Groups of parts: captions and keywords; all fields; and labels, ids, and file and folder names."""
+_PARTS_OF = {"text": ("captions", "keywords"), "names": ("labels", "id", "files")}
+_IS_A_FIELD = f"substr(part, 1, 1) = '{FIELD}'"
 _COUNT_BITS = 24
 
 
-def terms_of(description: Description, listings: list[Listing]) -> tuple[str, int]:
-    """Return an item's terms, with a line for each column, and its length for BM25."""
-    values = [
-        value
-        for name, own in description.fields.items()
-        if name not in ("split", "date")
-        for value in own
-        if isinstance(value, str) and len(value) <= MAX_FIELD_WORDS and "://" not in value
-    ]
-    file_names = dict.fromkeys([posixpath.splitext(listing.name)[0] for listing in listings])
-    columns = (description.captions + description.keywords, values, [*description.labels, *file_names])
-    text, fields, names = (terms(" ".join(texts)) if texts else [] for texts in columns)
-    return f"{' '.join(text)}\n{' '.join(fields)}\n{' '.join(names)}", len(text) + len(fields)
+def parts_of(columns: Sequence[str]) -> list[str]:
+    """Spell out the groups among some columns, but for `fields`."""
+    return [part for column in columns for part in _PARTS_OF.get(column, (column,))]
 
 
 class Postings:
-    """Looks stems up, and keeps them in step with the items' terms."""
+    """Looks stems up, and keeps them in step with the items' terms. `columns` are parts, or groups of them.
 
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
+    Given a `source`, it holds the terms of that source's views of shared items.
+    """
+
+    def __init__(self, backend: Backend, source: int = 0) -> None:
+        self._backend, self._source = backend, source
 
     def occurrences(self, stem: str, columns: Sequence[str]) -> tuple[Integers, Integers]:
         """Return the ascending keys of the items that have a stem in the given columns, and how often each does."""
-        count = " + ".join(f"in_{column}" for column in COLUMNS if column in columns) or "0"
-        sql = f"SELECT (item << {_COUNT_BITS}) + {count} AS n FROM postings WHERE stem = ? AND {count} > 0"
-        packed = self._backend.integers(sql, stem)
+        packed = self._select(f"(item << {_COUNT_BITS}) + count", "stem = ?", [stem], columns)
         packed.sort()
-        return packed >> _COUNT_BITS, packed & (2**_COUNT_BITS - 1)
+        keys, counts = packed >> _COUNT_BITS, packed & (2**_COUNT_BITS - 1)
+        starts = np.flatnonzero(np.diff(keys, prepend=-1))
+        return keys[starts], np.add.reduceat(counts, starts)
+
+    def exactly(self, phrase: str, columns: Sequence[str]) -> Integers:
+        """Return the items that have a phrase as a whole keyword, id, code or file name."""
+        return self._select("item", "stem = ?", [EXACT + phrase], columns)
+
+    def with_code_starting(self, start: str, columns: Sequence[str]) -> Integers:
+        """Return the items whose id, or a code in whose fields, begins so."""
+        condition = f"stem BETWEEN ? AND ? AND (part = 'id' OR {_IS_A_FIELD})"
+        return self._select("item", condition, [EXACT + start, EXACT + start + AFTER_ALL_TEXT], columns)
+
+    def _select(self, wanted: str, condition: str, parameters: list[str], columns: Sequence[str]) -> Integers:
+        if set(COLUMNS) - set(columns):
+            parts = parts_of(columns)
+            listed = f"part IN ({', '.join('?' * len(parts)) or 'NULL'})"
+            condition += f" AND ({listed} OR {_IS_A_FIELD})" if "fields" in columns else f" AND {listed}"
+            parameters = parameters + parts
+        sql = f"SELECT {wanted} AS n FROM postings WHERE source = ? AND {condition}"
+        return self._backend.integers(sql, self._source, *parameters)
 
     def texts(self, items: list[int]) -> dict[int, str]:
         """Return the first terms of each item's captions and keywords, joined by spaces."""
-        rows = self._backend.rows("SELECT key, substr(terms, 1, 1000) FROM items WHERE key IN ?", items)
-        return {key: start.partition("\n")[0] for key, start in rows}
+        rows = self._backend.rows("SELECT key, substr(terms, 1, 1100) FROM items WHERE key IN ?", items)
+        lines = {key: [line.partition("\t")[2] for line in start.split("\n")[:2]] for key, start in rows}
+        return {key: " ".join(own).strip()[:1000] for key, own in lines.items()}
 
     def replace(self, items: dict[int, tuple[str, str]]) -> None:
         """Change each item's postings from those of its old terms to those of its new ones."""
-        changed = {key: pair for key, pair in items.items() if pair[0] != pair[1]}
-        stems = stems_of({term for pair in changed.values() for lines in pair for term in lines.split()})
+        changed = {key: [list(parts_in(lines)) for lines in pair] for key, pair in items.items() if pair[0] != pair[1]}
+        word_counts, distinct = Counter[str](), set[str]()
+        for old_parts, new_parts in changed.values():
+            old_terms, new_terms = ({term for _, own in parts for term in own} for parts in (old_parts, new_parts))
+            word_counts.update(new_terms - old_terms)
+            word_counts.subtract(old_terms - new_terms)
+            distinct.update(old_terms, new_terms)
+        stems = stems_of([term for term in distinct if not term.startswith(EXACT)])
         deleted, added = [], []
-        for key, (old_terms, new_terms) in changed.items():
-            old, new = _counts(old_terms, stems), _counts(new_terms, stems)
-            deleted += [(stem, key) for stem, counts in old.items() if new.get(stem) != counts]
-            added += [(stem, key, *counts) for stem, counts in new.items() if old.get(stem) != counts]
-        self._backend.execute_many("DELETE FROM postings WHERE stem = ? AND item = ?", sorted(deleted))
-        self._backend.execute_many("INSERT INTO postings VALUES (?, ?, ?, ?, ?)", sorted(added))
+        for key, (old_parts, new_parts) in changed.items():
+            old, new = _counts(old_parts, stems), _counts(new_parts, stems)
+            deleted += [(stem, key, part) for (stem, part), count in old.items() if new.get((stem, part)) != count]
+            added += [(stem, key, part, count) for (stem, part), count in new.items() if old.get((stem, part)) != count]
+        sql = f"DELETE FROM postings WHERE source = {self._source:d} AND stem = ? AND item = ? AND part = ?"
+        self._backend.execute_many(sql, sorted(deleted))
+        self._backend.execute_many(f"INSERT INTO postings VALUES ({self._source:d}, ?, ?, ?, ?)", sorted(added))
+        Words(self._backend).count(word_counts)
 
 
-def _counts(lines: str, stems: dict[str, str]) -> dict[str, list[int]]:
-    counts: dict[str, list[int]] = {}
-    for column, line in enumerate(lines.split("\n")):
-        for term in line.split():
-            counts.setdefault(stems[term], [0, 0, 0])[column] += 1
-    return counts
+def _counts(parts: list[tuple[str, list[str]]], stems: dict[str, str]) -> Counter[tuple[str, str]]:
+    return Counter([(stems.get(term, term), part) for part, own in parts for term in own])

@@ -11,10 +11,11 @@ from crosslens.store.changes import Changed, Changes
 from crosslens.store.composing import Composed, compose
 from crosslens.store.edits import EditLog
 from crosslens.store.fields import FieldIndex
+from crosslens.store.item_terms import terms_of
 from crosslens.store.listing import State
 from crosslens.store.listings import Listings
 from crosslens.store.marks import Marks
-from crosslens.store.postings import Postings, terms_of
+from crosslens.store.postings import Postings
 from crosslens.store.source_views import SourceViews
 
 _PAGE = 2048
@@ -78,8 +79,10 @@ class Publisher:
         Marks(backend).move(other, key)
         backend.execute("UPDATE listings SET item = ? WHERE item = ?", key, other)
         sql = """
-            INSERT INTO clicks SELECT search, ?, position, clicks FROM clicks WHERE clicks > 0 AND item = ?
-            ON CONFLICT (search, item) DO UPDATE SET clicks = clicks.clicks + excluded.clicks"""
+            INSERT INTO clicks SELECT search, ?, position, clicks, bonus FROM clicks WHERE clicks > 0 AND item = ?
+            ON CONFLICT (search, item) DO UPDATE SET
+            clicks = clicks.clicks + excluded.clicks,
+            bonus = CASE WHEN excluded.bonus > clicks.bonus THEN excluded.bonus ELSE clicks.bonus END"""
         backend.execute(sql, key, other)
         backend.execute("DELETE FROM clicks WHERE clicks > 0 AND item = ?", other)
         backend.execute(
@@ -120,7 +123,7 @@ class Publisher:
         extras: list[SqlRow] = []
         postings = {}
         for key, item in items.items():
-            terms, word_count = terms_of(item.description, item.listings)
+            terms, word_count = terms_of(item)
             postings[key] = (stored[key].terms, terms)
             own = [
                 (listing.key, segment)

@@ -7,6 +7,8 @@ from crosslens.store.backend import Backend
 from crosslens.store.composing import Composed, compose
 from crosslens.store.edits import EditLog
 from crosslens.store.fields import FieldIndex
+from crosslens.store.item_terms import terms_of
+from crosslens.store.postings import Postings
 
 
 class SourceViews:
@@ -28,6 +30,7 @@ class SourceViews:
                 if (view.description, view.paths) != (whole.description, whole.paths):
                     views[source][key] = view
         for source, by_item in views.items():
+            terms = {key: terms_of(view)[0] for key, view in by_item.items()}
             rows = [
                 (
                     key,
@@ -36,12 +39,21 @@ class SourceViews:
                     *view.size,
                     view.paths,
                     view.description.dumps(),
+                    terms[key],
                 )
                 for key, view in by_item.items()
             ]
-            self._backend.execute_many("INSERT INTO source_views VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+            self._backend.execute_many("INSERT INTO source_views VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
             FieldIndex(self._backend, source).add(by_item)
+            Postings(self._backend, source).replace({key: ("", own) for key, own in terms.items()})
 
     def delete(self, items: list[int]) -> None:
         """Forget items' views. Their indexed values go with the items' own."""
+        by_source: dict[int, dict[int, tuple[str, str]]] = defaultdict(dict)
+        for source, key, terms in self._backend.rows(
+            "SELECT source, item, terms FROM source_views WHERE item IN ?", items
+        ):
+            by_source[source][key] = (terms, "")
+        for source, changes in by_source.items():
+            Postings(self._backend, source).replace(changes)
         self._backend.execute("DELETE FROM source_views WHERE item IN ?", items)

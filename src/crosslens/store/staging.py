@@ -1,11 +1,13 @@
 """What a source lists now, held in temporary tables so that it is compared with the store in flat memory."""
 
+import os
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from crosslens.records import Entry, printable
 from crosslens.store import locator_columns
 from crosslens.store.backend import Backend, SqlRow
+from crosslens.store.downloads import Downloaded
 from crosslens.store.listing import Listing, State
 from crosslens.store.listings import Listings
 
@@ -63,11 +65,24 @@ class Staging:
         self.count = backend.value("SELECT count(*) FROM (SELECT DISTINCT id, path FROM mentions) AS listed")
 
     def lacks_pictures(self) -> bool:
-        """Say whether pictures are named, and none of them was found."""
+        """Say whether files are named, and none of them was found."""
         value = self._backend.value
         return not value("SELECT 1 FROM mentions WHERE stamp != '' LIMIT 1") and bool(
-            value("SELECT 1 FROM mentions WHERE name != '' LIMIT 1")
+            value("SELECT 1 FROM mentions WHERE name != '' AND kind != 'url' LIMIT 1")
         )
+
+    def urls(self) -> list[tuple[str, Downloaded | None]]:
+        """Return the distinct URLs of pictures in the source's order, each with what is known of its copy."""
+        sql = """
+            SELECT path, downloads.stamp, etag, modified, checked FROM (
+                SELECT path, min(place) AS first FROM mentions WHERE kind = 'url' GROUP BY path
+            ) AS listed LEFT JOIN downloads ON url = path ORDER BY first"""
+        return [(os.fsdecode(row[0]), row[1] and Downloaded(*row[1:])) for row in self._backend.stream(sql)]
+
+    def stamp_downloads(self) -> None:
+        """Give each URL the stamp of its copy. One that has none is like a missing file."""
+        sql = "UPDATE mentions SET stamp = downloads.stamp FROM downloads WHERE kind = 'url' AND url = path"
+        self._backend.execute(sql)
 
     def has_ids(self) -> bool:
         """Say whether any row has an id."""

@@ -10,6 +10,8 @@ from crosslens.store.backend import Backend
 from crosslens.store.captions import Captions
 from crosslens.store.changes import Changes
 from crosslens.store.clicks import Clicks
+from crosslens.store.comparisons import Comparisons
+from crosslens.store.downloads import Downloads
 from crosslens.store.edits import EditLog
 from crosslens.store.fields import FieldIndex
 from crosslens.store.folder import KEPT_FOLDERS
@@ -18,13 +20,16 @@ from crosslens.store.labels import Labels
 from crosslens.store.listings import Listings
 from crosslens.store.marks import Marks
 from crosslens.store.models import StoredModels
+from crosslens.store.past_queries import PastQueries
 from crosslens.store.postings import Postings
 from crosslens.store.publishing import Publisher
+from crosslens.store.searches import Searches
 from crosslens.store.sources import Sources
 from crosslens.store.spaces import Space, Spaces
 from crosslens.store.splits import Splits
 from crosslens.store.staging import Staging
 from crosslens.store.vectors import Vectors
+from crosslens.store.words import Words
 
 
 class Store:
@@ -43,6 +48,7 @@ class Store:
         self.sources = Sources(backend)
         self.listings = Listings(backend)
         self.assets = Assets(backend)
+        self.downloads = Downloads(backend)
         self.items = Items(backend, self.uploads)
         self.edits = EditLog(backend)
         self.labels = Labels(backend)
@@ -50,8 +56,12 @@ class Store:
         self.captions = Captions(backend, self.changes)
         self.fields = FieldIndex(backend)
         self.postings = Postings(backend)
+        self.words = Words(backend)
         self.spaces = Spaces(backend)
         self.clicks = Clicks(backend)
+        self.searches = Searches(backend)
+        self.past_queries = PastQueries(backend)
+        self.comparisons = Comparisons(backend)
         self.splits = Splits(backend)
         self.models = StoredModels(backend)
         publisher = Publisher(backend)
@@ -75,9 +85,9 @@ class Store:
         return Vectors(self._backend, self.changes, space)
 
     def viewed_by(self, source: int) -> "Store":
-        """Return this store with `fields` limited to a source's views of the items that `items.with_view` names."""
+        """Return this store with `fields` and `postings` limited to a source's views, which `items.with_view` names."""
         viewed = copy.copy(self)
-        viewed.fields = FieldIndex(self._backend, source)
+        viewed.fields, viewed.postings = FieldIndex(self._backend, source), Postings(self._backend, source)
         return viewed
 
     def staging(self) -> Staging:

@@ -113,7 +113,7 @@ class TrainingContext:
 
     def _encoded(self, tuning: Tuning) -> _Encoded:
         if tuning not in self._by_tuning:
-            searcher = self.searchers.over(Model(Manifest(name=ZERO_SHOT, tuning=tuning)), served.EVALUATED_COLUMNS)
+            searcher = self.searchers.over(Model(Manifest(name=ZERO_SHOT, tuning=tuning)), served.EVALUATED)
             data, baseline = self.data.where(~self._deciding & (self.data.splits != "test")), None
             if any(tuning):  # the same rows, so that models can be compared query by query
                 tuned = dataset_of(searcher.snapshot, searcher.encoder.load, assign_splits=False)
@@ -141,7 +141,7 @@ class TrainingContext:
         searcher, own_data, regression = self._encoded(tuning)
         if source == "clicks":
             base = base or self.base_for_clicks(tuning)
-            searcher = self.searchers.over(base, served.EVALUATED_COLUMNS, searcher.snapshot)
+            searcher = self.searchers.over(base, served.EVALUATED, searcher.snapshot)
             task = tasks.from_clicks(self.log, searcher, regression)
         else:
             if data is not None and data is not own_data:

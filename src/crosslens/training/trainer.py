@@ -11,7 +11,7 @@ import numpy as np
 
 from crosslens.engine import Engine
 from crosslens.evaluation.regressions import Check, RegressionSuite
-from crosslens.evaluation.served import EVALUATED_COLUMNS, MEASURES, label_test
+from crosslens.evaluation.served import EVALUATED, MEASURES, label_test
 from crosslens.evaluation.significance import NO_COMPARISON, Comparison, compare
 from crosslens.models.pipeline import ZERO_SHOT
 from crosslens.models.saved import Manifest, Model
@@ -104,7 +104,7 @@ def _judged(
     """Run the new model through the real search, on every source that has held-out data."""
     searchers, material, manifest = context.searchers, context.material, model.manifest
     top, against = training.kept[-1], context.active.manifest.name
-    before, after = (searchers.over(one, EVALUATED_COLUMNS) for one in (context.active, model))
+    before, after = (searchers.over(one, EVALUATED) for one in (context.active, model))
     with context.engine.progress("Searching for held-out queries", None):
         findings = {
             source: Finding.of(source, material.size(source), test, before, after)
@@ -119,7 +119,7 @@ def _judged(
         reason = "it only reorders a shortlist, which these two encoders cannot make; train dscmr, cca or residual"
     on_test = None
     if test := context.held_out(top.source, "test"):
-        on_test = Finding.of(top.source, 0, test, searchers.get(ZERO_SHOT, EVALUATED_COLUMNS), after).comparison
+        on_test = Finding.of(top.source, 0, test, searchers.get(ZERO_SHOT, EVALUATED), after).comparison
     assert manifest.created
     return TrainingReport(
         name=manifest.name,
@@ -151,7 +151,7 @@ def _concepts(context: TrainingContext) -> Comparison | None:
     held_out = data.labelled & (data.splits != "train")
     if not (held_out.any() and data.aligned):
         return None
-    untrained = context.searchers.get(ZERO_SHOT, EVALUATED_COLUMNS)
+    untrained = context.searchers.get(ZERO_SHOT, EVALUATED)
     tests = (label_test(data, held_out, taught=taught, by_captions=False) for taught in (False, True))
     return compare(*(test(untrained).by_unit() for test in tests))
 

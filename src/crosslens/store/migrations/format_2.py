@@ -1,5 +1,8 @@
 """Format 2: items, assets, segments and spaces."""
 
+import secrets
+import time
+
 from crosslens.store.backend import Backend
 
 _SET_ASIDE = """
@@ -64,6 +67,15 @@ CREATE INDEX listings_by_item ON listings (item);
 CREATE INDEX listings_by_asset ON listings (asset, source, state);
 CREATE INDEX listings_by_source ON listings (source, state, item);
 CREATE INDEX partial_listings ON listings (source) WHERE partial;
+
+-- The copies in the folder `downloads`. `etag` and `modified` are the server's, and `checked` is a Unix time.
+CREATE TABLE downloads (
+    url BLOB PRIMARY KEY,
+    stamp TEXT NOT NULL,
+    etag TEXT NOT NULL,
+    modified TEXT NOT NULL,
+    checked REAL NOT NULL
+) WITHOUT ROWID;
 
 -- A ready vector is an asset with no width.
 CREATE TABLE assets (
@@ -145,6 +157,7 @@ CREATE TABLE source_views (
     height INTEGER,
     paths BLOB NOT NULL,
     description TEXT NOT NULL,
+    terms TEXT NOT NULL,
     PRIMARY KEY (item, source)
 );
 
@@ -166,14 +179,16 @@ CREATE TABLE captions (
 CREATE INDEX captions_by_item ON captions (item);
 CREATE INDEX captions_by_hash ON captions (hash);
 
+-- `source` is 0, but for the terms of `source_views`. `item_terms.py` names the parts.
 CREATE TABLE postings (
+    source INTEGER NOT NULL,
     stem TEXT NOT NULL,
     item INTEGER NOT NULL,
-    in_text INTEGER NOT NULL,
-    in_fields INTEGER NOT NULL,
-    in_names INTEGER NOT NULL,
-    PRIMARY KEY (stem, item)
+    part TEXT NOT NULL,
+    count INTEGER NOT NULL,
+    PRIMARY KEY (source, stem, item, part)
 ) WITHOUT ROWID;
+CREATE TABLE words (word TEXT PRIMARY KEY, items INTEGER NOT NULL) WITHOUT ROWID;
 
 -- `spelling` is null where it equals the folded value. Dates are ISO text.
 CREATE TABLE text_values (
@@ -208,7 +223,31 @@ CREATE TABLE suggestions (item INTEGER PRIMARY KEY, keywords TEXT NOT NULL);
 CREATE TABLE item_splits (item INTEGER PRIMARY KEY, split TEXT NOT NULL);
 CREATE TABLE picture_splits (picture BLOB PRIMARY KEY, split TEXT NOT NULL) WITHOUT ROWID;
 
--- `searches` and `clicks` are as in format 1.
+-- `LoggedSearch` describes the columns of a search. `bonus` is what a cart or a purchase adds to the clicks.
+ALTER TABLE searches ADD COLUMN time INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE searches ADD COLUMN matches INTEGER;
+ALTER TABLE searches ADD COLUMN shown BLOB;
+ALTER TABLE searches ADD COLUMN teams BLOB;
+ALTER TABLE searches ADD COLUMN comparison INTEGER;
+ALTER TABLE clicks ADD COLUMN bonus INTEGER NOT NULL DEFAULT 0;
+-- `source` is that of the public server that was asked, or 0. `visitors` is emptied once there are enough.
+CREATE TABLE past_queries (
+    query TEXT NOT NULL,
+    source INTEGER NOT NULL,
+    searches INTEGER NOT NULL,
+    time INTEGER NOT NULL,
+    visitors BLOB NOT NULL,
+    is_shared BOOLEAN NOT NULL,
+    PRIMARY KEY (query, source)
+) WITHOUT ROWID;
+CREATE TABLE comparisons (
+    key INTEGER PRIMARY KEY AUTOINCREMENT,
+    first TEXT NOT NULL,
+    second TEXT NOT NULL,
+    started INTEGER NOT NULL,
+    ended INTEGER
+);
+CREATE TABLE signing_key (secret BLOB NOT NULL);
 CREATE INDEX clicked_items ON clicks (item, clicks) WHERE clicks > 0;
 CREATE TABLE log_ends (search INTEGER PRIMARY KEY);
 
@@ -239,6 +278,8 @@ def migrate(backend: Backend) -> None:
     for table in _REBUILT:
         backend.execute(f"ALTER TABLE {table} RENAME TO old_{table}")
     backend.execute_script(_SCHEMA)
+    backend.execute("INSERT INTO signing_key VALUES (?)", secrets.token_bytes(32))
+    backend.execute("UPDATE searches SET time = ?", int(time.time()))
     if backend.value("SELECT 1 FROM sqlite_sequence"):  # else nothing was ever stored
         from crosslens.store.migrations.from_format_1 import carry_over
 

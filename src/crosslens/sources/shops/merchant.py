@@ -1,0 +1,70 @@
+"""A Google Merchant Center feed, in which each row is a whole variant already."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from crosslens.sources.cells import name_in, parts_of, pictures_in
+from crosslens.sources.markup import visible_text
+from crosslens.sources.shops.export import Cells, Export, apply_sale, categorised, word_in
+from crosslens.sources.table import Row, column_name
+
+_SHARED = ("title", "description", "image", "brand", "category", "label", "link")
+"""What a variant that lacks it takes from the first of its group that has it."""
+
+
+class MerchantFeed(Export):
+    """An item's id is its `id`, and its group is its `item_group_id`."""
+
+    NAME = "a Google Merchant feed"
+    RENAMED = {
+        "image_link": "image",
+        "item_group_id": "group",
+        "summary": "description",
+        "cost_of_goods_sold": "cost",
+        "keywords": "tags",
+    }
+    UNUSED = re.compile(r"(shipping|tax|installment)(\(.*\))?(_\d+)?|identifier_exists|(ex|in)cluded_destination")
+
+    @classmethod
+    def has_header(cls, names: set[str]) -> bool:
+        """It has `id` and `image_link`, and no other column of images."""
+        bare = {name.removeprefix("g:") for name in names}
+        return {"id", "image_link"} <= bare and "image" not in bare
+
+    @classmethod
+    def renamed(cls, heading: str) -> str:
+        """A table that was made from XML may keep the prefix `g:`."""
+        return super().renamed(column_name(heading).removeprefix("g:"))
+
+    def _variants(self, rows: Iterable[Row]) -> Iterator[Row]:
+        variants = [(number, _tidied(cells)) for number, cells in rows]
+        shared: dict[str, Cells] = {}
+        for _, cells in reversed(variants):
+            if "group" in cells:
+                shared.setdefault(cells["group"], {}).update((name, cells[name]) for name in _SHARED if name in cells)
+        for number, cells in variants:
+            if word_in(cells.get("pause")) == "all":
+                self._leave_out(number, cells.get("id", "it"), "paused")
+            else:
+                yield number, shared.get(cells.get("group", ""), {}) | cells
+
+
+def _tidied(cells: Cells) -> Cells:
+    links = ["image", *(name for name in cells if name.startswith("additional_image_link"))]
+    if pictures := [picture for name in links for picture in pictures_in(cells.pop(name, None))]:
+        cells["image"] = pictures
+    if "group" in cells:
+        cells["group"] = cells["item_group_id"] = name_in(cells["group"])
+    if isinstance(cells.get("title"), str):
+        cells["title"] = visible_text(cells["title"])
+    if "availability" in cells:
+        cells["availability"] = word_in(cells["availability"]).replace(" ", "_")
+    # Google's own categories have commas in their names, and may be given by number.
+    paths = [str(path) for path in parts_of(cells.get("product_type") or cells.get("google_product_category"))]
+    if "product_type" in cells and all(">" in part for path in paths for part in path.split(",")):
+        paths = [part for path in paths for part in path.split(",")]
+    if "category" not in cells:
+        cells |= categorised(visible_text(path) for path in paths if not path.isdecimal())
+    start, _, end = str(cells.pop("sale_price_effective_date", "")).partition("/")
+    apply_sale(cells, start, end)
+    return cells
