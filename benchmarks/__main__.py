@@ -20,6 +20,7 @@ NAMES = (
     "scale",
     "clicks",
     "shoppers",
+    "storefront",
     "serving",
     "encoders",
     "gpu",

@@ -166,7 +166,7 @@ def test_google_merchant(export, collection, kind):
         export(merchant_feed(kind)[:-25], file=kind)
 
 
-@pytest.mark.parametrize(("name", "products", "variants"), [("shopify", 20, 23), ("woocommerce", 12, 17)])
+@pytest.mark.parametrize(("name", "products", "variants"), [("shopify", 20, 23), ("woocommerce", 14, 21)])
 def test_the_makers_samples(data, collection, tmp_path, name, products, variants):
     file = data / "exports" / f"{name}.csv"
     cells = " ".join(cell for row in csv.reader(file.read_text().splitlines(True)) for cell in row)

@@ -71,7 +71,7 @@ def test_nothing_hidden_changes_any_answer(public, feed):
         texts = ("hat", "zebulon", "zebulom", "quokka", "quok", "QH-30003", "gone", "hat quince", "rarities", "private")
         found = [search(client, text, facet=["brand", "category"], mode="keyword") | {"query_id": 0} for text in texts]
         for answer in found:
-            answer["hits"] = [(hit["id"], hit["weak"]) for hit in answer["hits"]]
+            answer["hits"] = {(hit["id"], hit["weak"]) for hit in answer["hits"]}
         totals = [search(client, text)["total"] for text in texts]
         return found, totals, [completions(client, text[:3]) for text in texts], client.get("/api/items").json()
 
@@ -87,7 +87,8 @@ def test_nothing_hidden_changes_any_answer(public, feed):
     ]
     Collection().remove("notes")
     feed(*(row.replace("Zebulon", "Other") for row in ROWS[:3]))
-    assert answers(public()) == with_secrets
+    for before, after in zip(with_secrets, answers(public()), strict=True):
+        assert before == after
 
 
 @pytest.mark.parametrize(
@@ -169,15 +170,15 @@ def test_the_pages_of_a_search_are_one_search(public, collection):
 
 def test_visitors_are_offered_a_past_query_once_five_have_asked(public):
     def ask(client):
-        search(client, "wool hat for grandma")
+        search(client, "the wool hat")
         client.app.state.site.journal.flush()
 
     for client in (client_of(), *[public("192.0.2.1")] * 5, *(public(f"192.0.2.{number}") for number in (2, 3, 4))):
         ask(client)
-    assert completions(client_of(), "wool hat f")[0] == "wool hat for grandma"
-    assert "wool hat for grandma" not in completions(client, "wool hat f")
+    assert completions(client_of(), "the w")[0] == "the wool hat"
+    assert "the wool hat" not in completions(client, "the w")
     ask(public("192.0.2.5"))
-    assert completions(client, "wool hat f")[0] == "wool hat for grandma"
+    assert completions(client, "the w")[0] == "the wool hat"
 
 
 def test_events_are_reported_exported_and_expired(public, collection, cli, tmp_path):

@@ -19,6 +19,7 @@ from crosslens.search.completions import Completer
 from crosslens.search.encoded_query import EncodedQuery
 from crosslens.search.feedback.reader import FeedbackReader, Reading
 from crosslens.search.item_features import ItemFeatures
+from crosslens.search.match_rule import SHOWN
 from crosslens.search.match_set import Matcher
 from crosslens.search.model_view import ModelView
 from crosslens.search.protection import kept_hits, protected_items
@@ -184,12 +185,15 @@ class Searcher:
             return query
         untuned = self.untuned
 
-        def is_shown(word: str) -> bool:
+        def showing(word: str) -> Mask:
             if query.mode == "keyword" or not self.snapshot.space.spec.aligned:
-                return False
-            return bool(Matcher(untuned.snapshot, untuned.visible).items_showing(context.evidence(word), None).any())
+                return np.zeros_like(self.visible)
+            evidence = context.evidence(word)
+            assert evidence.part.calibration
+            bar = SHOWN * evidence.part.calibration.spread
+            return Matcher(untuned.snapshot, untuned.visible).items_scoring(evidence.pictures, bar)
 
-        speller = Speller(self.vocabulary, untuned.encoder.load, is_shown, self.model.pipeline.config.learned_stems)
+        speller = Speller(self.vocabulary, untuned.encoder.load, showing, self.model.pipeline.config.learned_stems)
         return speller.corrected(query, asked_text)
 
     def _encode(self, query: Query, asked_text: str | None) -> EncodedQuery:

@@ -1,7 +1,7 @@
 """Corrects a query's misspelt words and finishes its last one, from the items' own words.
 
 A word that no item has may still be meant as it stands, since pictures are found without words. So a word that the
-encoder knows is never taken for a slip, and outside a catalogue nothing is changed that the pictures show.
+encoder knows is never taken for a slip, and outside a catalogue nothing is changed that other pictures show.
 """
 
 import re
@@ -9,8 +9,12 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from crosslens.encoders.base import Encoder
 from crosslens.errors import EncoderError
+from crosslens.index.rows import resized
+from crosslens.records import Mask
 from crosslens.search.query import Query
 from crosslens.search.vocabulary import Vocabulary
 from crosslens.store.stemming import stems_of
@@ -24,11 +28,11 @@ _CODE_OR_PATH = re.compile(r"\S*(?:\d|[./\\_]\w)\S*")
 
 @dataclass(frozen=True)
 class Speller:
-    """`learned` are the stems that the model knows from clicks. `is_shown` says whether any picture shows a word."""
+    """`learned` are the stems that the model knows from clicks. `showing` marks the items that plainly show a word."""
 
     vocabulary: Vocabulary
     encoder: Callable[[], Encoder]
-    is_shown: Callable[[str], bool]
+    showing: Callable[[str], Mask]
     learned: Collection[str]
 
     def corrected(self, query: Query, asked_text: str) -> Query:
@@ -64,9 +68,15 @@ class Speller:
             usual_case = self.encoder().usual_case(word)
         is_no_word = usual_case == "rare"
         corrects = is_no_word or (usual_case is None and vocabulary.is_a_catalogue)
-        completes = vocabulary.is_a_catalogue and (is_last or is_no_word)
+        completes = vocabulary.is_a_catalogue and is_last
         if not (corrects or completes):
             return None
-        meant = vocabulary.likeliest(fold(word), vocabulary.narrowed(others), corrects=corrects, completes=completes)
-        is_sure = is_no_word and vocabulary.is_a_catalogue
-        return meant if meant and (is_sure or not self.is_shown(word)) else None
+        among = vocabulary.narrowed(others)
+        meant = vocabulary.likeliest(fold(word), among, corrects=corrects, completes=completes)
+        if not meant or (is_no_word and vocabulary.is_a_catalogue):
+            return meant
+        # The pictures of "sho" are mostly those of "shoes", but few of those of "tee" are those of "teens".
+        showing, having = resized(self.showing(word), len(among)) & among, vocabulary.having(meant.split()[-1])
+        unexplained = np.count_nonzero(showing) - np.count_nonzero(showing[having])
+        explained = np.count_nonzero(among[having]) if vocabulary.is_a_catalogue else 0
+        return meant if unexplained < max(explained, 1) else None

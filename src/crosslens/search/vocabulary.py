@@ -16,6 +16,7 @@ from crosslens.terms import STOP_WORDS
 ONE_SLIP_FROM, TWO_SLIPS_FROM = 4, 8  # letters
 _LOOKED_AT = 200  # words with one beginning
 _SAMPLE = 32
+_SLIP_CHANCE = 0.03
 
 
 class Choice(NamedTuple):
@@ -73,19 +74,21 @@ class Vocabulary:
         return sorted((one for one in found if one[0] not in STOP_WORDS), key=lambda one: -one[2])
 
     def corrections(self, word: str, among: Mask) -> list[Choice]:
-        """Return the words that are a slip or two away, and the pairs that lack only their space."""
+        """Return the nearest words, up to two slips away, and the pairs that lack only their space."""
         if len(word) < ONE_SLIP_FROM:
             return []
         from rapidfuzz import distance, process
 
         most = 1 if len(word) < TWO_SLIPS_FROM else 2
         near = process.extract(word, self._all, scorer=distance.OSA.distance, score_cutoff=most, limit=_LOOKED_AT)
+        near.sort(key=lambda one: one[2])  # of one stem's forms, the commonest is then chosen
         choices = [Choice(one, slips, int(np.count_nonzero(among[self.having(one)]))) for one, slips, _ in near]
         for cut in range(1, len(word) - 2):
             if len(first := self.having(word[:cut])):
                 both = np.intersect1d(first, self.having(word[cut:]), assume_unique=True)
                 choices.append(Choice(f"{word[:cut]} {word[cut:]}", 1, int(np.count_nonzero(among[both]))))
-        return [choice for choice in choices if choice.items]
+        fewest = min((choice.slips for choice in choices if choice.items), default=0)
+        return [choice for choice in choices if choice.items and choice.slips == fewest]
 
     @functools.cached_property
     def _all(self) -> list[str]:
@@ -97,6 +100,5 @@ class Vocabulary:
             choices = self.completions(word, items, 1) if completes else []
             choices += self.corrections(word, items) if corrects else []
             if choices:
-                # A slip is rare, so each must be made up for by many more items. A split is the last resort.
-                return max(choices, key=lambda one: one.items / 30**one.slips / (1 + (" " in one.text))).text
+                return max(choices, key=lambda one: one.items * _SLIP_CHANCE**one.slips).text
         return None

@@ -117,6 +117,7 @@ class _Catalogue:
             Columns([*names, *self._table.header], self._chosen)  # refuses a chosen column that the table lacks
         if self._export:
             columns.roles = {role: [name for name in own if name in names] for role, own in columns.roles.items()}
+            columns.fields.sort()  # so that the order of the rows changes no item
         return columns
 
     def _missing_column(self, cause: NoHeaderError) -> MissingColumnError:

@@ -28,5 +28,5 @@ class Words:
         return self._backend.rows(sql, start, start + AFTER_ALL_TEXT, limit)
 
     def all(self) -> list[str]:
-        """Return every word."""
-        return self._backend.column("SELECT word FROM words")
+        """Return every word, commonest first."""
+        return self._backend.column("SELECT word FROM words ORDER BY items DESC")
