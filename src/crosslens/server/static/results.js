@@ -7,7 +7,7 @@ const LAST_OFFSET = 10000;
 const list = $("#results");
 let current;
 
-export function showResults(image) {
+export function showResults(image, { log = true } = {}) {
   current?.stop.abort();
   const asked = address();
   const request = {
@@ -19,6 +19,7 @@ export function showResults(image) {
     target: asked.get("target") ?? "images",
     literal: asked.has("literal") && asked.get("literal") === asked.get("q")?.trim(),
     explain: !about.public,
+    log,
   };
   current = { request, searching: Boolean(request.q || request.like || image), offset: 0, stop: new AbortController() };
   list.ariaBusy = "true";
@@ -43,7 +44,8 @@ async function loadPage(search) {
     const items = await fetchPage(search);
     if (search !== current) return;
     if (!search.offset) start(search, items);
-    list.append(...items.map((item) => tile(item, () => logClick(search, item))));
+    const { id } = search;
+    list.append(...items.map((item) => tile(item, () => logClick(search, id, item))));
     search.offset += PAGE;
     search.loading = search.searching ? !search.answer.next || search.offset > LAST_OFFSET : items.length < PAGE;
     // Observing afresh reports the marker again if this page did not push it out of sight.
@@ -61,7 +63,8 @@ function start({ request, searching, answer }, items) {
   list.replaceChildren();
   list.classList.toggle("captions", searching && request.target === "texts");
   scrollTo(0, 0);
-  const understood = answer?.understood.length ? `Understood: ${answer.understood.join(", ")}. ` : "";
+  const corrected = answer?.corrected ? `Searched for “${answer.corrected}”. ` : "";
+  const understood = corrected + (answer?.understood.length ? `Understood: ${answer.understood.join(", ")}. ` : "");
   const literally = understood ? ["Search the words as typed", () => changeAddress({ literal: request.q })] : [];
   if (searching && (items.length || understood)) {
     const none = items.length ? "These are the nearest results. None is a sure match." : "Nothing passes that.";
@@ -91,9 +94,9 @@ function notice(title, text, action, onclick) {
   $("#notice").replaceChildren(...parts.filter(Boolean));
 }
 
-function logClick({ id, request }, item) {
+function logClick({ request }, id, item) {
   if (!about.clicks || !request.q || request.image || request.like || request.target !== "images") return;
-  const event = { action_name: "click", query_id: id, user_query: request.q, event_attributes: { object: { object_id: item.id } } };
+  const event = { action_name: "click", query_id: id, event_attributes: { object: { object_id: item.id } } };
   api("events", event).catch((error) => console.warn("The click was not logged:", error.message));
 }
 

@@ -8,6 +8,7 @@ const example = $("#example");
 const LARGEST_IMAGE = 35e6;
 let dropped; // an outside image cannot live in the address
 let typing = false;
+let isKeystroke = false;
 let timer;
 
 export function showSearch() {
@@ -22,7 +23,7 @@ export function showSearch() {
   example.hidden = !dropped && !asked.has("like");
   if (!example.hidden) $("img", example).src = dropped?.preview ?? `api/thumbnail?${new URLSearchParams({ id: asked.get("like") })}`;
   document.title = [asked.get("q"), "crosslens"].filter(Boolean).join(" · ");
-  showResults(dropped?.content);
+  showResults(dropped?.content, { log: !isKeystroke });
 }
 
 // One burst of typing is one step in the browser's history.
@@ -33,8 +34,15 @@ function commit() {
   typing = true;
 }
 
+// Half a query is no search worth logging, unless a hit is clicked.
+function commitKeystroke() {
+  isKeystroke = true;
+  commit();
+  isKeystroke = false;
+}
+
 for (const input of [box, options.elements.not]) {
-  input.addEventListener("input", () => (clearTimeout(timer), (timer = setTimeout(commit, 140))));
+  input.addEventListener("input", () => (clearTimeout(timer), (timer = setTimeout(commitKeystroke, 140))));
   input.addEventListener("blur", () => (timer && commit(), (typing = false)));
 }
 addEventListener("popstate", () => (typing = false));
