@@ -63,7 +63,9 @@ def meilisearch(rows):
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with psutil.Popen(command, cwd=fresh("meilisearch"), **quiet) as process:
         try:
-            client = httpx.Client(base_url=f"http://{address}", transport=httpx.HTTPTransport(retries=8))
+            # On a connection that is kept open, its answers wait 40 ms for an acknowledgement.
+            options = {"transport": httpx.HTTPTransport(retries=8), "headers": {"connection": "close"}}
+            client = httpx.Client(base_url=f"http://{address}", **options)
             client.patch("/indexes/shop/settings", json={"searchableAttributes": ["title", "keywords", "year"]})
             task = client.post("/indexes/shop/documents?primaryKey=id", json=rows).json()["taskUid"]
             while (status := client.get(f"/tasks/{task}").json()["status"]) != "succeeded":
@@ -166,7 +168,7 @@ def completions():
     queries, rows = list(read_queries(SHOP / "queries.tsv").values()), []
     random = np.random.default_rng(0)
     typed = [text[: random.integers(1, len(text))] for text in queries[::2]]
-    for shop in (collection("shop"), Collection(WORK / "feed" / "collection")):
+    for shop in (Collection(collection("shop").path), Collection(WORK / "feed" / "collection")):
         shop.complete("warm up"), shop.search("warm up")
         completing = [seconds(lambda: shop.complete(text)) for text in typed]
         searching = [seconds(lambda: shop.search(text)) for text in queries[1::2]]

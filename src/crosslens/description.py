@@ -1,5 +1,6 @@
 """What is said about an item: its captions, keywords, labels, group and typed fields."""
 
+import functools
 import json
 import re
 from collections.abc import Iterable
@@ -14,6 +15,7 @@ _CODE_FIELD = re.compile(r"(^|_)(sku|code|barcode|ean|upc|gtin|isbn|mpn|ref|refe
 _encode_json = json.JSONEncoder(check_circular=False).encode
 
 
+@functools.lru_cache(maxsize=1024)
 def holds_codes(name: str) -> bool:
     """Say whether a field's name shows that its values are codes, however much they look like numbers."""
     return bool(_CODE_FIELD.search(name))

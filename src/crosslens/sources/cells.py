@@ -16,6 +16,7 @@ _ESCAPED_STARTS = tuple(f"'{start}" for start in _FORMULA_STARTS)
 _UNSAFE_STARTS = {*_FORMULA_STARTS, "'", "["}
 _LONGEST_LIST = 200  # characters; a longer text is prose, in which a bar separates nothing
 LABEL_SEPARATORS = ";|\n"
+_ONE_URL = re.compile(r"https?://[^\s,;|]+")
 _BEFORE_A_URL = re.compile(r"(?:[,;|]\s*|\s+)(?=https?://)", re.IGNORECASE)
 _BETWEEN_FILES = re.compile(r"\s*[,;|\n]\s*")
 
@@ -31,7 +32,7 @@ def parts_of(cell: Any, separators: str = "") -> list[Any]:
     if cell.startswith("[") and (listed := _list_in(cell)) is not None:
         return parts_of(listed)
     text = _unescaped(cell)
-    if not any(separator in text for separator in separators):
+    if not separators or not any(separator in text for separator in separators):
         return [text]
     return [part.strip() for part in re.split(f"[{separators}]", text) if part.strip()]
 
@@ -60,6 +61,8 @@ def pictures_in(cell: Any) -> list[str]:
     """Return the paths or URLs in a cell. A URL may have commas of its own, and so may a file's name."""
     if cell is None or (isinstance(cell, str) and cell in _EMPTY):
         return []
+    if isinstance(cell, str) and _ONE_URL.fullmatch(cell):
+        return [cell]
     listed = _list_in(cell) if isinstance(cell, str) and cell.startswith("[") else cell
     if isinstance(listed, list):
         return [name for part in parts_of(listed) for name in pictures_in(part)]

@@ -1,12 +1,13 @@
 """Which column plays which role, and what a row then says about its item."""
 
+import functools
 import re
 from collections.abc import Iterable
 from typing import Any
 
 from crosslens.description import Description, distinct
 from crosslens.errors import SourceError
-from crosslens.sources.cells import LABEL_SEPARATORS, field_values, name_in, parts_of, pictures_in, texts_of
+from crosslens.sources.cells import LABEL_SEPARATORS, name_in, parts_of, pictures_in, texts_of
 from crosslens.sources.fields import FieldReader
 from crosslens.sources.markup import visible_text
 from crosslens.sources.table import column_name
@@ -84,7 +85,7 @@ class Columns:
         """Show a row's fields to the reader."""
         for name in self.fields:
             if name in cells:
-                reader.observe(name, field_values(cells[name]))
+                reader.observe_cell(name, cells[name])
 
     def describe(self, cells: dict[str, Any], reader: FieldReader) -> Description:
         """Gather a row's words and fields."""
@@ -92,8 +93,8 @@ class Columns:
             self._texts("caption", cells), self._texts("keywords", cells), self._texts("label", cells)
         )
         for name in self.fields:
-            if values := field_values(cells.get(name)):
-                description.set_field(name, dict([reader.read(name, value) for value in values]))
+            if name in cells and (values := reader.read_cell(name, cells[name])):
+                description.set_field(name, values)
         if self.roles["split"] and (split := self.single("split", cells).lower()):
             description.fields["split"] = [_SPLITS.get(split, split)]
         if self.roles["group"]:
@@ -103,12 +104,21 @@ class Columns:
     def _texts(self, role: str, cells: dict[str, Any]) -> list[str]:
         found = []
         for name in self.roles[role]:
-            if (cell := cells.get(name)) is None:
-                continue
-            if role == "caption" and _MAY_BE_HTML.search(name):
-                cell = [visible_text(str(part)) for part in parts_of(cell)]
-            found += texts_of(cell, _separators(role, name))
+            cell = cells.get(name)
+            if isinstance(cell, str):
+                found += _texts_in_a_string(role, name, cell)
+            elif cell is not None:
+                found += _texts_in(role, name, cell)
         return distinct(found)
+
+
+def _texts_in(role: str, name: str, cell: Any) -> list[str]:
+    if role == "caption" and _MAY_BE_HTML.search(name):
+        cell = [visible_text(str(part)) for part in parts_of(cell)]
+    return texts_of(cell, _separators(role, name))
+
+
+_texts_in_a_string = functools.lru_cache(maxsize=16)(_texts_in)  # a product's variants repeat its words
 
 
 def _separators(role: str, name: str) -> str:

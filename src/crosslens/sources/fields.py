@@ -3,7 +3,7 @@
 import datetime
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Protocol
@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from crosslens.description import FieldType, Value, holds_codes
 from crosslens.errors import SourceError
 from crosslens.records import SourceOptions
+from crosslens.sources.cells import field_values
 from crosslens.sources.values import plain, readings
 
 _CONVENTIONS = (
@@ -21,6 +22,7 @@ _AMOUNT_FIELD = re.compile(r"price|cost|amount|preis|prix|precio|(^|_)(stock|qua
 _DATE_FIELD = re.compile(r"(^|_)date($|_)")
 _CODE = re.compile(r"0\d+|(?=.*\d)[^\W_][\w./+-]*")  # such as 007 or AB-12, if it is no number
 _TYPED_SHARE = 2 / 3
+_REMEMBERED = 2048  # cells of a column
 
 
 class KnownFields(Protocol):
@@ -48,6 +50,18 @@ class _Column:
     counts: Counter[str] = field(default_factory=Counter)
     proven: set[str] = field(default_factory=set)
     """The conventions that some cell can only be read by."""
+    kinds: dict[Hashable, list[str]] = field(default_factory=dict)
+    """The kinds of the values of recent cells, most of which come again."""
+
+    def kind_of(self, value: Any) -> str:
+        """Return a value's type, or `code`. Note any convention that it proves."""
+        if not isinstance(value, str):
+            return _type_of_cell(value)
+        if not (found := readings(value)):
+            return "code" if _CODE.fullmatch(value) else "text"
+        if len(found) == 1:
+            self.proven.update(found)
+        return _type_of_reading(found)
 
 
 class FieldReader:
@@ -61,24 +75,41 @@ class FieldReader:
         self._known = known
         self._columns: dict[str, _Column] = defaultdict(_Column)
         self._types: dict[str, FieldType] = {}
+        self._read: dict[str, dict[Hashable, dict[Value, str]]] = defaultdict(dict)
         self._stored: dict[str, set[str]] = {}
         self.assumed = {"point"}
         """The conventions that apply where no cell shows one."""
         self.unreadable: dict[str, tuple[int, str]] = {}
         """For each column of numbers or dates, how many cells were neither, and the first of those."""
 
+    def observe_cell(self, name: str, cell: Any) -> None:
+        """Learn from a table's cell, which may hold several values."""
+        if holds_codes(name):
+            return
+        column, key = self._columns[name], _key_of(cell)
+        if key not in column.kinds:
+            kinds = [column.kind_of(value) for value in field_values(cell)]
+            _remember(column.kinds, key, kinds)
+        else:
+            kinds = column.kinds[key]
+        for kind in kinds:
+            column.counts[kind] += 1
+
     def observe(self, name: str, cells: Iterable[Any]) -> None:
-        """Learn from some of a column's cells."""
+        """Learn from some of a column's values."""
         column = self._columns[name]
-        for cell in cells:
-            if not isinstance(cell, str):
-                column.counts[_type_of_cell(cell)] += 1
-            elif found := readings(cell):
-                column.counts[_type_of_reading(found)] += 1
-                if len(found) == 1:
-                    column.proven.update(found)
-            else:
-                column.counts["code" if _CODE.fullmatch(cell) else "text"] += 1
+        column.counts.update(map(column.kind_of, cells))
+
+    def read_cell(self, name: str, cell: Any) -> dict[Value, str]:
+        """Return the values of a table's cell, each with its spelling."""
+        known, key = self._read[name], _key_of(cell)
+        if key in known:
+            return known[key]
+        unreadable = self.unreadable.get(name)
+        values = dict([self.read(name, value) for value in field_values(cell)])
+        if self.unreadable.get(name) == unreadable:  # else each such cell must be counted
+            _remember(known, key, values)
+        return values
 
     def type_of(self, name: str) -> FieldType:
         """Return a column's type. It is fixed by the first call."""
@@ -153,6 +184,20 @@ class FieldReader:
             if settled:
                 break
         raise AmbiguousValueError(f"{name} {text!r} could be {' or '.join(map(str, found.values()))}.", remedy)
+
+
+def _key_of(cell: Any) -> Hashable:
+    """Return what a cell is remembered by. Only short text is, since 1 equals 1.0 and True."""
+    if isinstance(cell, str):
+        return cell if len(cell) < 200 else None
+    return tuple(cell) if isinstance(cell, list) and set(map(type, cell)) == {str} else None
+
+
+def _remember[Known](recent: dict[Hashable, Known], key: Hashable, known: Known) -> None:
+    if len(recent) >= _REMEMBERED:
+        recent.clear()
+    if key is not None:
+        recent[key] = known
 
 
 def _type_of_cell(cell: Any) -> FieldType:

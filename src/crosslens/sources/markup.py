@@ -1,6 +1,5 @@
 """The text that a browser would show of some HTML."""
 
-import functools
 import re
 
 _MARKUP = re.compile(r"</[a-z]\w*\s*>|<(?:br|hr|p|li|img|div|meta|span)\b[^<>]*>|&(?:[a-z]\w+|#\w+);", re.IGNORECASE)
@@ -13,10 +12,9 @@ _UNSEEN_TAGS = ["script", "style", "template", "noscript", "iframe", "svg", "tit
 _HIDDEN = '[hidden], [style*="display:none"], [style*="display: none"]'
 
 
-@functools.lru_cache(maxsize=64)  # a product's variants repeat its description
 def visible_text(text: str) -> str:
     """Return a text without its tags and entities. One that has none, such as `S <M`, stays as it is."""
-    if not _MARKUP.search(text):
+    if ("<" not in text and "&" not in text) or not _MARKUP.search(text):
         return text
     from selectolax.lexbor import LexborHTMLParser
 

@@ -9,7 +9,7 @@ from crosslens.sources.finder import fold_name
 
 def file_name_of(url: str) -> str:
     """Return the last part of a URL's path."""
-    return _parts(url)[-1]
+    return unquote(_path(url).rpartition("/")[2]).replace("/", " ")
 
 
 def local_stand_ins(urls: Iterable[str], files: Iterable[str]) -> dict[str, str]:
@@ -32,9 +32,12 @@ def local_stand_ins(urls: Iterable[str], files: Iterable[str]) -> dict[str, str]
     return found
 
 
+def _path(url: str) -> str:
+    return url.partition("#")[0].partition("?")[0].partition("://")[2].partition("/")[2]
+
+
 def _parts(url: str) -> list[str]:
-    address = url.partition("#")[0].partition("?")[0].partition("://")[2]
-    return [unquote(part).replace("/", " ") for part in address.split("/")[1:]] or [""]
+    return [unquote(part) for part in _path(url).split("/")]
 
 
 def _by_ending[Name](paths: dict[Name, tuple[str, ...]]) -> dict[tuple[str, ...], list[Name]]:

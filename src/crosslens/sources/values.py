@@ -95,9 +95,9 @@ def _tidy_number(number: float) -> Value:
 
 def plain(cell: Any) -> Value:
     """Turn a typed cell of a spreadsheet, JSON or Parquet into a value."""
+    if isinstance(cell, str):
+        return printable(cell)
     match cell:
-        case str():
-            return printable(cell)
         case bool():
             return str(cell).lower()
         case int():

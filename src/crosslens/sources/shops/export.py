@@ -90,7 +90,7 @@ def option_field(name: Any) -> str:
     return f"option_{field}" if field in _RESERVED else field
 
 
-def categorised(paths: Iterable[str]) -> Cells:
+def categorised(*paths: str) -> Cells:
     """Give a product the field `category` with each level of its paths, and their last parts as labels."""
     levels, labels = [], []
     for path in paths:

@@ -1,9 +1,10 @@
 """A Google Merchant Center feed, in which each row is a whole variant already."""
 
+import functools
 import re
 from collections.abc import Iterable, Iterator
 
-from crosslens.sources.cells import name_in, parts_of, pictures_in
+from crosslens.sources.cells import name_in, pictures_in
 from crosslens.sources.markup import visible_text
 from crosslens.sources.shops.export import Cells, Export, apply_sale, categorised, word_in
 from crosslens.sources.table import Row, column_name
@@ -18,7 +19,6 @@ class MerchantFeed(Export):
     NAME = "a Google Merchant feed"
     RENAMED = {
         "image_link": "image",
-        "item_group_id": "group",
         "summary": "description",
         "cost_of_goods_sold": "cost",
         "keywords": "tags",
@@ -53,18 +53,25 @@ def _tidied(cells: Cells) -> Cells:
     links = ["image", *(name for name in cells if name.startswith("additional_image_link"))]
     if pictures := [picture for name in links for picture in pictures_in(cells.pop(name, None))]:
         cells["image"] = pictures
-    if "group" in cells:
-        cells["group"] = cells["item_group_id"] = name_in(cells["group"])
+    if "item_group_id" in cells:
+        cells["group"] = name_in(cells["item_group_id"])
     if isinstance(cells.get("title"), str):
         cells["title"] = visible_text(cells["title"])
     if "availability" in cells:
         cells["availability"] = word_in(cells["availability"]).replace(" ", "_")
-    # Google's own categories have commas in their names, and may be given by number.
-    paths = [str(path) for path in parts_of(cells.get("product_type") or cells.get("google_product_category"))]
-    if "product_type" in cells and all(">" in part for path in paths for part in path.split(",")):
-        paths = [part for path in paths for part in path.split(",")]
-    if "category" not in cells:
-        cells |= categorised(visible_text(path) for path in paths if not path.isdecimal())
+    if "category" not in cells and (paths := cells.get("product_type") or cells.get("google_product_category")):
+        cells |= _categories(*map(str, paths if isinstance(paths, list) else [paths]))
     start, _, end = str(cells.pop("sale_price_effective_date", "")).partition("/")
     apply_sale(cells, start, end)
     return cells
+
+
+@functools.lru_cache(maxsize=1024)
+def _categories(*cells: str) -> Cells:
+    """A bare comma parts paths, and one before a space is part of a name. Google's own may be given by number."""
+    paths = []
+    for cell in cells:
+        parts = cell.split(",")
+        is_a_list = all(">" in part for part in parts) and not any(part.startswith(" ") for part in parts)
+        paths += parts if is_a_list else [cell]
+    return categorised(*(visible_text(path) for path in paths if not path.isdecimal()))

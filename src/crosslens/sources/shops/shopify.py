@@ -124,7 +124,7 @@ def _categories(product: Cells) -> Cells:
     """The shop's own type is a label, and stands in for a category."""
     path = str(product.get("product_category") or product.get("google_product_category") or "")
     kind = str(product.get("type", ""))
-    cells = categorised([kind if path.lower() in ("", "uncategorized") or path.isdecimal() else path])
+    cells = categorised(kind if path.lower() in ("", "uncategorized") or path.isdecimal() else path)
     return cells | {"label": [kind]} if kind else cells
 
 

@@ -79,7 +79,7 @@ def _tidied(cells: Cells) -> Cells:
         cells["image"] = pictures_in(cells["image"])
     if "availability" in cells:
         cells["availability"] = _AVAILABILITY.get(word_in(cells["availability"]), cells["availability"])
-    cells |= categorised(_listed(cells.pop("categories", "")))
+    cells |= categorised(*_listed(cells.pop("categories", "")))
     for attribute in [match[1] for name in cells if (match := _ATTRIBUTE_NAME.fullmatch(name))]:
         field, values = option_field(cells.pop(f"{attribute}_name")), _listed(cells.pop(f"{attribute}_value(s)", ""))
         if values:  # a variation with none is for any of its parent's
