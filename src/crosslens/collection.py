@@ -3,7 +3,7 @@
 Each method imports what only it needs, so that a command starts quickly.
 """
 
-from __future__ import annotations
+from __future__ import annotations  # so that `inspect.signature` needs none of those imports
 
 import dataclasses
 import logging

@@ -4,18 +4,17 @@ import functools
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.extending import intrinsic
 
 from crosslens.cores import cores
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 CORES = cores()
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function on first use, keep the code on disk, and run it without the GIL."""
     return cast(Function, numba.njit(function, cache=True, nogil=True, error_model="numpy"))
 

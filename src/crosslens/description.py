@@ -46,14 +46,14 @@ class Description:
                 self.spellings[name] = list(values.values())
                 break
 
-    def override_fields(self, newer: "Description") -> None:
+    def override_fields(self, newer: Description) -> None:
         """Take over each field that a newer description has, and its group."""
         self.fields |= newer.fields
         self.spellings = {name: own for name, own in self.spellings.items() if name not in newer.fields}
         self.spellings |= newer.spellings
         self.group = newer.group or self.group
 
-    def override(self, newer: "Description") -> None:
+    def override(self, newer: Description) -> None:
         """Take over each part that a newer description has."""
         self.captions = newer.captions or self.captions
         self.keywords = newer.keywords or self.keywords
@@ -61,7 +61,7 @@ class Description:
         self.override_fields(newer)
 
     @classmethod
-    def joined(cls, parts: Iterable["Description"]) -> "Description":
+    def joined(cls, parts: Iterable[Description]) -> Description:
         """Join descriptions, in order and without repeats."""
         whole = cls()
         fields: dict[str, dict[Value, str]] = {}
@@ -80,7 +80,7 @@ class Description:
         return whole
 
     @classmethod
-    def loads(cls, lines: str) -> "Description":
+    def loads(cls, lines: str) -> Description:
         """Read and join any number of lines that `dumps` wrote."""
         if "\n" in lines:
             return cls.joined(map(cls.loads, lines.split("\n")))

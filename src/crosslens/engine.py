@@ -29,21 +29,21 @@ class Engine:
         self.models = ModelRegistry(self.store)
 
     @cached_property
-    def searchers(self) -> "Searchers":
+    def searchers(self) -> Searchers:
         """Reads: snapshots, models and their caches."""
         from crosslens.search.searchers import Searchers
 
         return Searchers(self.store, self.slot, self.models)
 
     @cached_property
-    def backlog(self) -> "Backlog":
+    def backlog(self) -> Backlog:
         """Encodes what a space lacks."""
         from crosslens.ingest.backlog import Backlog
 
         return Backlog(self.store, self.slot, self.progress)
 
     @cached_property
-    def editor(self) -> "Editor":
+    def editor(self) -> Editor:
         """Makes the owner's changes."""
         from crosslens.ingest.editing import Editor
 

@@ -36,7 +36,7 @@ def cached_arrays(name: str, compute: Callable[[], dict[str, Any]], folder: Path
     path = (folder or cache_folder()) / f"{name}.npz"
     try:
         return dict(np.load(path))
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+    except OSError, ValueError, EOFError, zipfile.BadZipFile:
         arrays = compute()
     with replacing(path) as draft:
         np.savez(draft, allow_pickle=False, **arrays)

@@ -1,7 +1,5 @@
 """The changes to a collection that take the indexer's lock, and its backup."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -4,11 +4,10 @@ import hashlib
 import urllib.parse
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
-from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from crosslens.description import Description as Description
 from crosslens.description import Value as Value

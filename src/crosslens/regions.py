@@ -32,7 +32,7 @@ class Regions:
     """(picture, row, column): the region that each patch belongs to."""
 
     @classmethod
-    def quantised(cls, means: Floats, deviations: Floats, layouts: NDArray[np.uint8]) -> "Regions":
+    def quantised(cls, means: Floats, deviations: Floats, layouts: NDArray[np.uint8]) -> Regions:
         """Encode `deviations`, which are shaped (picture, region, coordinate)."""
         energy = np.vecdot(deviations, deviations)
         step = np.sqrt(energy / deviations.shape[2])[..., None].clip(1e-12)  # the best step for normal coordinates
@@ -61,7 +61,7 @@ class Regions:
         return [record.tobytes() for record in records]
 
     @classmethod
-    def loads(cls, sizes: bytes, stored: Sequence[bytes | None]) -> "Regions":
+    def loads(cls, sizes: bytes, stored: Sequence[bytes | None]) -> Regions:
         """Read pictures whose stored forms all begin with `sizes`. One that has none comes out as zeros."""
         record = _record(*np.frombuffer(sizes, SIZES)[0].tolist())
         blank = bytes(record.itemsize)

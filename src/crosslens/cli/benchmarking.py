@@ -52,7 +52,7 @@ if TYPE_CHECKING:
 @click.option("--images", metavar="DIR", help="The folder that the source's image paths start from.")
 @click.option("--encoder", metavar="NAME", help="As for `index`.")
 @with_collection
-def benchmark(collection: "Collection", as_json: bool, latex: bool, report: Path | None, **options: Any) -> None:
+def benchmark(collection: Collection, as_json: bool, latex: bool, report: Path | None, **options: Any) -> None:
     """Split, train, evaluate and compare methods on any source, or on .mat or .npz features."""
     from crosslens.files import replacing
     from crosslens.research.benchmark import Benchmark

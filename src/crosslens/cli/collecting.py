@@ -52,7 +52,7 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _warn_if_unaligned(collection: "Collection") -> None:
+def _warn_if_unaligned(collection: Collection) -> None:
     encoder = collection.encoder
     if encoder and not encoder.aligned and collection.models.active == "zero-shot":
         say(UNALIGNED)
@@ -80,7 +80,7 @@ def _warn_if_unaligned(collection: "Collection") -> None:
 @click.option("--dates", type=click.Choice(["day-first", "month-first"]), help="How to read 01/02/2024.")
 @click.option("--decimal", type=click.Choice(["point", "comma"]), help="How to read 1.234.")
 @with_collection
-def index(collection: "Collection", as_json: bool, source: str, **options: Any) -> None:
+def index(collection: Collection, as_json: bool, source: str, **options: Any) -> None:
     """Add or refresh a folder, table, shop's export, annotation file, shard or s3:// address."""
     report = collection.index(source, **_given(options))
     _warn_if_unaligned(collection)
@@ -97,7 +97,7 @@ def index(collection: "Collection", as_json: bool, source: str, **options: Any) 
 
 @click.command()
 @with_collection
-def status(collection: "Collection", as_json: bool) -> None:
+def status(collection: Collection, as_json: bool) -> None:
     """Show counts, sources and skipped files."""
     found = collection.status()
     if as_json:
@@ -128,7 +128,7 @@ def status(collection: "Collection", as_json: bool) -> None:
 @click.argument("source")
 @click.option("--force", is_flag=True, help="Erase its items' labels, edits and clicks without asking.")
 @with_collection
-def remove(collection: "Collection", as_json: bool, source: str, force: bool) -> None:
+def remove(collection: Collection, as_json: bool, source: str, force: bool) -> None:
     """Forget a source, by path or name. Its files are not touched."""
     try:
         count = collection.remove(source, force=force)
@@ -145,7 +145,7 @@ def remove(collection: "Collection", as_json: bool, source: str, force: bool) ->
 @click.argument("id")
 @click.option("--part", "parts", metavar="NAME", multiple=True, help="Only captions, keywords, labels or one field.")
 @with_collection
-def revert(collection: "Collection", as_json: bool, id: str, parts: tuple[str, ...]) -> None:
+def revert(collection: Collection, as_json: bool, id: str, parts: tuple[str, ...]) -> None:
     """Bring a deleted item back, or hand an item's edited parts back to its source."""
     item = collection.revert(id, parts=parts)
     show_result(as_json, item, f"Reverted {item.id}")
@@ -155,7 +155,7 @@ def revert(collection: "Collection", as_json: bool, id: str, parts: tuple[str, .
 @encoder_options
 @click.option("--force", is_flag=True, help="Switch even if some images cannot be read.")
 @with_collection
-def reencode(collection: "Collection", as_json: bool, **options: Any) -> None:
+def reencode(collection: Collection, as_json: bool, **options: Any) -> None:
     """Move the collection to another encoder or preset, while searches go on. It resumes if it is stopped."""
     report = collection.reencode(**_given(options))
     _warn_if_unaligned(collection)
@@ -175,7 +175,7 @@ def reencode(collection: "Collection", as_json: bool, **options: Any) -> None:
 @click.command()
 @click.argument("target")
 @with_collection
-def copy(collection: "Collection", as_json: bool, target: str) -> None:
+def copy(collection: Collection, as_json: bool, target: str) -> None:
     """Back the whole collection up to a new folder, even while it is in use."""
     found = collection.copy(target).status()
     show_result(
@@ -187,7 +187,7 @@ def copy(collection: "Collection", as_json: bool, target: str) -> None:
 @click.argument("file")
 @click.option("--model", metavar="NAME", help="Add this model's vectors or codes, instead of the active one's.")
 @with_collection
-def export(collection: "Collection", as_json: bool, file: str, model: str | None) -> None:
+def export(collection: Collection, as_json: bool, file: str, model: str | None) -> None:
     """Write items and vectors to a Parquet file."""
     count = collection.export(file, model=model)
     show_result(as_json, {"items": count, "path": file}, f"Wrote {counted(count, 'item')} to {file}")

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True)
 @settings_option
 @with_collection
-def train(collection: "Collection", as_json: bool, clicks: tuple[str, ...], **options: Any) -> None:
+def train(collection: Collection, as_json: bool, clicks: tuple[str, ...], **options: Any) -> None:
     """Fit a model, and use it if it wins on held-out data."""
     for log in clicks[:-1]:
         say(collection.import_clicks(log))
@@ -52,7 +52,7 @@ def train(collection: "Collection", as_json: bool, clicks: tuple[str, ...], **op
 @click.option("--mode", type=click.Choice(["hybrid", "visual", "keyword"]), help="How judged queries are searched.")
 @click.option("--measure", "measures", metavar="NAME", multiple=True, help="Such as map_min@100 or precision@500.")
 @with_collection
-def evaluate(collection: "Collection", as_json: bool, **options: Any) -> None:
+def evaluate(collection: Collection, as_json: bool, **options: Any) -> None:
     """Score a model on held-out items or judged queries."""
     result = collection.evaluate(**options)
     if as_json:
@@ -93,7 +93,7 @@ def _cell(value: float | None) -> str:
 @click.argument("name", required=False)
 @click.argument("other", required=False)
 @with_collection
-def models(collection: "Collection", as_json: bool, action: str | None, name: str | None, other: str | None) -> None:
+def models(collection: Collection, as_json: bool, action: str | None, name: str | None, other: str | None) -> None:
     """List the models, show one's verdict, switch to one, or remove one. `use previous` rolls back.
 
     `compare` has the servers interleave two models, or one and the active one, until `stop` or `use`.
@@ -123,7 +123,7 @@ def models(collection: "Collection", as_json: bool, action: str | None, name: st
     _list_models(saved, as_json)
 
 
-def _list_models(saved: "Models", as_json: bool) -> None:
+def _list_models(saved: Models, as_json: bool) -> None:
     active, comparison = saved.active, saved.comparison
     manifests = saved.manifests()
     if as_json:

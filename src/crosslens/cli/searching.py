@@ -48,7 +48,7 @@ def _box(context: click.Context, option: click.Parameter, text: str | None) -> l
 @click.option("--trec", is_flag=True, help="Print a TREC run file.")
 @with_collection
 def search(
-    collection: "Collection",
+    collection: Collection,
     as_json: bool,
     words: tuple[str, ...],
     queries: Path | None,
@@ -88,7 +88,7 @@ def search(
 @click.argument("words", metavar="TEXT", nargs=-1, required=True)
 @click.option("-k", type=click.IntRange(1), default=8, show_default=True, help="The number of completions.")
 @with_collection
-def complete(collection: "Collection", as_json: bool, words: tuple[str, ...], k: int) -> None:
+def complete(collection: Collection, as_json: bool, words: tuple[str, ...], k: int) -> None:
     """Offer ways to finish a query."""
     completions = collection.complete(" ".join(words), k=k)
     if as_json:
@@ -100,7 +100,7 @@ def complete(collection: "Collection", as_json: bool, words: tuple[str, ...], k:
 @click.command()
 @click.option("--threshold", type=float, help="Group by this least cosine instead, which joins look-alikes too.")
 @with_collection
-def duplicates(collection: "Collection", as_json: bool, threshold: float | None) -> None:
+def duplicates(collection: Collection, as_json: bool, threshold: float | None) -> None:
     """Group the copies of each picture, resized and recompressed ones too."""
     groups = collection.duplicates(threshold)
     if as_json:
@@ -120,7 +120,7 @@ def duplicates(collection: "Collection", as_json: bool, threshold: float | None)
 )
 @click.option("-k", type=click.IntRange(1), default=10, show_default=True, help="The number of keywords.")
 @with_collection
-def tag(collection: "Collection", as_json: bool, ids: tuple[str, ...], vocabulary: Path | None, **options: Any) -> None:
+def tag(collection: Collection, as_json: bool, ids: tuple[str, ...], vocabulary: Path | None, **options: Any) -> None:
     """Suggest keywords for the given items, or for all."""
     from crosslens.sources.queries import read_lines
 

@@ -45,7 +45,7 @@ if TYPE_CHECKING:
 @click.option("--open/--no-open", "opens", default=None, help="Open a browser. By default, when run in a terminal.")
 @with_collection
 def serve(
-    collection: "Collection", as_json: bool, source: str | None, port: int, opens: bool | None, **options: Any
+    collection: Collection, as_json: bool, source: str | None, port: int, opens: bool | None, **options: Any
 ) -> None:
     """Serve the web page and the HTTP API, indexing SOURCE behind them unless it is a source's name."""
     import uvicorn
@@ -84,7 +84,7 @@ def serve(
     uvicorn.Server(uvicorn.Config(app, log_level="warning", server_header=False, ws="none")).run([listener])
 
 
-def _count_shown(collection: "Collection", limits: dict[str, Any]) -> None:
+def _count_shown(collection: Collection, limits: dict[str, Any]) -> None:
     """A filter on a field that most items lack hides them all, which the owner must not learn from visitors."""
     with suppress(UnknownFieldError):  # the source is about to be indexed
         shown, every = (collection.search(group=False, **one).total for one in (limits, limits | {"within": ()}))

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @click.option("-k", type=click.IntRange(1), help="With no ID: how many items to offer.  [default: 10]")
 @with_collection
 def label(
-    collection: "Collection",
+    collection: Collection,
     as_json: bool,
     name: str,
     ids: tuple[str, ...],
@@ -45,7 +45,7 @@ def label(
     return show_result(as_json, {"label": name, "changed": changed}, text)
 
 
-def _offer(collection: "Collection", as_json: bool, name: str, k: int) -> None:
+def _offer(collection: Collection, as_json: bool, name: str, k: int) -> None:
     candidates = collection.to_confirm(name, k=k)
     if as_json:
         return show_json({"label": name, "to_confirm": candidates})
@@ -64,7 +64,7 @@ def _offer(collection: "Collection", as_json: bool, name: str, k: int) -> None:
 @click.option("--clear", is_flag=True, help="Take all of the query's marks back.")
 @with_collection
 def mark(
-    collection: "Collection",
+    collection: Collection,
     as_json: bool,
     query: str | None,
     right: tuple[str, ...],

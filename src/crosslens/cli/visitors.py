@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @click.option("--days", type=click.FloatRange(0, min_open=True), default=30, show_default=True, help="How far back.")
 @click.option("-k", type=click.IntRange(1), default=10, show_default=True, help="The length of each list.")
 @with_collection
-def report(collection: "Collection", as_json: bool, days: float, k: int) -> None:
+def report(collection: Collection, as_json: bool, days: float, k: int) -> None:
     """Show what people searched for, what found nothing, and how live models compare."""
     found = collection.report(days=days, k=k)
     if as_json:
@@ -37,7 +37,7 @@ def report(collection: "Collection", as_json: bool, days: float, k: int) -> None
     return None
 
 
-def _show_standing(standing: "Standing") -> None:
+def _show_standing(standing: Standing) -> None:
     (first, second), (low, high) = standing.models, standing.interval
     state = "running" if standing.running else "ended"
     show(f"{first} against {second}, from {standing.started[:10]}, {state}: {standing.searches:,} searches")
@@ -54,7 +54,7 @@ def _show_standing(standing: "Standing") -> None:
 @click.argument("action", type=click.Choice(["import", "export", "expire"]))
 @click.argument("argument", metavar="FILE|DAYS")
 @with_collection
-def events(collection: "Collection", as_json: bool, action: str, argument: str) -> None:
+def events(collection: Collection, as_json: bool, action: str, argument: str) -> None:
     """Import a click log, export the searches and events as JSON Lines, or delete those older than DAYS."""
     if action == "import":
         read = collection.import_clicks(argument)

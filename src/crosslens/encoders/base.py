@@ -66,7 +66,7 @@ class Encoder(ABC):
     def prepare(self) -> None:
         """Do any slow one-time work now instead of at the first image or text."""
 
-    def preprocess(self, image: "Image") -> Pixels:
+    def preprocess(self, image: Image) -> Pixels:
         """Shrink an RGB image to the encoder's input."""
         return self.framing(image)
 
@@ -94,7 +94,7 @@ class Encoder(ABC):
         """Say how a word is mostly written, which tells names from other words, or None if the encoder cannot."""
         return None
 
-    def tower(self, side: Side) -> "Tower | None":
+    def tower(self, side: Side) -> Tower | None:
         """Return one side in PyTorch, if it is a network."""
         return None
 
@@ -102,7 +102,7 @@ class Encoder(ABC):
         """Return what the text tower takes."""
         raise NotImplementedError
 
-    def tuned(self, weights: Mapping[Side, Path]) -> "Encoder":
+    def tuned(self, weights: Mapping[Side, Path]) -> Encoder:
         """Return the encoder with some of its towers' weights replaced. Derived files are kept beside those."""
         raise NotImplementedError
 

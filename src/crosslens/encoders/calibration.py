@@ -28,14 +28,14 @@ class Calibration(NamedTuple):
     """The words' vectors, less the centre."""
 
 
-def calibration_of(encoder: "Encoder") -> Calibration:
+def calibration_of(encoder: Encoder) -> Calibration:
     """Measure an encoder, unless that has been done on this machine."""
     key = hashlib.sha256(ascii((encoder.spec, _VERSION)).encode()).hexdigest()[:16]
     arrays = cached_arrays(f"{key}-calibration", lambda: measure(encoder)._asdict())
     return Calibration(arrays["centre"], float(arrays["spread"]), float(arrays["text_spread"]), arrays["words"])
 
 
-def measure(encoder: "Encoder") -> Calibration:
+def measure(encoder: Encoder) -> Calibration:
     """Encode the words and the pictures."""
     from crosslens.encoders import probes
 

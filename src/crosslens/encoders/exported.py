@@ -30,7 +30,7 @@ class ExportedEncoder(Encoder):
         self._text = text
 
     @classmethod
-    def open(cls, models: list[tuple[str, str]], home: Path | None, progress: Progress) -> "ExportedEncoder":
+    def open(cls, models: list[tuple[str, str]], home: Path | None, progress: Progress) -> ExportedEncoder:
         """Take the name and revision of one model for both sides, or of one for each."""
         aligned = len(models) == 1
 
@@ -96,12 +96,12 @@ class ExportedEncoder(Encoder):
             return True
         return not self._text.tokenizer.encode(_without_surrogates(text)).overflowing
 
-    def tower(self, side: Side) -> "Tower | None":
+    def tower(self, side: Side) -> Tower | None:
         """Return one side in PyTorch."""
         exported = self._image if side == "image" else self._text
         return exported.in_pytorch() if exported else None
 
-    def tuned(self, weights: Mapping[Side, Path]) -> "ExportedEncoder":
+    def tuned(self, weights: Mapping[Side, Path]) -> ExportedEncoder:
         """Return the encoder with some weights replaced."""
 
         def tuned_tower(tower: ExportedTower) -> ExportedTower:

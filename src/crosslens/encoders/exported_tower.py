@@ -39,7 +39,7 @@ class _TowerFiles(NamedTuple):
     """The contents of `about.json`, `tokenizer.json` (for a text tower) and `graph.onnx`."""
 
     input_config: dict[str, Any]
-    tokenizer: "Tokenizer | None"
+    tokenizer: Tokenizer | None
     graph: ov.Model
 
 
@@ -59,7 +59,7 @@ class ExportedTower:
     weights: Path | None = None
     _loading: threading.Lock = field(default_factory=threading.Lock, init=False)
 
-    def in_pytorch(self) -> "Tower":
+    def in_pytorch(self) -> Tower:
         """Return the network in PyTorch."""
         from crosslens.encoders.pytorch.loading import load_tower
 
@@ -105,7 +105,7 @@ class ExportedTower:
         return self._files.input_config
 
     @property
-    def tokenizer(self) -> "Tokenizer":
+    def tokenizer(self) -> Tokenizer:
         """A text tower's tokenizer, which truncates at the model's limit and does not pad."""
         assert self._files.tokenizer is not None
         return self._files.tokenizer

@@ -31,7 +31,7 @@ class Framing:
         side = self.crop - self.crop % self.patch
         return side, side, 3
 
-    def __call__(self, image: "Image") -> Pixels:
+    def __call__(self, image: Image) -> Pixels:
         """Shrink and crop an RGB image in one step."""
         width, height = image.size
         resized_area = (width, height) if self.squash else (min(width, height), min(width, height))

@@ -49,7 +49,7 @@ class ClickLog:
         per_examination = np.minimum(self.clicks / self.examinations.clip(1e-6), _MAX_CTR)
         return np.asarray(np.where(self.examinations > 0, per_examination, relative_clicks), np.float32)
 
-    def keep(self, chosen: Mask) -> "ClickLog":
+    def keep(self, chosen: Mask) -> ClickLog:
         """Keep some queries."""
         rows = chosen[self.query_numbers]
         return ClickLog(
@@ -60,7 +60,7 @@ class ClickLog:
             clicks=self.clicks[rows],
         )
 
-    def part(self, split: str) -> "ClickLog":
+    def part(self, split: str) -> ClickLog:
         """Keep one split's queries."""
         return self.keep(np.array([is_in_split(query, split) for query in self.queries], bool))
 

@@ -46,7 +46,7 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.keys)
 
-    def where(self, chosen: Mask) -> "Dataset":
+    def where(self, chosen: Mask) -> Dataset:
         """Keep some rows."""
         kept_captions = chosen[self.owners]
         return replace(
@@ -62,11 +62,11 @@ class Dataset:
             owners=(np.cumsum(chosen) - 1)[self.owners[kept_captions]],
         )
 
-    def part(self, *splits: str) -> "Dataset":
+    def part(self, *splits: str) -> Dataset:
         """Keep some splits."""
         return self.where(np.isin(self.splits, splits))
 
-    def sample(self, size: int) -> "Dataset":
+    def sample(self, size: int) -> Dataset:
         """Keep at most `size` rows, the same ones every time."""
         return self.where(np.random.default_rng(0).permutation(len(self)) < size)
 
@@ -100,7 +100,7 @@ class Dataset:
         assert self.item_features
         return self.item_features(self.keys).region_scorer(words).of_stored("items", self.keys, self.images)
 
-    def with_labels(self) -> "Dataset":
+    def with_labels(self) -> Dataset:
         """Keep the labelled rows, having checked that there are at least two labels."""
         used = [name for name, count in zip(self.label_names, self.labels.sum(axis=0), strict=True) if count]
         if not used:
@@ -111,7 +111,7 @@ class Dataset:
             raise ModelError(f"Every label is {used[0]!r}, which tells no images apart. Use at least two labels.")
         return self.where(self.labelled)
 
-    def with_captions(self) -> "Dataset":
+    def with_captions(self) -> Dataset:
         """Keep the rows that have captions."""
         if not len(self.owners):
             raise ModelError("No item has a caption. Index a table with a caption column, or add sidecars.")

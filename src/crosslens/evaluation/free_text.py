@@ -30,7 +30,7 @@ _CHANCE_FLIPS = 3.5  # among a few dozen captions, any change at all moves this 
 class FreeTextCheck:
     """Asks whether validation captions still find their own images or, lacking those, everyday words their subjects."""
 
-    def __init__(self, data: Dataset, searcher: Searcher | None, baseline: "FreeTextCheck | None" = None) -> None:
+    def __init__(self, data: Dataset, searcher: Searcher | None, baseline: FreeTextCheck | None = None) -> None:
         """For a tuned encoder's data, `baseline` is the same check on the untuned encoder's."""
         self._data = data
         self._searcher = searcher

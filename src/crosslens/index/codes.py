@@ -28,7 +28,7 @@ class QuantisedQuery(NamedTuple):
     length: int
 
     @classmethod
-    def of(cls, vector: Floats, bits: int) -> "QuantisedQuery":
+    def of(cls, vector: Floats, bits: int) -> QuantisedQuery:
         """Keep 2 or 3 bits of each coordinate."""
         energy = float(vector @ vector)
         step = _STEPS[bits] * math.sqrt(energy / len(vector)) + 1e-20

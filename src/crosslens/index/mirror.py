@@ -52,11 +52,11 @@ class Mirror:
     live: Mask | None = None
     """For derived arrays, the keys that have rows. Otherwise `derive` says so, in its column `live`."""
 
-    def child(self, name: str) -> "Mirror":
+    def child(self, name: str) -> Mirror:
         """Return a place for arrays that are derived from this one's."""
         return replace(self, folder=self.folder / name)
 
-    def open(self, derive: Derive) -> tuple[Arrays, "Mirror"]:
+    def open(self, derive: Derive) -> tuple[Arrays, Mirror]:
         """Map arrays whose row n is `derive([n])`, first rewriting only the rows whose keys have changed.
 
         Also returns this mirror at the arrays' own revision, which another process may have moved on.
@@ -95,7 +95,7 @@ class Mirror:
             state = _State(**json.loads((self.folder / "state.json").read_bytes()))
             state.revision = Revision(*state.revision)
             return state if self.changes.has(state.revision) and self._stamps(state.layout) == state.files else None
-        except (OSError, ValueError, TypeError):
+        except OSError, ValueError, TypeError:
             return None
 
     def _catch_up(self, derive: Derive, state: _State | None) -> _State:

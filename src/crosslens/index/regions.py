@@ -40,7 +40,7 @@ class RegionQuery(NamedTuple):
     """Whether the mean of the two best regions counts, in place of the best."""
 
     @classmethod
-    def of(cls, vector: Floats, basis: Floats, *, pooled: bool = False) -> "RegionQuery":
+    def of(cls, vector: Floats, basis: Floats, *, pooled: bool = False) -> RegionQuery:
         """Project and quantise a vector."""
         return cls(vector, QuantisedQuery.of(np.vecdot(basis.T, vector), _QUERY_BITS), pooled)
 

@@ -25,7 +25,7 @@ class Rows:
         """The length of a row."""
         return int(self.data.shape[1])
 
-    def resized(self, count: int) -> "Rows":
+    def resized(self, count: int) -> Rows:
         """Return the rows of the first `count` keys, of which any beyond the end have none."""
         return Rows(self.data, resized(self.slots, count))
 

@@ -45,7 +45,7 @@ class Snapshot:
         self.captions = vector_index(self.caption_mirror, captions["vectors"], self.present[self.caption_items])
         self.extra_images = vector_index(self.extra_mirror, extras["vectors"], self.present[self.extra_items])
 
-    def refreshed(self) -> "Snapshot":
+    def refreshed(self) -> Snapshot:
         """Return the latest snapshot, which shares this one's arrays if only labels have changed."""
         latest = self.store.changes.latest()
         if not self.store.changes.only_labels_since(self.revision):
@@ -54,7 +54,7 @@ class Snapshot:
         relabelled.revision = latest
         return relabelled
 
-    def without_captions(self, keys: Integers) -> "Snapshot":
+    def without_captions(self, keys: Integers) -> Snapshot:
         """Return this snapshot as if some captions had been deleted."""
         if not len(keys):
             return self

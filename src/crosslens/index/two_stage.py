@@ -57,7 +57,7 @@ class TwoStageIndex(FlatIndex):
         try:
             fit = dict(np.load(folder / "fit.npz"))
             return fit if np.count_nonzero(self.live) < _REFIT_GROWTH * fit["count"] else None
-        except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile):
+        except OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile:
             return None
 
     def _new_fit(self, folder: Path) -> Arrays:

@@ -41,7 +41,7 @@ class StoredImage(NamedTuple):
     uploads: Path
 
     @classmethod
-    def of(cls, listing: Listing | None, uploads: Path) -> "StoredImage | None":
+    def of(cls, listing: Listing | None, uploads: Path) -> StoredImage | None:
         """Return the image of a listing, if it has one."""
         return (
             cls(listing.locator, listing.asset.hash, uploads) if listing and listing.locator and listing.asset else None

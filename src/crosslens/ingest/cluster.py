@@ -18,7 +18,7 @@ from crosslens.errors import EncoderError
 from crosslens.files import cache_folder, replacing
 from crosslens.ingest.encoding import ImageWork, WithEncoding
 from crosslens.ingest.ray_session import LOCAL
-from crosslens.ingest.streaming import Input, Result, ahead, batched, gathered
+from crosslens.ingest.streaming import ahead, batched, gathered
 from crosslens.ingest.workers import BatchWork, Workers
 from crosslens.progress import Advance
 
@@ -65,7 +65,7 @@ class Cluster(Workers):
     address: str = LOCAL
     see_the_store: ClassVar = False
 
-    def run(
+    def run[Input, Result](
         self,
         work: BatchWork[Input, Result],
         inputs: Iterable[Input],
@@ -77,7 +77,7 @@ class Cluster(Workers):
         """Yield the results in order, so that the collection ends up as a local run would leave it."""
         return gathered(self._results(work, inputs, per_image), advance)
 
-    def run_on_images(
+    def run_on_images[Input, Result](
         self, work: ImageWork[Input, Result], inputs: Iterable[Input], count: int, advance: Advance
     ) -> Iterator[list[WithEncoding[Result]]]:
         """Do as `run` does."""
@@ -108,7 +108,7 @@ class Cluster(Workers):
             environment,
         )
 
-    def _results(
+    def _results[Input, Result](
         self, work: BatchWork[Input, Result], inputs: Iterable[Input], per_image: int
     ) -> Iterator[list[Result]]:
         import ray

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from queue import LifoQueue
-from typing import Any, Generic
+from typing import Any
 
 import numpy as np
 from loky import BrokenProcessPool, ProcessPoolExecutor
@@ -17,7 +17,7 @@ from crosslens.encoders.base import Encoder
 from crosslens.encoders.framing import Framing, Pixels
 from crosslens.errors import ImageError
 from crosslens.ingest.encoding import Decoded, ImageWork, Read, WithEncoding
-from crosslens.ingest.streaming import Input, Result, thread_count
+from crosslens.ingest.streaming import thread_count
 from crosslens.media import decode
 
 _TASK = 16  # inputs; a batch is shared among processes, so that none is idle at the end of a run
@@ -49,7 +49,7 @@ class _Decoder:
         return results
 
 
-class _Decoders(Generic[Input, Result]):
+class _Decoders[Input, Result]:
     """Each batch borrows a run of `frames`, which all the processes map. Pixels would clog a pipe."""
 
     def __init__(self, work: ImageWork[Input, Result], encoder: Encoder, path: Path) -> None:
@@ -99,7 +99,7 @@ class _Decoders(Generic[Input, Result]):
 
 
 @contextmanager
-def in_processes(
+def in_processes[Input, Result](
     work: ImageWork[Input, Result], encoder: Encoder
 ) -> Iterator[Callable[[list[Input]], list[WithEncoding[Result]]]]:
     """Yield what does `work` for a batch, reading in other processes. Any number of threads may call it."""

@@ -84,7 +84,7 @@ def _for_a_while(wanted: Iterable[Wanted]) -> Iterator[Wanted]:
     yield from takewhile(lambda _: time.monotonic() < deadline, wanted)
 
 
-def _download(fetcher: "Fetcher", store: Store, wanted: Wanted) -> _Outcome:
+def _download(fetcher: Fetcher, store: Store, wanted: Wanted) -> _Outcome:
     from crosslens.media.decode import decode
     from crosslens.sources.web import FetchError
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 from crosslens.encoders.base import Encoder
 from crosslens.encoders.framing import Framing, Pixels
-from crosslens.ingest.streaming import Input, Result
 from crosslens.records import content_hash
 from crosslens.store.vectors import EncodedImage, Vectors
 
@@ -19,7 +18,7 @@ class Wanted(NamedTuple):
     """The regions and the perceptual hash, which a tuned space takes from its base."""
 
     @classmethod
-    def by(cls, vectors: Vectors) -> "Wanted":
+    def by(cls, vectors: Vectors) -> Wanted:
         """Return what a space wants. It has the grid once a model has asked for that."""
         return cls(grid=bool(vectors.width("grid")), details=vectors.space.base is None)
 
@@ -32,20 +31,20 @@ class Decoded(NamedTuple):
     perceptual_hash: bytes
 
     @classmethod
-    def of(cls, pixels: Pixels) -> "Decoded":
+    def of(cls, pixels: Pixels) -> Decoded:
         """Hash preprocessed pixels."""
         from crosslens.media.perceptual import perceptual_hash
 
         return cls(pixels, content_hash(pixels.tobytes()), perceptual_hash(pixels))
 
 
-Read = Callable[[Framing, Input], tuple[Result, Decoded | None]]
+type Read[Input, Result] = Callable[[Framing, Input], tuple[Result, Decoded | None]]
 """Gives a result for an input, and the picture that must be encoded for it, if any."""
-WithEncoding = tuple[Result, EncodedImage | None]
+type WithEncoding[Result] = tuple[Result, EncodedImage | None]
 
 
 @dataclass(frozen=True)
-class ImageWork(Generic[Input, Result]):
+class ImageWork[Input, Result]:
     """Reading and then encoding, which may happen in different processes."""
 
     read: Read[Input, Result]

@@ -6,13 +6,9 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from itertools import islice
-from typing import TypeVar
 
 from crosslens.cores import cores
 from crosslens.progress import Advance
-
-Input = TypeVar("Input")
-Result = TypeVar("Result")
 
 COMMIT_SECONDS = 3.0
 COMMIT_ROWS = 2000
@@ -20,7 +16,7 @@ COMMIT_ROWS = 2000
 _MAX_THREADS = 32
 
 
-def batched(inputs: Iterable[Input], size: int) -> Iterator[list[Input]]:
+def batched[Input](inputs: Iterable[Input], size: int) -> Iterator[list[Input]]:
     """Yield lists of at most `size` inputs."""
     remaining = iter(inputs)
     return iter(lambda: list(islice(remaining, size)), [])
@@ -31,7 +27,9 @@ def thread_count() -> int:
     return min(cores() + 2, _MAX_THREADS)
 
 
-def ahead(work: Callable[[list[Input]], Result], inputs: Iterable[Input], batch_size: int) -> Iterator[Result]:
+def ahead[Input, Result](
+    work: Callable[[list[Input]], Result], inputs: Iterable[Input], batch_size: int
+) -> Iterator[Result]:
     """Run batches in threads, a bounded number ahead, and yield each one's result in order."""
     threads = thread_count()
     batches, pool = batched(inputs, batch_size), ThreadPoolExecutor(threads)
@@ -46,7 +44,9 @@ def ahead(work: Callable[[list[Input]], Result], inputs: Iterable[Input], batch_
         pool.shutdown(cancel_futures=True)
 
 
-def unordered(work: Callable[[Input], Result], inputs: Iterable[Input], threads: int) -> Generator[Result]:
+def unordered[Input, Result](
+    work: Callable[[Input], Result], inputs: Iterable[Input], threads: int
+) -> Generator[Result]:
     """Yield results as they come, so that a slow input holds up no others. Each is taken when a thread is free."""
     remaining, pool = iter(inputs), ThreadPoolExecutor(threads)
     running: set[Future[Result]] = set()
@@ -58,7 +58,7 @@ def unordered(work: Callable[[Input], Result], inputs: Iterable[Input], threads:
         pool.shutdown(wait=False)
 
 
-def gathered(batches: Iterable[list[Result]], advance: Advance) -> Iterator[list[Result]]:
+def gathered[Result](batches: Iterable[list[Result]], advance: Advance) -> Iterator[list[Result]]:
     """Join batches of results, yielding them every few seconds."""
     done: list[Result] = []
     due = time.monotonic() + COMMIT_SECONDS
@@ -72,7 +72,7 @@ def gathered(batches: Iterable[list[Result]], advance: Advance) -> Iterator[list
         yield done
 
 
-def in_commits(
+def in_commits[Input, Result](
     work: Callable[[list[Input]], list[Result]], inputs: Iterable[Input], batch_size: int, advance: Advance
 ) -> Iterator[list[Result]]:
     """Run batches in threads, and yield the results in order every few seconds."""

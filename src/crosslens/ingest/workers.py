@@ -9,11 +9,11 @@ from typing import ClassVar
 from crosslens.encoders.base import Encoder, Side
 from crosslens.encoders.devices import on_device
 from crosslens.ingest.encoding import ImageWork, WithEncoding
-from crosslens.ingest.streaming import Input, Result, in_commits
+from crosslens.ingest.streaming import in_commits
 from crosslens.progress import Advance
 from crosslens.records import Floats
 
-BatchWork = Callable[[Encoder, list[Input]], list[Result]]
+type BatchWork[Input, Result] = Callable[[Encoder, list[Input]], list[Result]]
 TEXTS_PER_IMAGE = 4
 """How many texts cost about as much as one image."""
 _WORTH_PROCESSES = 200  # images
@@ -29,7 +29,7 @@ class Workers:
     """What a tuned encoder was loaded from."""
     see_the_store: ClassVar = True
 
-    def run(
+    def run[Input, Result](
         self,
         work: BatchWork[Input, Result],
         inputs: Iterable[Input],
@@ -42,7 +42,7 @@ class Workers:
         encoder = on_device(self.encoder(), self.device, count // per_image)
         return in_commits(partial(work, encoder), inputs, encoder.batch_size * per_image, advance)
 
-    def run_on_images(
+    def run_on_images[Input, Result](
         self, work: ImageWork[Input, Result], inputs: Iterable[Input], count: int, advance: Advance
     ) -> Iterator[list[WithEncoding[Result]]]:
         """Do as `run` does. For a GPU, the images are read in other processes."""

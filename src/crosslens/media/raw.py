@@ -16,7 +16,7 @@ def preview(file: BinaryIO) -> Image.Image:
         orientation = _EXIF_ORIENTATION.get(raw.sizes.flip, 1)
         try:
             thumbnail = raw.extract_thumb()
-        except (rawpy.LibRawNoThumbnailError, rawpy.LibRawUnsupportedThumbnailError):
+        except rawpy.LibRawNoThumbnailError, rawpy.LibRawUnsupportedThumbnailError:
             image = Image.fromarray(raw.postprocess(half_size=True, use_camera_wb=True, user_flip=0))
         else:
             if thumbnail.format == rawpy.ThumbFormat.JPEG:

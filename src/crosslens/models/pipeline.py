@@ -54,7 +54,7 @@ class PipelineConfig:
     """The key of the newest item at the time of training."""
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "PipelineConfig":
+    def from_json(cls, stored: Mapping[str, Any]) -> PipelineConfig:
         """Read what `to_json` gave, in this release or an earlier one."""
         return cls(
             weights=Weights(**stored["weights"]),
@@ -153,7 +153,7 @@ class Pipeline:
         """Return the graphs that have the given roles, if they exist."""
         return {role: self.graphs[role] for role in roles if role in self.graphs}
 
-    def first_stage(self) -> "Pipeline":
+    def first_stage(self) -> Pipeline:
         """Return this pipeline without its scorer."""
         plain = PipelineConfig()
         config = replace(
@@ -165,7 +165,7 @@ class Pipeline:
         )
         return Pipeline(self.only(*PROJECTOR, *ADAPTER), config)
 
-    def projector(self) -> "Pipeline":
+    def projector(self) -> Pipeline:
         """Return the projector alone."""
         own = self.config
         config = PipelineConfig(bits=own.bits, region_words=own.region_words, keeps_first_hits=own.keeps_first_hits)

@@ -33,7 +33,7 @@ class Manifest:
     results: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def loads(cls, text: str) -> "Manifest":
+    def loads(cls, text: str) -> Manifest:
         """Read a stored manifest."""
         stored = json.loads(text)
         return cls(**stored | {"tuning": Tuning(*stored.get("tuning", ()))})

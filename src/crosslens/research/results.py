@@ -115,7 +115,7 @@ class Results:
         """Return the table in aligned columns."""
         rows = self.table()
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        return "\n".join("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows)
 
     def as_latex(self) -> str:
         """Return the table for the booktabs package."""

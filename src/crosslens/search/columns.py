@@ -27,7 +27,7 @@ class Column:
     """The number of item keys."""
 
     @classmethod
-    def joined(cls, parts: list[tuple[FieldValues, Mask]]) -> "Column":
+    def joined(cls, parts: list[tuple[FieldValues, Mask]]) -> Column:
         """Join values from several places, each for the items that its mask marks."""
         spelled = {value: spelling for part, _ in parts for value, spelling in zip(*part[:2], strict=True)}
         values = sorted(spelled, key=lambda value: (isinstance(value, str), value))

@@ -25,7 +25,7 @@ class FacetRequest(NamedTuple):
     size: int
 
     @classmethod
-    def parse(cls, text: str) -> "FacetRequest":
+    def parse(cls, text: str) -> FacetRequest:
         """Read FIELD or FIELD:N."""
         name, colon, size = text.rpartition(":")
         if not (colon and size.isdecimal()):

@@ -5,7 +5,7 @@ import operator
 import os
 import re
 from collections.abc import Callable, Collection
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,7 +34,6 @@ _SAME_TRUTH = {"true": "yes", "yes": "true", "false": "no", "no": "false"}
 _TRUTH_AS_NUMBER = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _OFFERED = 5
 _NO_KEYS = np.empty(0, np.int64)
-End = TypeVar("End", str, float)
 
 
 class Condition(NamedTuple):
@@ -45,7 +44,7 @@ class Condition(NamedTuple):
     text: str
 
     @classmethod
-    def parse(cls, condition: str) -> "Condition":
+    def parse(cls, condition: str) -> Condition:
         """Split a filter into its parts."""
         if not (match := _CONDITION.fullmatch(printable(condition))):
             raise QueryError(
@@ -220,7 +219,7 @@ def _with_numbers(store: Store, name: str, bounds: list[Bound]) -> Integers:
     return np.concatenate([store.fields.with_numbers(name, bounds), store.fields.with_text(name, within)])
 
 
-def _range(text: str, read: Callable[[str], End | None]) -> list[Bound]:
+def _range[End: (str, float)](text: str, read: Callable[[str], End | None]) -> list[Bound]:
     """Read one value, `LOW..HIGH` with either end left out, or `LOW-HIGH`. Anything else gives no bounds."""
     if ".." in text:
         splits = [text.partition("..")[::2]]

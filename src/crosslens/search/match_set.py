@@ -36,7 +36,7 @@ class _Scores:
     live: Mask
 
     @classmethod
-    def of(cls, signal: Estimable, live: Mask, *, spread: float = 1, shift: float = 0) -> "_Scores":
+    def of(cls, signal: Estimable, live: Mask, *, spread: float = 1, shift: float = 0) -> _Scores:
         def scaled(scores: Floats) -> Floats:
             return scores if (spread, shift) == (1, 0) else scores / np.float32(spread) + np.float32(shift)
 

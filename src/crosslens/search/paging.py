@@ -37,13 +37,13 @@ class Cursor(NamedTuple):
         return base64.urlsafe_b64encode(zlib.compress(packed)).decode().rstrip("=")
 
     @classmethod
-    def loads(cls, text: str) -> "Cursor":
+    def loads(cls, text: str) -> Cursor:
         """Read what `dumps` wrote."""
         reader = zlib.decompressobj()
         try:
             packed = reader.decompress(base64.urlsafe_b64decode(text + "=="), (_MAX_SHOWN + 3) * _NUMBER.itemsize)
             numbers = np.frombuffer(packed, np.uint8).reshape(_NUMBER.itemsize, -1).T.copy().view(_NUMBER).ravel()
-        except (ValueError, zlib.error):
+        except ValueError, zlib.error:
             numbers = np.empty(0, _NUMBER)
         if not reader.eof or len(numbers) < 3:
             raise QueryError("That is not a cursor. Pass the whole `next` of the search's last page.")

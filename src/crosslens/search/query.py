@@ -41,7 +41,7 @@ class SortOrder(NamedTuple):
     descending: bool
 
     @classmethod
-    def parse(cls, text: str) -> "SortOrder":
+    def parse(cls, text: str) -> SortOrder:
         """Read FIELD, FIELD:asc or FIELD:desc."""
         name, _, direction = text.partition(":")
         if direction.strip().lower() not in ("", "asc", "desc"):
@@ -54,7 +54,7 @@ class Query:
     """What to look for. `Collection.search` describes the parts."""
 
     text: str | None = None
-    images: "Sequence[ImageLike]" = ()
+    images: Sequence[ImageLike] = ()
     likes: Sequence[str] = ()
     box: Sequence[float] | None = None
     vector: ArrayLike | None = None
@@ -181,7 +181,7 @@ class QueryEncoder:
         """Return the part for a vector that this encoder has made."""
         return Part(kind, vector, text=text, calibration=self.load().calibration if self._calibrated else None)
 
-    def image(self, image: "ImageLike", box: Sequence[float] | None = None) -> Part:
+    def image(self, image: ImageLike, box: Sequence[float] | None = None) -> Part:
         """Encode an example image, or the part of it within a box."""
         from crosslens.media.decode import decode
 
@@ -197,7 +197,7 @@ class QueryEncoder:
         inside = picture.crop((columns.start, rows.start, columns.stop, rows.stop))
         part = self.part("image", encoder.encode_pixels([encoder.preprocess(inside)])[0])
 
-        def regions_of(image: "Image") -> Regions | None:
+        def regions_of(image: Image) -> Regions | None:
             return encoder.encode_views([encoder.preprocess(image)], grid=False, regions=True)[1]
 
         part = replace(part, regions=functools.cache(lambda: regions_of(inside)))

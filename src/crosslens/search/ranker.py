@@ -36,10 +36,10 @@ class Ranking(NamedTuple):
 class QueryRanker:
     """Ranks the `allowed` items, or captions, for one query."""
 
-    ranker: "Ranker"
+    ranker: Ranker
     encoded: EncodedQuery
     allowed: Mask
-    protection: "Protection | None" = None
+    protection: Protection | None = None
 
     @cached_property
     def _plan(self) -> Plan:

@@ -46,7 +46,7 @@ class Searcher:
         encoder: QueryEncoder,
         model: Model,
         audience: Audience = OWNER,
-        untuned: Callable[[], "Searcher"] | None = None,
+        untuned: Callable[[], Searcher] | None = None,
     ) -> None:
         self.whole = snapshot
         self.snapshot = snapshot = audience.view_of(snapshot)
@@ -62,17 +62,17 @@ class Searcher:
         self.feedback = FeedbackReader(snapshot, encoder, self.evidence)
         self._untuned_searcher = untuned
 
-    def with_pipeline(self, pipeline: Pipeline) -> "Searcher":
+    def with_pipeline(self, pipeline: Pipeline) -> Searcher:
         """Return this search with other graphs, as while those are trained."""
         model = replace(self.model, pipeline=pipeline)
         return Searcher(self.whole, self.encoder, model, self.audience, self._untuned_searcher)
 
     @functools.cached_property
-    def untuned(self) -> "Searcher":
+    def untuned(self) -> Searcher:
         """The search with the untuned encoder, whose snapshot is no older than this one's."""
         return self._untuned_searcher() if self._untuned_searcher else self
 
-    def search(self, asked: Query, rival: "Searcher | None" = None, seed: int = 0) -> Results:
+    def search(self, asked: Query, rival: Searcher | None = None, seed: int = 0) -> Results:
         """Return one page of hits. A `rival`'s are interleaved with them, as the `seed` decides."""
         untuned = self.untuned
         if untuned is not self and _needs_untuned_encoder(asked):

@@ -4,7 +4,6 @@ import functools
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
 
 from crosslens.encoders.base import Encoder
 from crosslens.encoders.choice import EncoderSlot
@@ -18,8 +17,6 @@ from crosslens.search.query import QueryEncoder
 from crosslens.search.searcher import Searcher
 from crosslens.store import Store
 from crosslens.store.spaces import Space
-
-Result = TypeVar("Result")
 
 
 class Searchers:
@@ -77,7 +74,9 @@ class Searchers:
                 self._searchers[key] = self.over(model, audience, snapshot)
             return self._searchers[key]
 
-    def run(self, work: Callable[[Searcher], Result], name: str | None = None, audience: Audience = OWNER) -> Result:
+    def run[Result](
+        self, work: Callable[[Searcher], Result], name: str | None = None, audience: Audience = OWNER
+    ) -> Result:
         """Do some work with a searcher, and again if `reencode` has deleted its space meanwhile."""
         while True:
             space = self._store.spaces.active()

@@ -40,7 +40,7 @@ class VectorSignal:
     offset: float = 0.0
 
     @classmethod
-    def standardised(cls, index: FlatIndex, standardiser: Standardiser, parts: Sequence[Part]) -> "VectorSignal":
+    def standardised(cls, index: FlatIndex, standardiser: Standardiser, parts: Sequence[Part]) -> VectorSignal:
         """Add up the parts' z-scores, so that an image does not outweigh a text. The sum is still one scan."""
         gains = []
         for part in parts:

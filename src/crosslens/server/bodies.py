@@ -18,7 +18,7 @@ async def received(request: Request, length: int) -> Receive | None:
                     if (part := await anext(stream, None)) is None:
                         break
                 parts.append(part)
-    except (TimeoutError, ClientDisconnect):
+    except TimeoutError, ClientDisconnect:
         return None
     messages: list[Message] = [{"type": "http.request", "body": b"".join(parts)}]
 

@@ -72,7 +72,7 @@ class Jobs:
             for line in process.stdout or ():
                 try:
                     update = dict(json.loads(line))
-                except (ValueError, TypeError):
+                except ValueError, TypeError:
                     message = line.strip().removeprefix("Error: ") or message
                     continue
                 if "stage" in update:

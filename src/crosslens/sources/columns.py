@@ -61,7 +61,7 @@ class Columns:
         self.fields = [name for name in names if name not in taken]
 
     @classmethod
-    def among(cls, names: list[str], chosen: dict[str, list[str]]) -> "Columns":
+    def among(cls, names: list[str], chosen: dict[str, list[str]]) -> Columns:
         """Assign the roles of rows that need not have every chosen column."""
         absent = [column_name(name) for picked in chosen.values() for name in picked if name]
         return cls(distinct([*names, *absent]), chosen)

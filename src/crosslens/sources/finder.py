@@ -44,7 +44,7 @@ def finder_for(tree: Tree, table: str, images: str | None) -> Finder:
 
 
 class _BucketFinder:
-    def __init__(self, tree: "BucketTree", base: str) -> None:
+    def __init__(self, tree: BucketTree, base: str) -> None:
         self._tree, self._base = tree, base
 
     def names(self) -> Iterable[str]:
@@ -96,7 +96,7 @@ class _LocalFinder:
             if stat.S_ISLNK(status.st_mode):
                 path = os.path.realpath(path)
                 status = os.stat(path)
-        except (FileNotFoundError, NotADirectoryError, ValueError):
+        except FileNotFoundError, NotADirectoryError, ValueError:
             return None
         return (path, stamp_of(status)) if stat.S_ISREG(status.st_mode) else None
 
@@ -114,5 +114,5 @@ def fold_name(name: str) -> str:
 def _children_by_folded_name(folder: str) -> dict[str, str]:
     try:
         return {fold_name(name): name for name in sorted(os.listdir(folder))}
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return {}

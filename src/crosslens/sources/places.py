@@ -69,15 +69,15 @@ def is_gone(locator: Locator | None) -> bool:
         return False
     try:
         os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return True
-    except (OSError, ValueError):  # such as a folder that cannot be entered, where the file may well be
+    except OSError, ValueError:  # such as a folder that cannot be entered, where the file may well be
         return False
     return False
 
 
 @functools.cache
-def s3() -> "S3FileSystem":
+def s3() -> S3FileSystem:
     """Connect, with the credentials, region and endpoint of the usual `AWS_` variables."""
     from pyarrow.fs import S3FileSystem
 

@@ -79,7 +79,7 @@ def _dates(text: str, day_first: dict[str, bool]) -> dict[str, Value]:
         if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
             return {"any": datetime.date.fromisoformat(text).isoformat()}
         return {name: _iso(parser.parse(text, dayfirst=first, ignoretz=True)) for name, first in day_first.items()}
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return {}
 
 

@@ -18,8 +18,8 @@ def holds_vectors(location: str) -> bool:
 class VectorShard(NamedTuple):
     """The files that share a number."""
 
-    images: "_Array"
-    texts: "_Array | None"
+    images: _Array
+    texts: _Array | None
     table: Path
 
 

@@ -75,7 +75,7 @@ class Edits:
             self.fields.pop(name, None)
             self.spellings.pop(name, None)
 
-    def take_over(self, other: "Edits") -> None:
+    def take_over(self, other: Edits) -> None:
         """Add another item's edits, where this one has none of its own."""
         if self.captions is None:
             self.captions = other.captions

@@ -42,7 +42,7 @@ class SqliteBackend(Backend):
         if not self.read_only and self.value("PRAGMA journal_mode") != "wal":  # as in a restored backup
             self._connection.execute("PRAGMA journal_mode = WAL")
 
-    def __reduce__(self) -> tuple[type["SqliteBackend"], tuple[Path]]:
+    def __reduce__(self) -> tuple[type[SqliteBackend], tuple[Path]]:
         return SqliteBackend, (self.folder,)
 
     @cached_property
@@ -225,7 +225,7 @@ def storage_errors(folder: Path) -> Iterator[None]:
     """Turn a full, locked or damaged disk into a message for the user."""
     try:
         yield
-    except (sqlite3.IntegrityError, sqlite3.ProgrammingError, BrokenPipeError):
+    except sqlite3.IntegrityError, sqlite3.ProgrammingError, BrokenPipeError:
         raise
     except sqlite3.OperationalError as error:
         raise StoreError(

@@ -84,7 +84,7 @@ class Store:
         """Return one space's vectors."""
         return Vectors(self._backend, self.changes, space)
 
-    def viewed_by(self, source: int) -> "Store":
+    def viewed_by(self, source: int) -> Store:
         """Return this store with `fields` and `postings` limited to a source's views, which `items.with_view` names."""
         viewed = copy.copy(self)
         viewed.fields, viewed.postings = FieldIndex(self._backend, source), Postings(self._backend, source)

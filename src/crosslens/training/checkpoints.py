@@ -39,7 +39,7 @@ def restore(
     try:
         tensors = load_file(path)
         about = json.loads(safe_open(path, "pt").metadata()["about"])
-    except (OSError, SafetensorError, ValueError):
+    except OSError, SafetensorError, ValueError:
         return None
     groups: dict[str, StateDict] = {}
     for key, tensor in tensors.items():

@@ -2,13 +2,12 @@
 
 from dataclasses import Field as DataclassField
 from dataclasses import dataclass, fields
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError
 
 from crosslens.errors import ModelError
 
-Settings = TypeVar("Settings")
 EVERY_BLOCK = 999
 _MAX_BITS = 1024
 _FREE_TEXT_METHODS = ("auto", "blend", "residual")
@@ -43,7 +42,7 @@ class Finetuning:
     """Weighs the squared distance of each vector from the untuned encoder's."""
 
     @classmethod
-    def split_from(cls, given: dict[str, Any], method: str) -> tuple["Finetuning", dict[str, Any]]:
+    def split_from(cls, given: dict[str, Any], method: str) -> tuple[Finetuning, dict[str, Any]]:
         """Return these settings, and the rest. Methods that preserve free-text search penalise drift more."""
         own = {name: value for name, value in given.items() if name in setting_names(cls)}
         rest = {name: value for name, value in given.items() if name not in own}
@@ -61,7 +60,7 @@ def setting_names(kind: Any) -> list[str]:
     return [setting.name for setting in fields(kind)]
 
 
-def parse_settings(kind: type[Settings], given: dict[str, Any]) -> Settings:
+def parse_settings[Settings](kind: type[Settings], given: dict[str, Any]) -> Settings:
     """Fill the dataclass `kind` with the `given` values, converted to its types and checked against their limits."""
     known = {setting.name: setting for setting in fields(kind)}  # type: ignore[arg-type]
     if unknown := given.keys() - known.keys():

@@ -56,7 +56,7 @@ class StagedTraining:
         self.stages = others
         self.stages.append(replace(self._stage(top.source), objection=None))
 
-    def without_top(self, objection: str) -> "StagedTraining":
+    def without_top(self, objection: str) -> StagedTraining:
         """Return this training with its top stage left out."""
         top = self.kept[-1]
         return replace(self, stages=[replace(one, objection=objection) if one is top else one for one in self.stages])

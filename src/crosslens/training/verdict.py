@@ -36,7 +36,7 @@ class Finding(NamedTuple):
     """From the greatest gain to the greatest loss."""
 
     @classmethod
-    def of(cls, source: str, size: int, test: ServedTest, before: Searcher, after: Searcher) -> "Finding":
+    def of(cls, source: str, size: int, test: ServedTest, before: Searcher, after: Searcher) -> Finding:
         """Run a test under two models."""
         old, new = test(before), test(after)
         return cls(source, size, compare(old.by_unit(), new.by_unit()), _changes(old, new))

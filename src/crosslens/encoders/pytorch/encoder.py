@@ -54,7 +54,7 @@ class TorchEncoder(Encoder):
         self._towers: dict[tuple[Side, torch.dtype], Tower | None] = {}
         self._networks: dict[_Pass, Network] = {}
 
-    def loaded(self) -> "TorchEncoder":
+    def loaded(self) -> TorchEncoder:
         """Load the image tower now, raising if that cannot be done."""
         self._tower("image", torch.float16)
         return self

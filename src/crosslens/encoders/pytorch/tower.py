@@ -36,7 +36,7 @@ class Tower(nn.Module):
         """Return what `forward` does, and then what `Regions.quantised` takes, for an encoder's `region_basis`."""
         raise NotImplementedError
 
-    def with_weights(self, path: Path | None) -> "Tower":
+    def with_weights(self, path: Path | None) -> Tower:
         """Replace some weights by fine-tuned ones, and switch dropout and batch statistics off."""
         if path and self.load_state_dict(load_file(path), strict=False).unexpected_keys:
             raise EncoderError(f"{path} does not fit this version of the encoder's library. Train again.")
@@ -123,7 +123,7 @@ class Cut:
         recorded = [_hidden_state(output) for output in self._outputs]
         states = [state.expand(len(activations), *state.shape[1:]) for state in recorded]
         states[-1] = activations.to(states[-1].dtype)
-        replayed = map(_with_hidden_state, self._outputs, states)
+        replayed = map(_with_hidden_state, self._outputs, states, strict=True)
         with self._replaced([_returning(output) for output in replayed]):
             return torch.as_tensor(self.tower(inputs)[:, 0])
 

@@ -49,7 +49,7 @@ def is_siglip(folder: Path) -> bool:
     """Say whether a model is of this family. One that cannot be read is left for `Checkpoint` to report."""
     try:
         return json.loads((folder / "config.json").read_bytes()).get("model_type") in ("siglip", "siglip2")
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return True
 
 

@@ -102,7 +102,7 @@ class SiglipEncoder(Encoder):
         return head(tokens)
 
     @cached_property
-    def _region_head(self) -> "RegionHead":
+    def _region_head(self) -> RegionHead:
         from crosslens.encoders.siglip.region_head import RegionHead
 
         return RegionHead(self.checkpoint, self.region_basis, self.resolution // self.checkpoint.patch_size)
@@ -124,14 +124,14 @@ class SiglipEncoder(Encoder):
         """Return the texts' word vectors."""
         return self.checkpoint.word_vectors(self.tokenizer(texts))
 
-    def tower(self, side: Side) -> "Tower":
+    def tower(self, side: Side) -> Tower:
         """Return one side in PyTorch."""
         from crosslens.encoders.pytorch.siglip import SiglipImages, SiglipTexts
 
         tower = SiglipImages(self.checkpoint, self.resolution) if side == "image" else SiglipTexts(self.checkpoint)
         return tower.with_weights(None)
 
-    def tuned(self, weights: Mapping[Side, Path]) -> "SiglipEncoder":
+    def tuned(self, weights: Mapping[Side, Path]) -> SiglipEncoder:
         """Return the encoder with some weights replaced. It is quantised and checked like the original."""
         return SiglipEncoder(Checkpoint(self.checkpoint.folder, weights.values()), self.spec, self._progress, weights)
 
@@ -140,7 +140,7 @@ class SiglipEncoder(Encoder):
             if graph not in self._compiled:
                 try:
                     self._compiled[graph] = self._load(graph)
-                except (RuntimeError, ValueError, FileNotFoundError):  # a damaged cache file
+                except RuntimeError, ValueError, FileNotFoundError:  # a damaged cache file
                     shutil.rmtree(self._prepared(graph))
                     self._compiled[graph] = self._load(graph)
         return list(self._compiled[graph].create_infer_request().infer(batch, share_inputs=True).values())

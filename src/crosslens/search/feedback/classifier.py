@@ -45,7 +45,7 @@ class Examples:
     wholes: Floats
     regions: ExampleRegions | None
 
-    def where(self, chosen: Mask) -> "Examples":
+    def where(self, chosen: Mask) -> Examples:
         """Keep some rows."""
         regions = self.regions
         if regions:

@@ -39,7 +39,7 @@ class _Scale(NamedTuple):
     spread: float
 
     @classmethod
-    def of(cls, sample: Floats) -> "_Scale":
+    def of(cls, sample: Floats) -> _Scale:
         """Use the lower half, so that a concept that fills a third of the collection still stands out."""
         low, median = np.quantile(sample, [0.16, 0.5])
         return cls(float(median), max(float(median - low), float(sample.std()) / 4, 1e-6))

@@ -103,7 +103,7 @@ class Feedback:
         """Whether only the concepts' like can match."""
         return any(one.replaces_name and one.weight > 0 for one in self.concepts)
 
-    def without(self, negated: Mask, excluded: Mask) -> "Feedback":
+    def without(self, negated: Mask, excluded: Mask) -> Feedback:
         """Drop the pins of `excluded` items, and of `negated` ones unless they were marked for those very words."""
         if not len(self.pinned):
             return self

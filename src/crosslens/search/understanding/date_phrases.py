@@ -41,7 +41,7 @@ class Period(NamedTuple):
     last: datetime.date
 
     @classmethod
-    def starting(cls, first: datetime.date, count: int, unit: str) -> "Period":
+    def starting(cls, first: datetime.date, count: int, unit: str) -> Period:
         """Return the period of some days, weeks, months or years."""
         return cls(first, first + _length(count, unit) - datetime.timedelta(1))
 

@@ -30,7 +30,7 @@ def find_dates(text: str, context: QueryContext) -> Iterator[Constraint]:
     for match in _PHRASE.finditer(text):
         try:
             periods = _periods(match, context)
-        except (ValueError, OverflowError):  # such as 31 June
+        except ValueError, OverflowError:  # such as 31 June
             continue
         operator = _OPERATORS.get((match["lead"] or "").lower(), "=")
         value = _value(periods, operator)

@@ -118,5 +118,5 @@ def _moment(cell: Any, time_of_day: time) -> datetime | None:
             if cell
             else None
         )
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None

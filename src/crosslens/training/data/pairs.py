@@ -50,7 +50,7 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.images)
 
-    def with_regions(self) -> "Pairs":
+    def with_regions(self) -> Pairs:
         """Return these pairs with each image's region scores, if there are any, after its vector."""
         if self.dataset.region_scores is None:
             return self

@@ -32,7 +32,7 @@ class Evidence(nn.Module):
     base_rates: Tensor
     spread: Tensor
 
-    def __init__(self, x: Tensor, labels: Tensor, names: Tensor, settings: "Blend.Settings") -> None:
+    def __init__(self, x: Tensor, labels: Tensor, names: Tensor, settings: Blend.Settings) -> None:
         super().__init__()
         self.features = NamedFeatures(x, names)
         self.register_buffer("base_rates", labels.mean(dim=0))
