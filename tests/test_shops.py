@@ -188,3 +188,42 @@ def test_the_makers_samples(data, collection, tmp_path, name, products, variants
 )
 def test_only_the_visible_text_is_kept(html, text):
     assert " ".join(visible_text(html).split()) == text
+
+
+@pytest.mark.parametrize(
+    ("delta", "price", "availability"),
+    [
+        (["id,price,stock", "007-G,30,5"], 30, "in_stock"),
+        (["Variant SKU,Variant Price", "'007-G,30"], 30, "out_of_stock"),
+        (
+            ["Handle,Option1 Name,Option1 Value,Variant SKU,Variant Price", "top,Color,Green,007-G,30"],
+            30,
+            "out_of_stock",
+        ),
+        (["Handle,Option1 Value,SKU,Location,Available", "top,Green,007-G,Depot,4"], 22, "in_stock"),
+    ],
+)
+def test_a_delta_changes_only_what_it_gives(export, collection, delta, price, availability):
+    export(",".join(SHOPIFY), *SHOPIFY_ROWS)
+    before = collection.item("007-G")
+    assert export(*delta, file="delta.csv", partial=True).updated == 1
+    after = collection.item("007-G")
+    assert (after.fields["price"], after.fields["availability"], after.paths) == (price, availability, before.paths)
+    with pytest.raises(CrosslensError, match="top is marked draft, but a delta removes nothing"):
+        export("Handle,Variant SKU,Status", "top,007-G,draft", file="delta.csv", partial=True)
+
+
+def test_a_delta_is_read_as_its_source_is(export, collection):
+    export(merchant_feed("feed.tsv"), file="feed.tsv")
+    export("id,availability,sale_price", "A-1,Out of stock,9.00 USD", file="delta.csv", partial=True)
+    heading = "ID,Type,SKU,Name,Regular price,In stock?,Images"
+    export(heading, f"7,simple,CUP-1,Cup,20,1,{CDN}/r.png", file="woo.csv")
+    export("SKU,Regular price,In stock?", "CUP-1,25,0", file="delta.csv", partial=True)
+    found = [[collection.item(one).fields[name] for name in ("price", "availability")] for one in ("A-1", "7")]
+    assert found == [[9, "out_of_stock"], [25, "out_of_stock"]]
+
+
+def test_a_copy_of_a_product_does_not_take_its_id(export, collection):
+    copy = SHOPIFY_ROWS[0].replace("top,", "copy-of-top,", 1)
+    export(",".join(SHOPIFY), copy, *SHOPIFY_ROWS)
+    assert (collection.item("007-R").group, collection.item("copy-of-top/Red").group) == ("top", "copy-of-top")

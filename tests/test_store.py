@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from crosslens.description import Description
 from crosslens.errors import StoreError
 from crosslens.locators import File, S3Object, TarMember, Upload, VectorRow
-from crosslens.records import Asset, EncoderSpec, Entry, Tuning, content_hash
+from crosslens.records import Asked, Asset, EncoderSpec, Entry, Tuning, content_hash
 from crosslens.store import Store, changes, open_store
 from crosslens.store.captions import text_hash
 from crosslens.store.edits import Edits
@@ -246,7 +246,7 @@ def test_merged_items_keep_the_work_on_both(store):
     store.edits.save(a, Edits(labels={"one": True}, fields={"price": [1]}))
     store.edits.save(b, Edits(labels={"two": True}, fields={"price": [2], "stock": [3]}))
     store.splits.assign({b: Assignment(b"picture", "test")})
-    assert [store.clicks.add({-5: ("query", 0)}, [(-5, a, 1, 1, 0), (-5, b, 2, 2, 0)]) for _ in range(2)] == [3, 0]
+    assert [store.clicks.add([Asked(-5, "query")], [(-5, a, 1, 1, 0), (-5, b, 2, 2, 0)]) for _ in range(2)] == [3, 0]
     store.merge(a, b)
     store.publish([a])
     (item,) = store.items.read([a, b]).values()

@@ -152,7 +152,7 @@ def test_any_process_takes_an_event_once_and_no_forged_one(public, collection):
     assert [act(other, query_id, item) for item in ("hat-1", "gone", "nothing")] == [404] * 3
     assert (act(other, query_id, "hat-2", "dislike"), collection.status().clicks) == (400, 0)
     weights = []
-    collection.update("hat-2", fields={"stock": 0})
+    collection.delete("hat-2")
     for action in ("tap", "click", "addToCart", "purchase", "click"):
         assert act(public(), query_id, "hat-2", action) == 204
         weights += [row[-1] for row in collection._engine.store.clicks.tallies(9)]
@@ -170,7 +170,7 @@ def test_the_pages_of_a_search_are_one_search(public, collection):
 
 def test_visitors_are_offered_a_past_query_once_five_have_asked(public):
     def ask(client):
-        search(client, "the wool hat")
+        search(client, "the wool hatt")
         client.app.state.site.journal.flush()
 
     for client in (client_of(), *[public("192.0.2.1")] * 5, *(public(f"192.0.2.{number}") for number in (2, 3, 4))):
@@ -186,17 +186,19 @@ def test_events_are_reported_exported_and_expired(public, collection, cli, tmp_p
     for text in ("Hat", "hat", "zeppelin", "straw"):
         answer = search(client, text)
         assert text != "hat" or act(client, answer["query_id"], "hat-1", "purchase") == 204
+    search(client, "straw", where="brand=nobody")
     client.app.state.site.journal.flush()
     report = cli("report", "--json")
     assert report["top"][0] == {"query": "hat", "searches": 2, "unmatched": 0, "clicked": 1}
     assert [[line["query"] for line in report[name]] for name in ("no_match", "no_click")] == [["zeppelin"], ["straw"]]
     assert "zeppelin" in cli("report").stdout
-    assert cli("events", "export", file := tmp_path / "events.jsonl", "--json")["searches"] == 4
+    assert cli("events", "export", file := tmp_path / "events.jsonl", "--json")["searches"] == 5
     assert [one.import_clicks(file).new_clicks for one in (collection, copy)] == [0, 1]
     assert list(copy._engine.store.clicks.tallies(9)) == list(collection._engine.store.clicks.tallies(9))
+    assert copy.report() == collection.report()
     sql(collection, "UPDATE searches SET time = time - 40 * 86400 WHERE query = 'hat'")
     assert (cli("events", "expire", 30, "--json"), collection.status().clicks) == ({"expired": 2}, 0)
-    assert (collection.events.expire(0), sql(collection, "SELECT * FROM past_queries")) == (2, [])
+    assert (collection.events.expire(0), sql(collection, "SELECT * FROM past_queries")) == (3, [])
 
 
 QUERY = {"query_id": "q", "user_query": "hat", "query_response_object_ids": ["hat-1", "hat-2"]}

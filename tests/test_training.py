@@ -11,6 +11,7 @@ from crosslens.errors import ModelError
 from crosslens.evaluation.from_collection import dataset_of
 from crosslens.evaluation.splits import stratified
 from crosslens.models.saved import ModelRegistry
+from crosslens.search.audience import Audience
 from crosslens.search.query import Query
 from crosslens.training.methods import METHODS
 from tests.conftest import ROOT, ids
@@ -84,7 +85,7 @@ def test_labels_without_captions_on_a_partly_labelled_collection(collection, tmp
     assert not report.activated
     assert "60 labelled items are too few to tell: 4 could be held out. About 120 are needed" in report.reason
     assert report.concepts.after > 1.5 * report.concepts.before
-    searcher = collection._engine.searchers.get(report.name, ("text",))  # which has no concepts
+    searcher = collection._engine.searchers.get(report.name, Audience(columns=("text",)))  # which has no concepts
     assert {int(hit.id[:-4]) % 3 for hit in searcher.search(Query(text="tomato", mode="visual", k=40))} == {0}
 
 

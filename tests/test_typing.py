@@ -5,7 +5,8 @@ import pytest
 from tests.conftest import ids
 from tests.fakes import ColourEncoder
 
-ENGLISH = {"red", "green", "blue", "sweat", "yellow", "shoes", "shirt", "shorts", "short", "skirt", "sun", "bench"}
+ENGLISH = {"flo", "flos", "frying"}  # as if "flo" were a noun
+ENGLISH |= {"red", "green", "blue", "sweat", "yellow", "shoes", "shirt", "shorts", "short", "skirt", "sun", "bench"}
 
 
 @pytest.fixture(autouse=True)
@@ -36,6 +37,7 @@ def shop(feed, collection):
         ("adidas sh", "adidas shoes", "1"),
         ("linen sh", "linen shirt", "2"),
         ("sun", "sunglasses", "4"),
+        ("flip flo", "flip flops", "3"),
         ("oxfrd shirt in", "oxford shirt in", "5"),
     ],
 )
@@ -45,7 +47,7 @@ def test_slips_and_prefixes_find_their_products(shop, typed, meant, first):
     assert shop.search(typed, literal=True).corrected is None
 
 
-@pytest.mark.parametrize("typed", ["skirt", "red", "sun shirt", "AD-48213-M", "zzzzz", "shirts"])
+@pytest.mark.parametrize("typed", ["skirt", "flo", "frying flo", "red", "sun shirt", "AD-48213-M", "zzzzz", "shirts"])
 def test_a_real_word_is_left_alone(shop, typed):
     assert shop.search(typed).corrected is None
 
@@ -69,10 +71,12 @@ def test_completions(shop, cli):
     assert offered("adi") == offered("adiddas") == [("brand", "Adidas")]
     assert offered("shi") == [("word", "shirt"), ("title", "Linen shirt"), ("title", "Oxford shirt")]
     assert offered("Adidas s")[:3] == [("word", f"Adidas {word}") for word in ("summer", "shoes", "sport")]
+    assert ("brand", "Ray-Ban") in offered("ray-b")
+    assert ("word", "ray-round") not in offered("ray-r")
     assert offered("SUM") == [("keyword", "summer")]
     assert offered("ad-90") == [("sku", "AD-90011-S")]
     assert offered("") == offered("%") == offered("qqq") == offered("x" * 5000) == []
-    shop.record_events([{"query_id": "1", "user_query": "Shiny things"}])
-    assert cli("complete", "shi", "-k", 1, "--json") == {"completions": [{"text": "shiny things", "kind": "query"}]}
+    shop.record_events([{"query_id": "1", "user_query": "Shiny shoes"}])
+    assert cli("complete", "shi", "-k", 1, "--json") == {"completions": [{"text": "shiny shoes", "kind": "query"}]}
     shop.delete("4")
     assert offered("sung") == []

@@ -10,7 +10,7 @@ from typing import Any
 from crosslens.errors import QueryError, UnknownItemError
 from crosslens.facade import PathLike, touches_disk
 from crosslens.files import replacing
-from crosslens.records import LoggedSearch
+from crosslens.records import LoggedSearch, Visit
 from crosslens.sources.ubi import ACTIONS, STORED_KEY, action_of, weight_of
 from crosslens.store import Store
 from crosslens.store.clicks import UNKNOWN_POSITION
@@ -53,13 +53,21 @@ class Events:
         return self._store.searches.signing_key()
 
     @touches_disk
-    def log(self, searches: Iterable[tuple[LoggedSearch, bytes]], source: int | None) -> None:
-        """For a server: store pages that it showed, each with a hash of who asked. `source` is a public server's."""
-        with self._store.transaction():
-            for page, visitor in searches:
-                self._save(page, source)
-                if source and page.matches:
-                    self._store.past_queries.add_visitor(page.query, source, visitor)
+    def log(self, visits: Iterable[Visit], source: int | None) -> None:
+        """For a server: store the pages that it showed. `source` is a public server's."""
+        store = self._store
+        with store.transaction():
+            for page, visitor, worth_offering in visits:
+                store.searches.save(page)
+                if worth_offering:
+                    store.past_queries.add({worth_offering: 1}, page.time, source or 0)
+                if worth_offering and source:
+                    store.past_queries.add_visitor(worth_offering, source, visitor)
+
+    @touches_disk
+    def key_of(self, item_id: str) -> int:
+        """For a server: return the key of the item that has an id or, since it may have sold out, had it. None is 0."""
+        return self._store.items.last_with_id(item_id) or 0
 
     @touches_disk
     def act(self, page: LoggedSearch, item: int, action: str, *, source: int | None, position: int | None) -> None:
@@ -70,7 +78,7 @@ class Events:
         with store.transaction():
             if not page.time and not store.searches.get(page.key):
                 raise UnknownItemError("That query_id is unknown or too old. Send the search's text as user_query.")
-            self._save(page, source)
+            store.searches.save(page)
             search = store.searches.get(page.key) or page
             positions = {
                 key: rank for one in (search, page) for rank, key in enumerate(one.shown, one.offset + 1) if key
@@ -79,17 +87,15 @@ class Events:
                 raise UnknownItemError("That search did not show that item.")
             positions.setdefault(item, UNKNOWN_POSITION if position is None else position)
             rows = [(page.key, key, rank, *(weight if key == item else (0, 0))) for key, rank in positions.items()]
-            store.clicks.add({}, rows)
-
-    def _save(self, page: LoggedSearch, source: int | None) -> None:
-        if self._store.searches.save(page) and page.matches != 0:
-            self._store.past_queries.add({page.query: 1}, page.time, source or 0)
+            store.clicks.add([], rows)
 
 
 def _records(search: LoggedSearch, interactions: list[Interaction], ids: dict[int, str]) -> Iterator[dict[str, Any]]:
     query_id = f"{STORED_KEY}{search.key}"
-    query = {"query_id": query_id, "user_query": search.query}
+    query: dict[str, Any] = {"query_id": query_id, "user_query": search.query}
     query["timestamp"] = datetime.fromtimestamp(search.time, UTC).isoformat()
+    if search.matches is not None:
+        query["query_attributes"] = {"matches": search.matches}
     yield query | {"query_response_hit_ids": [ids.get(key, "") for key in search.shown]}
     for item, position, clicks, bonus in interactions:
         if clicks or item not in search.shown:

@@ -66,6 +66,8 @@ class SourceOptions:
     encoding: str = "utf-8-sig"
     dates: Literal["day-first", "month-first"] | None = None
     decimal: Literal["point", "comma"] | None = None
+    export: str | None = None
+    """The kind of shop's export that `index` found the source to be. Its deltas are read in the same way."""
 
 
 class Entry(NamedTuple):
@@ -87,6 +89,7 @@ class TableVersion(NamedTuple):
     """Identifies the state of a table that a source has read."""
 
     stamp: str
+    export: str | None = None
 
 
 class LastCell(NamedTuple):
@@ -250,6 +253,7 @@ class Asked(NamedTuple):
     """Whether it has no id of its own, so that its key stands for its log up to here."""
     time: int = 0
     """Unix time, if the log gives it."""
+    matches: int | None = None
 
 
 class Shown(NamedTuple):
@@ -276,8 +280,17 @@ class LoggedSearch(NamedTuple):
     query: str
     time: int
     matches: int | None = None
+    """Unknown if the search's filters left none, which says nothing of its words."""
     offset: int = 0
     shown: tuple[int, ...] = ()
     teams: tuple[int, ...] = ()
     """As `Results.teams`, during the live comparison with the key `comparison`."""
     comparison: int = 0
+
+
+class Visit(NamedTuple):
+    """A page that a server showed, a hash of who asked, and the query as others may be offered it, if they may."""
+
+    page: LoggedSearch
+    visitor: bytes
+    worth_offering: str

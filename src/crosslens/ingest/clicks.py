@@ -100,8 +100,10 @@ def store_clicks(
                 store.clicks.move_log_end(log_end, last_chained)
                 log_end = last_chained
             new = queries.keys() - store.clicks.known_searches(list(queries))
-            store.past_queries.add(Counter(queries[search].query for search in new), now)
-            timed = {search: (queries[search].query, queries[search].time or now) for search in new}
+            store.past_queries.add(
+                Counter(queries[search].query for search in new if queries[search].matches != 0), now
+            )
+            timed = [queries[search]._replace(time=queries[search].time or now) for search in new]
             report.new_clicks += store.clicks.add(timed, impressions)
         report.rows += len(impressions)
         advance(len(impressions))

@@ -29,19 +29,23 @@ def source_to_update(store: Store, scanner: Scanner, name: str | None) -> Source
             return source
         raise SourceError(f"There is no source {name} to update. The sources: {names}.")
     matches: Counter[int] = Counter()
-    errors = []
+    errors, left_out = [], []
     for place, source in enumerate(sources):
         try:
-            ids = scanner.scan(source).staging.ids()
+            scan = scanner.scan(source)
         except NeedsForceError:
             raise
         except SourceError as error:  # its options may not fit this table
             errors.append(error)
             continue
+        ids = scan.staging.ids()
+        left_out += [] if ids else scan.skipped[:1]
         found = [_listings_of(store, source, given_id) for given_id in ids[:: 1 + len(ids) // _SAMPLE]]
         # A source that gives the ids goes before one that only lists those items' files.
         matches[place] = sum(2 if own[0].gives_id else 1 for own in found if own)
     ranked = [(sources[place], count) for place, count in matches.most_common(2) if count]
+    if not ranked and left_out:
+        raise SourceError(f"No row of {scanner.location} can be used ({left_out[0].reason}).")
     if not ranked and errors:
         raise errors[0]
     if not ranked:
@@ -54,9 +58,17 @@ def source_to_update(store: Store, scanner: Scanner, name: str | None) -> Source
 def _listings_of(store: Store, source: Source, given_id: str) -> list[Listing]:
     """Return a source's listings of the item that has an id, in that source or in the collection."""
     found = [one for one in store.listings.with_id(given_id) if one.source == source.key and one.state == State.LISTED]
-    if not any(one.gives_id for one in found) and (item := store.items.key_of(given_id)):
+    if not any(one.gives_id for one in found) and (item := _item_named(store, source, given_id)):
         found = [one for one in store.listings.of_item(item) if one.source == source.key and one.state == State.LISTED]
     return sorted(found, key=lambda one: not one.gives_id)
+
+
+def _item_named(store: Store, source: Source, name: str) -> int | None:
+    """A shop's item is also known by its SKU."""
+    if (item := store.items.key_of(name)) or not source.options.export:
+        return item
+    having = store.listings.among(source.key, store.fields.with_text("sku", [name]).tolist())
+    return having.pop() if len(having) == 1 else None
 
 
 class Delta:
@@ -90,6 +102,8 @@ class Delta:
         earlier = {one.path: one for one in stored if one.partial}
         old_words = earlier.pop("", None)
         merged = Description.loads(old_words.words if old_words else "")
+        if self._source.options.export:
+            _follow_stock(words, Description.joined(Description.loads(one.words) for one in stored))
         merged.override(words)
         yield Change(replace(template, words=merged.dumps()), old_words)
         if pictures and template.refers:
@@ -99,3 +113,11 @@ class Delta:
                 listing = replace(template, locator=row.locator, name=row.name, stamp=row.stamp, position=row.position)
                 yield Change(listing, earlier.pop(row.path, None))
             self.replaced += [one.key for one in earlier.values()]
+
+
+def _follow_stock(change: Description, earlier: Description) -> None:
+    """Let a shop's availability follow a new count, unless the change gives that too."""
+    counts = [count for count in change.fields.get("stock", []) if not isinstance(count, str)]
+    if counts and "availability" not in change.fields:
+        when_empty = "backorder" if "backorder" in earlier.fields.get("availability", []) else "out_of_stock"
+        change.fields["availability"] = ["in_stock" if max(counts) > 0 else when_empty]

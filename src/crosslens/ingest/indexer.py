@@ -74,7 +74,7 @@ class Indexer:
             outdated = store.listings.partial_keys(source.key) if scan.version != source.version else []
             self._mark_leaving(vanished + outdated)
             source.move_to(location)
-            source.options, source.version = scan.options, scan.version
+            source.options, source.version = replace(scan.options, export=scan.export), scan.version
             store.sources.save(source)
             store.sources.clear_skipped(source.key)
             store.sources.add_skipped(source.key, scan.skipped)

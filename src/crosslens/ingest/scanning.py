@@ -25,6 +25,7 @@ class Scan:
     staging: Staging
     skipped: list[Skipped] = field(default_factory=list)
     version: str = ""
+    export: str | None = None
     last_cells: list[LastCell] = field(default_factory=list)
 
 
@@ -70,6 +71,7 @@ def _entries(found: Found, scan: Scan, advance: Advance) -> Iterator[Entry]:
             yield record
         elif isinstance(record, TableVersion):
             scan.version = content_hash(ascii((scan.version, record.stamp)).encode()).hex()
+            scan.export = record.export
         elif isinstance(record, LastCell):
             scan.last_cells.append(record)
         else:

@@ -13,7 +13,7 @@ from crosslens.search.audience import OWNER, Audience
 from crosslens.search.bm25 import KeywordIndex
 from crosslens.search.vocabulary import Vocabulary
 from crosslens.store.item_terms import FIELD
-from crosslens.terms import STOP_WORDS, fold, phrase, spelling_key, terms, word_spans
+from crosslens.terms import STOP_WORDS, content_words, fold, phrase, spelling_key, terms, word_spans
 
 MAX_CHARACTERS = 200
 _ENDINGS = 4
@@ -39,6 +39,7 @@ class Completer:
         if not terms(text) or len(text) > MAX_CHARACTERS:
             return []
         past = self.snapshot.store.past_queries.starting(text, self.audience.source, k)
+        past = [query for query in past if any(len(self.vocabulary.having(word)) for word in content_words(query))]
         kinds = [[Completion(query, "query") for query in past], self._codes(text, k), *self._from_words(text)]
         # A few of each kind come first, so that no kind crowds out the others.
         ordered = chain(*(own[:_OF_EACH_KIND] for own in kinds), *zip_longest(*kinds))
@@ -68,6 +69,7 @@ class Completer:
             endings = self._known(start).split()[-1:]
         head = [word for word in " ".join(head).split() if word not in STOP_WORDS]
         before = text[: word_spans(text)[-1][0]] if word_spans(text) else ""
+        joined_to = before.rpartition(" ")[2]  # as the "t-" of "t-sh"
         values, titles, next_words = Counter[Completion](), Counter[Completion](), []
         for ending in endings:
             having = vocabulary.having(ending)
@@ -79,7 +81,7 @@ class Completer:
                         count * len(keys) // len(items) + 1
                     )
             fits = ending.startswith(start) and all(among[vocabulary.having(word)].any() for word in head)
-            if fits and any(self._spells(item, ending) for item in items):
+            if fits and any(self._spells(item, fold(joined_to) + ending) for item in items):
                 next_words.append(Completion(before + ending, "word"))
         return [[one for one, _ in values.most_common()], next_words, [one for one, _ in titles.most_common()]]
 
@@ -87,7 +89,7 @@ class Completer:
         """Say whether an item that has a word's stem has it in this form. Else the form may be a hidden item's."""
         captions = item.captions if self.audience.reads("captions") else []
         texts = chain((one.text for one in self._phrases(item)), captions)
-        return self.audience == OWNER or any(word in fold(text) for text in texts)
+        return (self.audience == OWNER and word.isalpha()) or any(word in fold(text) for text in texts)
 
     def _known(self, word: str) -> str:
         """Return a word as the items spell it, if it is near one of theirs."""

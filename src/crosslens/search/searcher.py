@@ -194,7 +194,8 @@ class Searcher:
             return Matcher(untuned.snapshot, untuned.visible).items_scoring(evidence.pictures, bar)
 
         speller = Speller(self.vocabulary, untuned.encoder.load, showing, self.model.pipeline.config.learned_stems)
-        return speller.corrected(query, asked_text)
+        query = speller.corrected(query, asked_text)
+        return replace(query, by_words_alone=True) if speller.names_a_brand(query.text or "") else query
 
     def _encode(self, query: Query, asked_text: str | None) -> EncodedQuery:
         untuned = self.untuned

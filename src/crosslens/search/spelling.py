@@ -62,10 +62,28 @@ class Speller:
             return False
         return stems_of([term])[term] not in self.learned and not len(self.vocabulary.having(term))
 
-    def _meant(self, word: str, others: list[str], *, is_last: bool) -> str | None:
-        vocabulary, usual_case = self.vocabulary, None
+    def names_a_brand(self, text: str) -> bool:
+        """Say whether a text is one word of a catalogue that is no everyday word, so that pictures cannot show it."""
+        if not (_WORD.fullmatch(text) and self.vocabulary.is_a_catalogue and len(self.vocabulary.having(fold(text)))):
+            return False
+        return self._usual_case(text) in ("capital", "rare") and self._usual_case(text.removesuffix("s")) != "lower"
+
+    def _usual_case(self, word: str) -> str | None:
         with suppress(EncoderError):
-            usual_case = self.encoder().usual_case(word)
+            return self.encoder().usual_case(word)
+        return None
+
+    def _is_a_noun(self, word: str) -> bool:
+        """The encoder knows beginnings such as "sho" as well as words such as "pan", but only a word's plural."""
+        return self._usual_case(word) == self._usual_case(f"{word}s") == "lower"
+
+    def _goes_with(self, meant: str, others: list[str], among: Mask) -> bool:
+        """Say whether the query has other words, all known, and some item has them with the word that is meant."""
+        unknown = [word for word in others if not len(self.vocabulary.having(word))]
+        return len(others) > 1 and len(unknown) == 1 and bool(among[self.vocabulary.having(meant)].any())
+
+    def _meant(self, word: str, others: list[str], *, is_last: bool) -> str | None:
+        vocabulary, usual_case = self.vocabulary, self._usual_case(word)
         is_no_word = usual_case == "rare"
         corrects = is_no_word or (usual_case is None and vocabulary.is_a_catalogue)
         completes = vocabulary.is_a_catalogue and is_last
@@ -73,6 +91,8 @@ class Speller:
             return None
         among = vocabulary.narrowed(others)
         meant = vocabulary.likeliest(fold(word), among, corrects=corrects, completes=completes)
+        if meant and self._is_a_noun(word) and not self._goes_with(meant, others, among):
+            return None
         if not meant or (is_no_word and vocabulary.is_a_catalogue):
             return meant
         # The pictures of "sho" are mostly those of "shoes", but few of those of "tee" are those of "teens".

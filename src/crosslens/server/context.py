@@ -86,14 +86,10 @@ class Site:
     def key_shown_as(self, shown_id: str) -> int:
         """Return the key for an id in a response, whether or not its item is served. On a public server, none is 0."""
         if not self.policy.public:
-            return self.collection.item(shown_id).key
+            return self.collection.events.key_of(shown_id) or self.collection.item(shown_id).key
         if "id" not in self.policy.visible:
             return int(shown_id) if shown_id.isdecimal() and len(shown_id) < 16 else 0
-        try:
-            item = self.collection.item(shown_id)
-        except UnknownItemError:
-            return 0
-        return item.key if item.id == shown_id else 0  # a visitor cannot ask by path
+        return self.collection.events.key_of(shown_id)
 
 
 async def _site(request: Request) -> Site:

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from crosslens.collection import Collection
 from crosslens.errors import CrosslensError
-from crosslens.records import LoggedSearch
+from crosslens.records import Visit
 
 log = logging.getLogger(__name__)
 
@@ -22,13 +22,13 @@ class Journal:
 
     def __init__(self, collection: Collection, source: Callable[[], int | None]) -> None:
         self._collection, self._source = collection, source
-        self._waiting = deque[tuple[LoggedSearch, bytes]](maxlen=_MOST_WAITING)
+        self._waiting = deque[Visit](maxlen=_MOST_WAITING)
         self._writer, self._turn = ThreadPoolExecutor(1), threading.Lock()
         self._is_due = self._is_failing = False
 
-    def note(self, page: LoggedSearch, visitor: bytes) -> None:
+    def note(self, visit: Visit) -> None:
         """Have a page stored soon."""
-        self._waiting.append((page, visitor))
+        self._waiting.append(visit)
         if not self._is_due:
             self._is_due = True
             self._writer.submit(self._flush_soon)

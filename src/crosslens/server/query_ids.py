@@ -10,7 +10,7 @@ import numpy as np
 from crosslens.records import LoggedSearch
 
 PREFIX = "q1."
-_HEAD = struct.Struct("<qIIIIH")  # key, time, matches, offset, comparison, and the number of hits
+_HEAD = struct.Struct("<qIiIIH")  # key, time, matches or −1, offset, comparison, and the number of hits
 _KEY = np.dtype("<u4")
 _SIGNATURE_BYTES = 16
 
@@ -27,7 +27,8 @@ class Signer:
 
     def dumps(self, page: LoggedSearch, source: int | None) -> str:
         """Return a page's id, which holds for the servers of one `source`."""
-        content = _HEAD.pack(page.key, page.time, page.matches or 0, page.offset, page.comparison, len(page.shown))
+        matches = -1 if page.matches is None else page.matches
+        content = _HEAD.pack(page.key, page.time, matches, page.offset, page.comparison, len(page.shown))
         content += np.array(page.shown, _KEY).tobytes() + bytes(page.teams) + page.query.encode()
         return self._signed(content, source)
 
@@ -43,6 +44,7 @@ class Signer:
         if not hmac.compare_digest(query_id, self._signed(content, source)):
             return None
         key, time, matches, offset, comparison, count = _HEAD.unpack_from(content)
+        matches = None if matches < 0 else matches
         shown = tuple(np.frombuffer(content, _KEY, count, _HEAD.size).tolist())
         rest, team_count = content[_HEAD.size + count * _KEY.itemsize :], count if comparison else 0
         return LoggedSearch(

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, BeforeValidator, Field
 
 from crosslens.errors import QueryError
-from crosslens.records import Completion, FacetValue, Hit, LoggedSearch, Results
+from crosslens.records import Completion, FacetValue, Hit, LoggedSearch, Results, Visit
 from crosslens.search.facets import FacetRequest
 from crosslens.search.paging import Cursor
 from crosslens.search.query import MAX_EXAMPLES, Mode, SortOrder, Target
@@ -137,7 +137,7 @@ def _answer(
     models = {"model": comparison.first, "rival": comparison.second, "seed": search.key} if comparison else {}
     results = find(site, asked, images, vector, **models)
     page = search._replace(
-        matches=results.total,
+        matches=None if asked.where and not results.total else results.total,
         offset=results.offset,
         shown=tuple(hit.key for hit in results),
         teams=tuple(results.teams),
@@ -145,7 +145,9 @@ def _answer(
     )
     if is_logged and asked.log:
         address = request.client.host if request.client else ""
-        site.journal.note(page, site.signer.digest(f"visitor {address}", page.query.encode())[:VISITOR_BYTES])
+        offered = tidy_query(results.corrected or page.query) if results.total and not results.offset else ""
+        visitor = site.signer.digest(f"visitor {address}", offered.encode())[:VISITOR_BYTES]
+        site.journal.note(Visit(page, visitor, offered))
     is_callers_id = asked.query_id and site.takes_own_id(asked.query_id)
     query_id = asked.query_id if is_callers_id else site.signer.dumps(page, source)
     return Json({"query_id": query_id, "hits": list(map(policy.show, results)), **results.summary()})

@@ -18,7 +18,7 @@ from crosslens.sources.columns import Columns, has_role
 from crosslens.sources.fields import FieldReader
 from crosslens.sources.finder import Finder, finder_for
 from crosslens.sources.request import Found, ListRequest
-from crosslens.sources.shops import export_with
+from crosslens.sources.shops import EXPORTS, export_with
 from crosslens.sources.shops.export import ROLES as EXPORT_ROLES
 from crosslens.sources.shops.export import Export
 from crosslens.sources.table import NoHeaderError, Row, Table
@@ -39,9 +39,10 @@ class MissingColumnError(SourceError):
 
 def list_catalogue(tree: Tree, location: str, request: ListRequest) -> Found:
     """Yield an entry for each row. The table is streamed twice: to survey its columns, then to list it."""
-    yield TableVersion(tree.version(location))
+    version = tree.version(location)
     with tree.on_disk(location) as path:
         catalogue = _Catalogue(path, location, request)
+        yield TableVersion(version, catalogue.export_name)
         yield from catalogue.entries(finder_for(tree, location, request.options.images))
 
 
@@ -66,6 +67,7 @@ class _Catalogue:
         self._key_role = "id" if request.partial or has_no_images else "image"
         self._table = Table(path, self._is_header, encoding=self._options.encoding, may_be_cut=True)
         self._rows: Iterable[Row] = self._table
+        self._amended = EXPORTS.get(self._options.export or "") if request.partial else None
         self._export: Export | None = None
         self._urls: set[str] = set()
         # An annotation's id names a photo, which is nothing without its file. A row's id names a thing that has photos.
@@ -78,17 +80,24 @@ class _Catalogue:
         except NoHeaderError as error:
             raise self._missing_column(error) from error
 
+    @property
+    def export_name(self) -> str | None:
+        return self._export.NAME if self._export else None
+
     def _is_header(self, names: list[str]) -> bool:
         names_a_file = any(os.path.splitext(name)[1] in SUFFIXES for name in names)
+        if self._amended and not {"id", "sku"}.isdisjoint(map(self._amended.renamed, names)):
+            return True
         return bool(export_with(names)) or (has_role(self._key_role, names, self._chosen) and not names_a_file)
 
     def _plain_rows(self) -> Iterable[Row]:
         """Return the rows to survey, having read a shop's export into those of its variants."""
         rows = iter(self._rows)
         first = list(islice(rows, _ROWS_FOR_NAMES))
-        if not (kind := export_with({*self._table.header, *(name for _, cells in first for name in cells)})):
+        names = {*self._table.header, *(name for _, cells in first for name in cells)}
+        if not (kind := export_with(names) or self._amended):
             return chain(first, rows)
-        self._export = kind(name for names in self._chosen.values() for name in names)
+        self._export = kind([name for own in self._chosen.values() for name in own], partial=self._request.partial)
         self._chosen = {role: [kind.renamed(name) for name in names] for role, names in self._chosen.items()}
         self._rows = self._export.read(chain(first, rows))
         return self._rows
@@ -134,7 +143,7 @@ class _Catalogue:
         given_id, table_name, export = "", os.path.basename(self._location), self._export
         if export:
             unused = f"; not used: {', '.join(export.unused)}" if export.unused else ""
-            log.info("%s is %s, with %s%s", table_name, export.NAME, self._columns, unused)
+            log.info("%s is %s, with %s%s", table_name, export.NAME, str(self._columns) or "no row to use", unused)
             yield from (Skipped(self._location, f"row {row} of {table_name}: {note}") for row, note in export.notes)
         else:
             log.info("%s has %s", table_name, self._columns)

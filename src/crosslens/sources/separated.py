@@ -67,6 +67,8 @@ class SeparatedRows:
 
     def _recover(self, error: csv.Error, line: int) -> list[str]:
         """Read a line that has a stray quote, unless that quote has swallowed the rows after it."""
+        if len(self._row_lines) == 1 and self._separator == "\t":  # such a file seldom quotes its cells
+            return self._row_lines[0].rstrip("\r\n").split("\t")
         if len(self._row_lines) == 1:
             return cells_of(self._row_lines[0], self._separator, self._path)
         if "field limit" in str(error):

@@ -60,7 +60,11 @@ def ubi_records(record: dict[str, Any]) -> Iterator[Asked | Shown | Unused]:
         return
     key = key_of(record["query_id"])
     if record.get("user_query"):
-        yield Asked(key, tidy_query(record["user_query"]), time=_unix_time(record.get("timestamp")))
+        attributes = record.get("query_attributes")
+        matches = (
+            whole_number(attributes["matches"]) if isinstance(attributes, dict) and "matches" in attributes else None
+        )
+        yield Asked(key, tidy_query(record["user_query"]), time=_unix_time(record.get("timestamp")), matches=matches)
     for name in _HIT_IDS:
         listed = record.get(name)
         for rank, item in enumerate(listed if isinstance(listed, list) else parts_of(listed, ","), 1):

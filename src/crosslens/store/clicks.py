@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from crosslens.records import Asked
 from crosslens.store.backend import Backend
 
 UNKNOWN_POSITION = -1
@@ -18,8 +19,8 @@ class Clicks:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
 
-    def add(self, queries: dict[int, tuple[str, int]], impressions: list[Impression]) -> int:
-        """Store searches, each with its text and time, and what they showed. Return how many of the clicks are new."""
+    def add(self, searches: list[Asked], impressions: list[Impression]) -> int:
+        """Store searches and what they showed, and return how many of the clicks are new."""
         clicked = list({impression[0] for impression in impressions if impression[3]})
         total = "SELECT coalesce(sum(clicks), 0) FROM clicks WHERE search IN ?"
         sql = """
@@ -30,8 +31,8 @@ class Clicks:
         with self._backend.transaction():
             before = sum(self._backend.column(total, clicked))
             self._backend.execute_many(
-                "INSERT INTO searches (key, query, time) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
-                ((key, *asked) for key, asked in queries.items()),
+                "INSERT INTO searches (key, query, time, matches) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
+                ((one.search, one.query, one.time, one.matches) for one in searches),
             )
             self._backend.execute_many(sql, impressions)
             return int(sum(self._backend.column(total, clicked)) - before)

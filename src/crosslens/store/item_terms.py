@@ -1,6 +1,7 @@
 """The terms of an item, by the part of it that they come from, so that a search can keep to some parts."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 
 from crosslens.description import holds_codes
@@ -12,6 +13,7 @@ FIELD = "."
 EXACT = "="
 """Comes before a whole keyword, id or code, which is not stemmed."""
 MAX_FIELD_WORDS = 200  # characters; a longer value can be filtered on, but is not searched
+_WORDED_CODE = re.compile(r"(?=.*\d)(?=.*[A-Z])[A-Z\d_-]+")  # such as AB-1234, whose parts can be searched for
 
 
 def terms_of(item: Composed) -> tuple[str, int]:
@@ -29,6 +31,9 @@ def terms_of(item: Composed) -> tuple[str, int]:
     if description.labels:
         worded["labels"] = terms(" ".join(description.labels))
     worded["files"] = terms(" ".join(dict.fromkeys([posixpath.splitext(one.name)[0] for one in item.listings])))
+    coded = [one.id for one in item.listings if _WORDED_CODE.fullmatch(one.id)]
+    if coded:
+        worded["id"] = terms(" ".join(dict.fromkeys(coded)))
     lines = [f"{part}\t{' '.join(own)}" for part, own in worded.items()]
     lines += [f"{part}\t{EXACT}{text}" for part, text in dict.fromkeys(_exact_phrases(item)) if text]
     return "\n".join(lines), length

@@ -45,8 +45,9 @@ class Postings:
         return self._select("item", "stem = ?", [EXACT + phrase], columns)
 
     def with_code_starting(self, start: str, columns: Sequence[str]) -> Integers:
-        """Return the items whose id, or a code in whose fields, begins so."""
-        condition = f"stem BETWEEN ? AND ? AND (part = 'id' OR {_IS_A_FIELD})"
+        """Return the items whose id or code begins so. A number in a caption is seldom one."""
+        parts = "'id'" if start.isdecimal() else "'id', 'captions'"
+        condition = f"stem BETWEEN ? AND ? AND (part IN ({parts}) OR {_IS_A_FIELD})"
         return self._select("item", condition, [EXACT + start, EXACT + start + AFTER_ALL_TEXT], columns)
 
     def _select(self, wanted: str, condition: str, parameters: list[str], columns: Sequence[str]) -> Integers:

@@ -46,17 +46,15 @@ class Searches:
         sql = "SELECT key, query, time, matches, shown, teams, comparison FROM searches WHERE key = ?"
         return next((_search(*row) for row in self._backend.rows(sql, key)), None)
 
-    def save(self, page: LoggedSearch) -> bool:
-        """Store a page of a search, and say whether the search is new. The caller holds the transaction."""
-        old = self.get(page.key)
-        earlier = old or page._replace(shown=(), teams=())
+    def save(self, page: LoggedSearch) -> None:
+        """Store a page of a search. The caller holds the transaction."""
+        earlier = self.get(page.key) or page._replace(shown=(), teams=())
         shown = np.array(_overlaid(earlier.shown, page.shown, page.offset), _KEY).tobytes()
         teams = bytes(_overlaid(earlier.teams, page.teams, page.offset))
         sql = """
             INSERT INTO searches VALUES (?, ?, ?, ?, ?, ?, ?)
             ON CONFLICT (key) DO UPDATE SET shown = excluded.shown, teams = excluded.teams"""
         self._backend.execute(sql, page.key, page.query, page.time, page.matches, shown, teams, page.comparison or None)
-        return old is None
 
     def by_query(self, since: int) -> Iterator[QueryCounts]:
         """Count the searches from a Unix time on."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime, time
 from typing import Any, ClassVar
+from unicodedata import normalize
 
 from dateutil import parser
 
@@ -27,7 +28,10 @@ _RESERVED = {*_OWN_FIELDS, "split", *(name for names in ROLES.values() for name 
 
 
 class Export:
-    """Reads one file. `wanted` are the columns that the user has given roles, which are kept even if `UNUSED`."""
+    """Reads one file. `wanted` are the columns that the user has given roles, which are kept even if `UNUSED`.
+
+    A `partial` file holds only changes, so what it leaves out is neither inherited nor assumed.
+    """
 
     NAME: ClassVar[str]
     RENAMED: ClassVar[dict[str, str]]
@@ -35,7 +39,8 @@ class Export:
     UNUSED: ClassVar[re.Pattern[str]]
     """The headings that are of use only to the shop's own system."""
 
-    def __init__(self, wanted: Iterable[str]) -> None:
+    def __init__(self, wanted: Iterable[str], *, partial: bool) -> None:
+        self._partial = partial
         self._wanted = {self.renamed(name) for name in wanted}
         self._names: dict[str, str] = {}
         self.unused: list[str] = []
@@ -51,11 +56,15 @@ class Export:
     @classmethod
     def renamed(cls, heading: str) -> str:
         """Return a column's name in a variant's row."""
-        return cls.RENAMED.get(name := column_name(heading), name)
+        return cls.RENAMED.get(name := column_name(normalize("NFKC", heading)), name)
 
     def read(self, rows: Iterable[Row]) -> list[Row]:
         """Return a row for each published variant. They are held in memory, as a product's rows may be anywhere."""
-        return list(self._variants((number, self._used(cells)) for number, cells in rows))
+        variants = list(self._variants((number, self._used(cells)) for number, cells in rows))
+        for _, cells in variants if self._partial else ():
+            if "id" not in cells and "sku" in cells:
+                cells["id"] = cells["sku"]
+        return variants
 
     def _variants(self, rows: Iterable[Row]) -> Iterator[Row]:
         raise NotImplementedError
@@ -71,7 +80,8 @@ class Export:
         return {names[heading]: cell for heading, cell in cells.items() if names[heading]}
 
     def _leave_out(self, number: int, name: object, cause: str) -> None:
-        self.notes.append((number, f"{name} is {cause}, so it is left out"))
+        outcome = "but a delta removes nothing: index the whole export" if self._partial else "so it is left out"
+        self.notes.append((number, f"{name} is {cause}, {outcome}"))
 
 
 def word_in(cell: Any) -> str:
@@ -86,7 +96,7 @@ def count_in(cell: Any) -> float | None:
 
 def option_field(name: Any) -> str:
     """Return the field for an option such as Colour."""
-    field = column_name(name)
+    field = column_name(name).replace("colour", "color")
     return f"option_{field}" if field in _RESERVED else field
 
 
@@ -102,13 +112,19 @@ def categorised(*paths: str) -> Cells:
 
 def apply_sale(cells: Cells, start: Any, end: Any) -> None:
     """Make `sale_price` the `price` while the sale is on. One whose dates cannot be read is taken to be on."""
-    if "sale_price" not in cells or not count_in(cells["sale_price"]):
+    if "sale_price" not in cells or count_in(cells["sale_price"]) is None:
         return
     now = datetime.now().astimezone()
-    if (_moment(start, time.min) or now) <= now <= (_moment(end, time.max) or now):
+    if (_moment(start, time.min) or now) <= now and not has_passed(end):
         if "price" in cells:
             cells["regular_price"] = cells["price"]
         cells["price"] = cells["sale_price"]
+
+
+def has_passed(cell: Any) -> bool:
+    """Say whether a cell's time, or the end of its day, is in the past."""
+    end = _moment(cell, time.max)
+    return bool(end and end < datetime.now().astimezone())
 
 
 def _moment(cell: Any, time_of_day: time) -> datetime | None:

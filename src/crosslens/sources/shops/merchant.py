@@ -6,11 +6,18 @@ from collections.abc import Iterable, Iterator
 
 from crosslens.sources.cells import name_in, pictures_in
 from crosslens.sources.markup import visible_text
-from crosslens.sources.shops.export import Cells, Export, apply_sale, categorised, word_in
+from crosslens.sources.shops.export import Cells, Export, apply_sale, categorised, count_in, has_passed, word_in
 from crosslens.sources.table import Row, column_name
 
 _SHARED = ("title", "description", "image", "brand", "category", "label", "link")
 """What a variant that lacks it takes from the first of its group that has it."""
+_AVAILABILITY = {
+    **dict.fromkeys(("instock", "limitedavailability", "onlineonly"), "in_stock"),
+    **dict.fromkeys(("outofstock", "soldout", "discontinued"), "out_of_stock"),
+    **dict.fromkeys(("preorder", "presale"), "preorder"),
+    **dict.fromkeys(("backorder", "availablefororder"), "backorder"),
+}
+"""Google's values, and those of schema.org that it accepts."""
 
 
 class MerchantFeed(Export):
@@ -42,11 +49,20 @@ class MerchantFeed(Export):
         for _, cells in reversed(variants):
             if "group" in cells:
                 shared.setdefault(cells["group"], {}).update((name, cells[name]) for name in _SHARED if name in cells)
+        seen: set[str] = set()
         for number, cells in variants:
+            name = name_in(cells.get("id", ""))
             if word_in(cells.get("pause")) == "all":
-                self._leave_out(number, cells.get("id", "it"), "paused")
+                self._leave_out(number, name, "paused")
+            elif has_passed(cells.get("expiration_date")):
+                self._leave_out(number, name, "expired")
+            elif name in seen:
+                self.notes.append((number, f"an earlier row has the id {name}, so this one is left out"))
             else:
-                yield number, shared.get(cells.get("group", ""), {}) | cells
+                seen.update([name] if name else [])
+                if cells.get("availability", "in_stock") not in _AVAILABILITY.values():
+                    self.notes.append((number, f"{name} has the unknown availability {cells['availability']!r}"))
+                yield number, cells if self._partial else shared.get(cells.get("group", ""), {}) | cells
 
 
 def _tidied(cells: Cells) -> Cells:
@@ -58,11 +74,13 @@ def _tidied(cells: Cells) -> Cells:
     if isinstance(cells.get("title"), str):
         cells["title"] = visible_text(cells["title"])
     if "availability" in cells:
-        cells["availability"] = word_in(cells["availability"]).replace(" ", "_")
+        written = word_in(cells["availability"])
+        cells["availability"] = _AVAILABILITY.get(re.sub(r".*/|[\W_]", "", written), written)
     if "category" not in cells and (paths := cells.get("product_type") or cells.get("google_product_category")):
         cells |= _categories(*map(str, paths if isinstance(paths, list) else [paths]))
     start, _, end = str(cells.pop("sale_price_effective_date", "")).partition("/")
-    apply_sale(cells, start, end)
+    if "sale_price" in cells and count_in(cells["sale_price"]):  # feeds write 0 for no sale
+        apply_sale(cells, start, end)
     return cells
 
 

@@ -37,7 +37,9 @@ class ShopifyExport(Export):
         "variant_price": "price",
         **dict.fromkeys(("variant_compare_at_price", "compare_at_price"), "regular_price"),
         "cost_per_item": "cost",
-        **dict.fromkeys(("variant_inventory_qty", "inventory_quantity"), "stock"),
+        **dict.fromkeys(
+            ("variant_inventory_qty", "inventory_quantity", "available", "available_(not_editable)"), "stock"
+        ),
         **dict.fromkeys(("variant_inventory_tracker", "inventory_tracker"), "tracker"),
         **dict.fromkeys(("variant_inventory_policy", "continue_selling_when_out_of_stock"), "oversold"),
         **dict.fromkeys(("image_src", "product_image_url"), "image"),
@@ -67,24 +69,27 @@ class ShopifyExport(Export):
 
     def _variants(self, rows: Iterable[Row]) -> Iterator[Row]:
         products: dict[str, list[Row]] = defaultdict(list)
+        loose: list[Row] = []
         for number, cells in rows:
             for code in cells.keys() & ("sku", "barcode"):  # an apostrophe keeps a code's leading zeros
                 cells[code] = name_in(cells[code]).removeprefix("'")
             if "handle" in cells:
                 products[name_in(cells["handle"])].append((number, cells))
+            elif self._partial:
+                loose.append((number, cells))
             else:
                 self._leave_out(number, "it", "without a handle")
         every = [cells for own in products.values() for _, cells in own]
-        skus = Counter(cells.get("sku") for cells in every)
         # A file that was not written by Shopify may have quantities, and name no tracker at all.
         self._all_tracked = not any("tracker" in one for one in every) and any(
             count_in(one.get("stock")) for one in every
         )
-        for handle, own in products.items():
-            for number, variant in self._of_product(handle, own):
-                if variant.get("sku") and skus[variant["sku"]] == 1:
-                    variant["id"] = variant["sku"]
-                yield number, variant
+        variants = [row for handle, own in products.items() for row in self._of_product(handle, own)]
+        _name_by_sku([variant for _, variant in variants])
+        if uncounted := [number for number, variant in variants if "availability" not in variant and not self._partial]:
+            self.notes.append((uncounted[0], f"{len(uncounted):,} tracked variants have no quantity or availability"))
+        yield from variants
+        yield from loose
 
     def _of_product(self, handle: str, rows: list[Row]) -> Iterator[Row]:
         first_number, first = next((row for row in rows if "title" in row[1]), rows[0])
@@ -107,17 +112,35 @@ class ShopifyExport(Export):
             own_picture = variant.pop("variant_image", None)
             variant["image"] = [own_picture, *common] if own_picture else pictures
             variant["id"] = "/".join([handle, *_take_options(variant)])
-            variant["availability"] = self._availability(variant)
+            if availability := self._availability(variant):
+                variant["availability"] = availability
+            if (count_in(variant.get("regular_price")) or 0) <= (count_in(variant.get("price")) or 0):
+                variant.pop("regular_price", None)  # Shopify shows no such comparison
             for name in ("published", "status", "image_position", "tracker", "oversold", "product_category"):
                 variant.pop(name, None)
             yield number, variant
 
-    def _availability(self, variant: Cells) -> str:
-        """Shopify sells what it does not track."""
+    def _availability(self, variant: Cells) -> str | None:
+        """Shopify sells what it does not track. A shop with several locations exports no quantities."""
         stock = count_in(variant.get("stock"))
-        if stock is None or stock > 0 or not ("tracker" in variant or self._all_tracked):
+        if "tracker" not in variant and self._partial:
+            return None
+        if "tracker" not in variant and (stock is None or not self._all_tracked):
             return "in_stock"
+        if stock is None or stock > 0:
+            return None if stock is None else "in_stock"
         return "backorder" if word_in(variant.get("oversold")) in ("continue", "true") else "out_of_stock"
+
+
+def _name_by_sku(variants: list[Cells]) -> None:
+    """A copy of a product has its SKUs and a longer handle, and must not take its ids away."""
+    in_product = Counter((variant["group"], variant.get("sku")) for variant in variants)
+    taken = set()
+    for variant in sorted(variants, key=lambda variant: (len(variant["group"]), variant["group"])):
+        sku = variant.get("sku")
+        if sku and sku not in taken and in_product[variant["group"], sku] == 1:
+            variant["id"] = sku
+            taken.add(sku)
 
 
 def _categories(product: Cells) -> Cells:

@@ -7,7 +7,7 @@ from typing import Any
 from crosslens.description import distinct
 from crosslens.sources.cells import name_in, pictures_in
 from crosslens.sources.markup import visible_text
-from crosslens.sources.shops.export import Cells, Export, apply_sale, categorised, option_field, word_in
+from crosslens.sources.shops.export import Cells, Export, apply_sale, categorised, count_in, option_field, word_in
 from crosslens.sources.table import Row
 
 _ATTRIBUTE_NAME = re.compile(r"(attribute_\d+)_name")
@@ -57,10 +57,17 @@ class WooCommerceExport(Export):
             if cause := _why_hidden(cells) or (parent and _why_hidden(parent)):
                 self._leave_out(number, name, cause)
             elif id(cells) not in varied:  # else its variations stand for it
-                if _is_variation(cells) and not parent:
-                    self.notes.append((number, f"the parent of {name} is not in the file, so it inherits nothing"))
-                variant = _inheriting(cells, parent) if parent else cells | {"group": cells.get("parent", "")}
-                yield number, {name: cell for name, cell in variant.items() if cell != "" and name not in _READ_ONLY}
+                yield number, self._variant(number, name, cells, parent)
+
+    def _variant(self, number: int, name: object, cells: Cells, parent: Cells | None) -> Cells:
+        variant = _inheriting(cells, parent) if parent else cells
+        if _is_variation(cells) and not self._partial:
+            if not parent:
+                self.notes.append((number, f"the parent of {name} is not in the file, so it inherits nothing"))
+                variant["group"] = cells.get("parent", "").removeprefix("id:")
+            if "price" not in variant:  # WooCommerce does not sell it
+                variant["availability"] = "out_of_stock"
+        return {column: cell for column, cell in variant.items() if cell != "" and column not in _READ_ONLY}
 
 
 def _tidied(cells: Cells) -> Cells:
@@ -103,8 +110,9 @@ def _references(product: Cells) -> list[str]:
 
 
 def _why_hidden(cells: Cells) -> str | None:
-    if word_in(cells.get("published", 1)) not in ("1", "true"):
-        return "not published"
+    published = cells.get("published", 1)
+    if count_in(published) != 1 and word_in(published) != "true":
+        return f"not published (Published is {name_in(published)})"
     return "hidden from the shop's search" if word_in(cells.get("visibility")) in ("hidden", "catalog") else None
 
 
