@@ -1,5 +1,6 @@
 """Other encoders, fine-tuning and Ray, on real data."""
 
+import json
 import os
 import time
 from contextlib import nullcontext
@@ -24,19 +25,22 @@ def finetuning(**options):
 
 
 class BothCaptioned(Benchmark):
-    """COCO and Flickr8k in one collection, each with its own splits."""
+    """COCO with its own splits, and Flickr8k's training images."""
 
     @cached_property
     def _engine(self):
         folder = WORK / "coco-and-flickr8k"
         both = Collection(folder) if folder.exists() else collection("coco").copy(folder)
-        both.index(DATA / "flickr8k")
+        columns = ("file_name", "captions", "split")
+        training = [{name: row[name] for name in columns} for row in rows("flickr8k", "train")]
+        (file := WORK / "flickr8k-training.json").write_text(json.dumps(training))
+        both.index(file, images=DATA / "flickr8k")
         return both._engine
 
 
 def finetuning_on_captions():
     options = {"relevance": "pair", "settings": {"finetune_text": False}, "sweep": ("finetune", [0, 2])}
-    show("COCO and Flickr8k together, R@1", "coco", "zero-shot residual", BothCaptioned, **options)
+    show("Trained on COCO and Flickr8k together, R@1 on COCO", "coco", "zero-shot residual", BothCaptioned, **options)
 
 
 def photos(count=3000):

@@ -94,7 +94,7 @@ def test_the_storefront_works_behind_nginx_while_a_server_dies(shop, browser, tm
         expect(page.locator("datalist option").first).to_have_text("linen")
         box.fill("linnen shirt")
         box.press("Enter")
-        expect(status).to_have_text("39 found for “linen shirt”")
+        expect(status).to_contain_text("39 found for “linen shirt”")
         page.get_by_label("Category").select_option(label="Tops (39)")
         page.get_by_label("Order").select_option("price")
         expect(cards.first.locator("b")).to_have_text("11")

@@ -1,5 +1,6 @@
 """Slips, prefixes, partial codes and completions."""
 
+import numpy as np
 import pytest
 
 from tests.conftest import ids
@@ -62,6 +63,12 @@ def test_a_photo_search_is_not_finished_from_file_names(collection, photos):
 @pytest.mark.parametrize("typed", ["AD-48213", "ad48", "48213", "48213-M", "shoes AD-482"])
 def test_a_partial_code_comes_first(shop, typed):
     assert ids(shop.search(typed, matches=True))[0] == "1"
+
+
+def test_only_a_brands_own_products_match_it(feed, collection, monkeypatch):
+    feed("id,image,title", "1,r.png,Scarlet hat", "2,r.png,Other hat", "3,g.png,Red scarf")
+    monkeypatch.setattr(ColourEncoder, "_word", lambda *_: np.eye(64)[0])  # every word looks red
+    assert [collection.search(text).total for text in ("scarlet", "red")] == [1, 3]
 
 
 def test_completions(shop, cli):

@@ -33,8 +33,8 @@ async function search(earlier) {
 function show(answer, isMore) {
   const cards = answer.hits.map((hit) => card(hit, answer.query_id));
   $("ul")[isMore ? "append" : "replaceChildren"](...cards);
-  const found = answer.total ? `${answer.total} found` : "Nothing found. These are the nearest";
-  $("[role=status]").textContent = answer.corrected ? `${found} for “${answer.corrected}”` : found;
+  const found = `${answer.total || "Nothing"} found${answer.corrected ? ` for “${answer.corrected}”` : ""}`;
+  $("[role=status]").textContent = answer.hits.some((hit) => hit.weak) ? `${found}. Similar things are shown too.` : found;
   const chosen = category.value;
   const options = answer.facets.category.map(({ value, count }) => new Option(`${value} (${count})`, value));
   if (chosen && !options.some(({ value }) => value === chosen)) options.push(new Option(`${chosen} (0)`, chosen));

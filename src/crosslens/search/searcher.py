@@ -195,7 +195,8 @@ class Searcher:
 
         speller = Speller(self.vocabulary, untuned.encoder.load, showing, self.model.pipeline.config.learned_stems)
         query = speller.corrected(query, asked_text)
-        return replace(query, by_words_alone=True) if speller.names_a_brand(query.text or "") else query
+        # Other makers' jeans look just like one brand's.
+        return replace(query, by_words_alone=True) if self.vocabulary.is_a_brand(query.text or "") else query
 
     def _encode(self, query: Query, asked_text: str | None) -> EncodedQuery:
         untuned = self.untuned

@@ -62,12 +62,6 @@ class Speller:
             return False
         return stems_of([term])[term] not in self.learned and not len(self.vocabulary.having(term))
 
-    def names_a_brand(self, text: str) -> bool:
-        """Say whether a text is one word of a catalogue that is no everyday word, so that pictures cannot show it."""
-        if not (_WORD.fullmatch(text) and self.vocabulary.is_a_catalogue and len(self.vocabulary.having(fold(text)))):
-            return False
-        return self._usual_case(text) in ("capital", "rare") and self._usual_case(text.removesuffix("s")) != "lower"
-
     def _usual_case(self, word: str) -> str | None:
         with suppress(EncoderError):
             return self.encoder().usual_case(word)

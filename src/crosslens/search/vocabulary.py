@@ -6,17 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from crosslens.encoders.vocabulary import EVERYDAY
 from crosslens.index.flat import spread_keys
 from crosslens.index.snapshot import Snapshot
 from crosslens.records import Integers, Mask
 from crosslens.search.bm25 import KeywordIndex
 from crosslens.store.stemming import stems_of
-from crosslens.terms import STOP_WORDS
+from crosslens.terms import STOP_WORDS, terms
 
 ONE_SLIP_FROM, TWO_SLIPS_FROM = 4, 8  # letters
 _LOOKED_AT = 200  # words with one beginning
 _SAMPLE = 32
 _SLIP_CHANCE = 0.03
+_COLOURS = "black white grey gray red orange yellow green blue navy purple pink brown beige gold silver"
+_SEEN_IN_PICTURES = {*EVERYDAY, *_COLOURS.split()}
 
 
 class Choice(NamedTuple):
@@ -53,6 +56,16 @@ class Vocabulary:
         keys = spread_keys(self.visible, _SAMPLE)
         listings = self._snapshot.store.listings.of_items(keys[self._snapshot.captioned[keys]].tolist())
         return 2 * sum(any(one.gives_id for one in own) for own in listings.values()) > len(keys)
+
+    def is_a_brand(self, text: str) -> bool:
+        """Say whether a text is one unusual word that begins most of the titles that have it, as a brand does."""
+        words = terms(text, query=True)
+        if len(words) != 1 or words[0] in _SEEN_IN_PICTURES or not len(having := self.having(words[0])):
+            return False
+        titles = self._snapshot.store.postings.texts(having[:: 1 + len(having) // _SAMPLE].tolist()).values()
+        firsts = [title.partition(" ")[0] for title in titles if title]
+        stems = stems_of([words[0], *firsts])
+        return 2 * sum(stems[first] == stems[words[0]] for first in firsts) > len(titles) and self.is_a_catalogue
 
     def completions(self, start: str, among: Mask, count: int) -> list[Choice]:
         """Return the words with a beginning that most of the wanted items have, one for each stem."""
