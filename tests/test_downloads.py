@@ -3,6 +3,7 @@
 import io
 import shutil
 import socket
+import ssl
 import time
 
 import pytest
@@ -15,7 +16,7 @@ from crosslens.sources.urls import local_stand_ins
 from crosslens.store.downloads import Downloads
 from tests.conftest import ids
 from tests.fakes import paint, picture
-from tests.web import web_site
+from tests.web import self_signed, web_site
 
 
 def png(colour, seed=0):
@@ -131,6 +132,19 @@ def test_private_addresses_are_refused_even_behind_a_redirect(shop, site, monkey
     monkeypatch.setattr(web, "is_public", lambda address: address == "127.0.0.1")
     (problem,) = shop("/a", "/b", allow_private=False).skipped
     assert "inner.test is a private address" in problem.reason
+
+
+def test_a_certificate_must_be_that_of_the_name(feed, collection, tmp_path, monkeypatch):
+    tls, files = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), self_signed(tmp_path)
+    tls.load_cert_chain(*files)
+    monkeypatch.setenv("SSL_CERT_FILE", str(files[0]))
+    monkeypatch.setattr(web, "RETRIES", web.RETRIES.new(total=0))
+    with web_site(tls) as site:
+        site.otherwise = png("red")
+        rows = (f"{host},https://{host}:{site.server_port}/a b.png,A thing" for host in ("localhost", "127.0.0.1"))
+        (problem,) = feed("id,image,title", *rows, allow_private=True).skipped
+    assert (site.log, collection.item("localhost").width) == ([("/a%20b.png", 200)], 32)
+    assert "certificate" in problem.reason
 
 
 def test_which_addresses_are_public():

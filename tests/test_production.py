@@ -16,6 +16,7 @@ from playwright.sync_api import expect
 from crosslens import Collection
 from tests.conftest import ROOT, sql, start, wait_until
 from tests.fakes import COLOURS, paint
+from tests.web import self_signed
 
 DEPLOY = ROOT / "deploy"
 MARKUP = "<img src=x onerror=alert(1)> scarf"
@@ -61,8 +62,7 @@ def free_port():
 def nginx(stack, folder, port, upstreams):
     if not (program := shutil.which("nginx")):
         pytest.skip("nginx is not installed")
-    certificate = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout key.pem -out fullchain.pem"
-    subprocess.run(certificate.split(), cwd=folder, check=True, capture_output=True)
+    self_signed(folder)
     site = (DEPLOY / "nginx.conf").read_text()
     changes = {"listen 443": f"listen 127.0.0.1:{port}", "/etc/ssl/shop": folder, "/srv/shop": folder}
     for old, new in (changes | dict(zip(("127.0.0.1:8765", "127.0.0.1:8766"), upstreams, strict=True))).items():

@@ -227,3 +227,8 @@ def test_a_copy_of_a_product_does_not_take_its_id(export, collection):
     copy = SHOPIFY_ROWS[0].replace("top,", "copy-of-top,", 1)
     export(",".join(SHOPIFY), copy, *SHOPIFY_ROWS)
     assert (collection.item("007-R").group, collection.item("copy-of-top/Red").group) == ("top", "copy-of-top")
+
+
+def test_a_table_that_names_its_files_is_no_export(feed, collection):
+    feed("id,file_name,image_link,price,sale_price", f"1,r.png,{CDN}/x.png,9,5")
+    assert (pictures(collection.item("1")), collection.item("1").fields["price"]) == ("r", 9)

@@ -12,6 +12,7 @@ from fastapi.testclient import TestClient
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.generate import write_shard
 from crosslens import Collection, CrosslensError
 from crosslens.evaluation.sequential import share_interval
 from crosslens.search.interleaving import team_draft
@@ -19,6 +20,7 @@ from crosslens.server import bodies
 from crosslens.server.app import create_app
 from crosslens.server.policy import Policy
 from tests.conftest import sql, start
+from tests.fakes import WIDTH
 from tests.worlds import click_log, labelled_folder
 
 ROWS = (
@@ -256,3 +258,13 @@ def test_a_live_comparison_finds_the_better_model(collection, cli, tmp_path):
     collection.models.use(name)
     standing = collection.report().comparison
     assert (standing.running, standing.winner, collection.models.comparison) == (False, name, None)
+
+
+def test_a_ready_vectors_link_is_its_url_unless_that_is_hidden(collection, tmp_path):
+    write_shard(tmp_path / "ready", 0, [{"image_path": "a.jpg", "url": "https://a.example/a.jpg"}], np.eye(1, WIDTH))
+    collection.index(tmp_path / "ready", encoder="colours")
+    asked = {"text": "red", "num_images": 10_000}
+    links = [
+        client.post("/knn-service", json=asked).json()[0]["url"] for client in (client_of(), client_of(public=True))
+    ]
+    assert links == ["https://a.example/a.jpg", "http://localhost/api/items/1/thumbnail?size=large"]

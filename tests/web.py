@@ -1,10 +1,19 @@
 """A web server on loopback, for the tests of downloads."""
 
+import subprocess
 import threading
 import time
 import zlib
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+def self_signed(folder):
+    """Write a key and a certificate for localhost, and return their paths."""
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -addext subjectAltName=DNS:localhost"
+    files = folder / "fullchain.pem", folder / "key.pem"
+    subprocess.run([*command.split(), "-out", files[0], "-keyout", files[1]], check=True, capture_output=True)
+    return files
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -61,8 +70,10 @@ class _Site(ThreadingHTTPServer):
 
 
 @contextmanager
-def web_site():
+def web_site(tls=None):
     with _Site() as site:
+        if tls:
+            site.socket = tls.wrap_socket(site.socket, server_side=True)
         threading.Thread(target=site.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield site

@@ -4,7 +4,7 @@ import difflib
 from dataclasses import replace
 
 from crosslens.collection import Collection
-from crosslens.errors import QueryError
+from crosslens.errors import QueryError, SourceError
 from crosslens.records import Entry
 from crosslens.search.filters import STANDS_FOR, Condition
 from crosslens.server.policy import LISTS, Policy
@@ -40,5 +40,10 @@ def _fields_to_come(policy: Policy, collection: Collection) -> set[str]:
     if not (policy.source and may_exist(policy.source)):
         return set()
     request = ListRequest(collection=collection.path, cache=collection.path / "cache")
-    entries = (one for one in list_source(resolved(policy.source), request) if isinstance(one, Entry))
-    return {name for entry in entries if entry.description for name in entry.description.fields}
+    try:
+        entries = (one for one in list_source(resolved(policy.source), request) if isinstance(one, Entry))
+        return {name for entry in entries if entry.description for name in entry.description.fields}
+    except SourceError:
+        if collection.sources():  # it may need the options that it was indexed with
+            return set()
+        raise

@@ -12,13 +12,14 @@ from crosslens.sources.fields import FieldReader
 from crosslens.sources.markup import visible_text
 from crosslens.sources.table import column_name
 
+FILE_COLUMNS = (
+    *("file_name", "filename", "image_path", "imagepath", "image_file", "image_filename", "image_name"),
+    *("file_path", "filepath", "image", "path", "file", "img", "photo", "picture"),
+)
+_URL_COLUMNS = ("images", "image_url", "image_urls", "image_link", "image_src", "img_url", "photo_url", "picture_url")
 # For image, id, group and split, the first name found wins. The other roles take every column that fits.
 USUAL_NAMES = {
-    "image": (
-        *("file_name", "filename", "image_path", "imagepath", "image_file", "image_filename", "image_name"),
-        *("file_path", "filepath", "image", "path", "file", "img", "photo", "picture"),
-        *("images", "image_url", "image_urls", "image_link", "image_src", "img_url", "photo_url", "picture_url"),
-    ),
+    "image": (*FILE_COLUMNS, *_URL_COLUMNS),
     "id": ("id", "item_id", "product_id", "image_id"),
     "group": ("item_group_id", "group_id", "group"),
     "split": ("split",),

@@ -12,7 +12,7 @@ from crosslens.errors import SourceError
 from crosslens.locators import VectorRow
 from crosslens.records import Entry, Floats, Skipped, TableVersion, content_hash
 from crosslens.sources.cells import field_values
-from crosslens.sources.columns import Columns
+from crosslens.sources.columns import FILE_COLUMNS, Columns
 from crosslens.sources.fields import FieldReader
 from crosslens.sources.places import stamp_of
 from crosslens.sources.request import Found, ListRequest
@@ -62,7 +62,9 @@ def _survey(parts: list[VectorShard], request: ListRequest, fields: FieldReader)
                 f"{about.metadata.num_rows}. They must match."
             )
         headings |= dict.fromkeys(map(column_name, about.schema_arrow.names))
-    columns = Columns(list(headings), request.options.columns)
+    # A ready vector's picture is not downloaded, so a column of URLs stays a field.
+    chosen = request.options.columns if headings.keys() & FILE_COLUMNS else {"image": []} | request.options.columns
+    columns = Columns(list(headings), chosen)
     name_column = next(iter(columns.roles["image"] + columns.roles["id"]), "")
     hashes = [np.empty(0, np.int64)]
     for part in parts:

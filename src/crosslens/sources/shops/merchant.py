@@ -34,9 +34,8 @@ class MerchantFeed(Export):
 
     @classmethod
     def has_header(cls, names: set[str]) -> bool:
-        """It has `id` and `image_link`, and no other column of images."""
-        bare = {name.removeprefix("g:") for name in names}
-        return {"id", "image_link"} <= bare and "image" not in bare
+        """It has `id` and `image_link`."""
+        return {"id", "image_link"} <= {name.removeprefix("g:") for name in names}
 
     @classmethod
     def renamed(cls, heading: str) -> str:
