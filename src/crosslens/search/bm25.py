@@ -45,7 +45,7 @@ class WordMatch(NamedTuple):
 
 
 class KeywordIndex:
-    """Scores the `visible` items by the words that an audience may search. No other word or item has any effect."""
+    """Scores the `visible` items by the words that an audience may search. Other words count only for length."""
 
     def __init__(self, snapshot: Snapshot, audience: Audience = OWNER, visible: Mask | None = None) -> None:
         self._snapshot, self._columns = snapshot, audience.columns

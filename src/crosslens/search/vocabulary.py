@@ -62,10 +62,12 @@ class Vocabulary:
         words = terms(text, query=True)
         if len(words) != 1 or words[0] in _SEEN_IN_PICTURES or not len(having := self.having(words[0])):
             return False
+        if not self.is_a_catalogue:
+            return False
         titles = self._snapshot.store.postings.texts(having[:: 1 + len(having) // _SAMPLE].tolist()).values()
         firsts = [title.partition(" ")[0] for title in titles if title]
         stems = stems_of([words[0], *firsts])
-        return 2 * sum(stems[first] == stems[words[0]] for first in firsts) > len(titles) and self.is_a_catalogue
+        return 2 * sum(stems[first] == stems[words[0]] for first in firsts) > len(titles)
 
     def completions(self, start: str, among: Mask, count: int) -> list[Choice]:
         """Return the words with a beginning that most of the wanted items have, one for each stem."""

@@ -67,9 +67,9 @@ class Guard:
         if scope["path"] in _UNTYPED_BODIES:
             MutableHeaders(scope=scope)["content-type"] = "application/json"
         is_large = length > _LARGE_BODY
-        if (is_large and self._counts["large"] >= _LARGE_AT_ONCE) or self._counts[
-            "arriving"
-        ] + length > _ARRIVING_BYTES:
+        too_many_large = is_large and self._counts["large"] >= _LARGE_AT_ONCE
+        too_many_bytes = self._counts["arriving"] + length > _ARRIVING_BYTES
+        if too_many_large or too_many_bytes:
             return _refusal(429, _BUSY)
         with self._counting("large", is_large):
             with self._counting("arriving", length):
