@@ -5,6 +5,7 @@ import sys
 
 NAMES = (
     "indexing",
+    "video",
     "accuracy",
     "queries",
     "tables",

@@ -45,7 +45,7 @@ def run(*command):
 
 
 @contextmanager
-def peak_memory():
+def peak_memory(every=3):
     """Yield a list whose one number becomes the peak megabytes of this process and its children.
 
     Pages that they share count once.
@@ -53,7 +53,7 @@ def peak_memory():
     peak, finished = [0], threading.Event()
 
     def watch():
-        while not finished.wait(3):
+        while not finished.wait(every):
             with suppress(psutil.NoSuchProcess):
                 processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
                 peak[0] = max(peak[0], sum(process.memory_full_info().pss for process in processes) / 1e6)

@@ -110,6 +110,32 @@ def spotted(path, ground, spot, column, row, seed=0):
     return path
 
 
+def paint_raw(path, *colours):
+    """Save a DNG that has a picture as its preview."""
+    import tifffile
+
+    with tifffile.TiffWriter(path) as file:
+        preview, version = np.asarray(picture(*colours, seed=99, size=(96, 64))), [(50706, "B", 4, (1, 4, 0, 0))]
+        file.write(preview, photometric="rgb", subfiletype=1, subifds=1, extratags=version, metadata=None)
+        pattern = [(33421, "H", 2, (2, 2)), (33422, "B", 4, (0, 1, 1, 2))]
+        file.write(np.zeros((128, 192), np.uint16), photometric="cfa", extratags=pattern, metadata=None)
+    return path
+
+
+def shot(colour):
+    """A frame with enough detail that a codec notices a cut to it."""
+    return picture(colour, seed=len(colour), size=(24, 16)).resize((96, 64), Image.Resampling.NEAREST)
+
+
+def film(path, *scenes, rate=10, **options):
+    """Save a video of some scenes, each a colour and its seconds."""
+    from benchmarks import films
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    images = [image for colour, seconds in scenes for image in [shot(colour)] * round(seconds * rate)]
+    return films.write(path, images, rate=rate, **options)
+
+
 def load_fake(name, revision, preset, progress=None, home=None):
     return (PatchEncoder if name == "patches" else ColourEncoder)(EncoderSpec(name, revision or "1", preset))
 

@@ -1,7 +1,11 @@
 import io
+import os
 import struct
+import subprocess
+import sys
 import zlib
 
+import imagecodecs
 import numpy as np
 import pillow_heif
 import pytest
@@ -10,7 +14,9 @@ from PIL import Image, ImageCms, ImageOps
 from PIL.ExifTags import IFD, Base
 
 from crosslens.errors import ImageError
+from crosslens.media import opening
 from crosslens.media.decode import decode
+from crosslens.media.jpeg_xl import JpegXl
 from tests.fakes import COLOURS, picture
 
 pillow_heif.register_heif_opener()
@@ -112,7 +118,7 @@ def test_raw_files_use_their_preview_and_orientation(tmp_path):
         pattern = [(33421, "H", 2, (2, 2)), (33422, "B", 4, (0, 1, 1, 2))]
         file.write(np.zeros((128, 192), np.uint16), photometric="cfa", extratags=pattern, metadata=None)
     assert difference(tmp_path / "a.dng", shown.rotate(-90, expand=True)) < 2
-    assert decode(tmp_path / "a.dng", at_least=32).description.captions == ["At the lake"]
+    assert decode(tmp_path / "a.dng", at_least=32).metadata.description().captions == ["At the lake"]
 
 
 def test_a_200_megapixel_panorama_is_read_small():
@@ -144,7 +150,7 @@ def test_truncated_files_are_refused(form):
 
 @pytest.mark.parametrize("form", ["JPEG", "WEBP", "AVIF", "HEIF"])
 def test_embedded_xmp(form):
-    description = decode(saved(picture("red"), form, xmp=XMP), at_least=32).description
+    description = decode(saved(picture("red"), form, xmp=XMP), at_least=32).metadata.description()
     assert description.captions == ["Picnic in Zürich"]
     assert description.keywords == ["lake", "Zürich", "Places"]
     assert description.fields == {"date": ["2019-07-04T10:30:00"]}
@@ -155,7 +161,7 @@ def test_exif_keywords_survive_broken_xmp_and_camera_boilerplate_is_dropped():
     exif[Base.ImageDescription] = "OLYMPUS DIGITAL CAMERA   "
     exif[Base.XPKeywords] = "été;海\0".encode("utf-16-le")
     exif.get_ifd(IFD.Exif)[Base.DateTimeOriginal] = "2001:02:03 04:05:06"
-    description = decode(saved(picture("red"), "JPEG", exif=exif, xmp=b"<broken"), at_least=32).description
+    description = decode(saved(picture("red"), "JPEG", exif=exif, xmp=b"<broken"), at_least=32).metadata.description()
     assert description.captions == []
     assert description.keywords == ["été", "海"]
     assert description.fields == {"date": ["2001-02-03T04:05:06"]}
@@ -165,8 +171,8 @@ def test_real_files(data):
     formats = data / "formats"
     upright = decode(formats / "exif_orientation/Portrait_1.jpg", at_least=32).image
     assert all(difference(path, upright) < 4 for path in formats.glob("exif_orientation/*.jpg"))
-    assert "Budapest" in decode(formats / "pillow/iptc.jpg", at_least=32).description.keywords
-    assert decode(formats / "exif_samples/IMG_5195.HEIC", at_least=32).description.fields["date"] == [
+    assert "Budapest" in decode(formats / "pillow/iptc.jpg", at_least=32).metadata.description().keywords
+    assert decode(formats / "exif_samples/IMG_5195.HEIC", at_least=32).metadata.description().fields["date"] == [
         "2021-04-11T15:47:53"
     ]
 
@@ -175,3 +181,67 @@ def test_a_pillow_image_is_left_open():
     image = picture("red")
     decode(image, at_least=32)
     assert np.abs(np.array(image.getpixel((0, 0))) - COLOURS["red"]).max() <= 20
+
+
+@pytest.mark.parametrize("form", ["HEIF", "AVIF"])
+def test_hdr_with_only_code_points_is_shown_as_a_viewer_does(form):
+    def shown(level):
+        grey = Image.new("RGB", (64, 64), (level,) * 3)
+        if form == "HEIF":
+            file = saved(grey, form, color_primaries=9, transfer_characteristics=16)
+        else:
+            file = saved(grey, form).replace(b"nclx\0\x01\0\x0d", b"nclx\0\x09\0\x10")
+        return decode(file, at_least=32).image.getpixel((9, 9))[1]
+
+    # BT.2408: an 18% grey card is at 38% of PQ's range, and diffuse white at 58%.
+    assert (shown(0), shown(97), shown(148), shown(200)) == (
+        0,
+        pytest.approx(101, abs=6),
+        pytest.approx(245, abs=8),
+        255,
+    )
+
+
+def boxed(codestream, **boxes):
+    parts = {b"JXL ": b"\r\n\x87\n", b"ftyp": b"jxl \0\0\0\0jxl ", b"jxlc": codestream}
+    parts |= {name.encode().ljust(4): body for name, body in boxes.items()}
+    return b"".join((8 + len(body)).to_bytes(4) + name + body for name, body in parts.items())
+
+
+def test_jpeg_xl_with_its_metadata():
+    original, exif = picture("red", "blue", size=(96, 64)), Image.Exif()
+    exif[Base.Orientation], exif[Base.Model] = 6, "Pixel"
+    bare = imagecodecs.jpegxl_encode(np.asarray(original), usecontainer=False)
+    file = boxed(bare, Exif=bytes(4) + exif.tobytes()[6:], brob=b"xml " + imagecodecs.brotli_encode(XMP))
+    deep = imagecodecs.jpegxl_encode(np.asarray(original).astype(np.uint16) * 257)
+    assert all(difference(one, original) < 4 for one in (bare, file, deep))
+    metadata = decode(file, at_least=32).metadata
+    assert (metadata.captions, metadata.fields["camera"]) == (["Picnic in Zürich"], ["Pixel"])
+    repacked = imagecodecs.jpegxl_encode_jpeg(saved(original, "JPEG", exif=exif))
+    assert difference(repacked, original.rotate(-90, expand=True)) < 4
+    with pytest.raises(ImageError, match="damaged"):
+        decode(bare[: len(bare) // 2], at_least=32)
+
+
+@pytest.mark.parametrize("size", [(8, 8), (64, 48), (96, 64), (333, 17), (600, 9000)])
+def test_jpeg_xls_size_is_known_from_its_header(size, monkeypatch):
+    file = imagecodecs.jpegxl_encode(np.zeros(size[::-1], np.uint8), effort=1)
+    assert JpegXl(file).pixel_count == size[0] * size[1]
+    monkeypatch.setattr(opening, "MAX_PIXELS", 63)
+    with pytest.raises(ImageError, match="limit"):
+        decode(file, at_least=32)
+
+
+def test_psd_gives_its_merged_image():
+    original = picture("red", "blue", size=(96, 64))
+    resource = b"8BIM" + struct.pack(">HHI", 1060, 0, len(XMP)) + XMP + bytes(len(XMP) % 2)
+    header = b"8BPS" + struct.pack(">H6xHIIHHII", 1, 3, 64, 96, 8, 3, 0, len(resource))
+    file = header + resource + bytes(6) + b"".join(band.tobytes() for band in original.split())
+    assert difference(file, original) == 0
+    assert decode(file, at_least=32).metadata.captions == ["Picnic in Zürich"]
+
+
+def test_a_crws_date_does_not_depend_on_the_time_zone(data):
+    script = "import sys; from crosslens.media.decode import read_metadata; print(read_metadata(sys.argv[1]))"
+    command = [sys.executable, "-c", script, data / "formats/camera/CRW.CRW"]
+    assert "2018-01-01T13:03:32" in subprocess.check_output(command, env=os.environ | {"TZ": "JST-9"}, text=True)

@@ -6,10 +6,11 @@ Each method imports what only it needs, so that a command starts quickly.
 from __future__ import annotations  # so that `inspect.signature` needs none of those imports
 
 import dataclasses
+import functools
 import logging
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
@@ -17,8 +18,9 @@ import numpy as np
 import platformdirs
 
 from crosslens.engine import Engine
-from crosslens.errors import QueryError, StoreError, UnknownItemError
+from crosslens.errors import CrosslensError, QueryError, SourceError, StoreError, UnknownItemError
 from crosslens.facade import PathLike, touches_disk
+from crosslens.locators import in_s3
 from crosslens.models.pipeline import ZERO_SHOT
 from crosslens.progress import Progress, silent
 from crosslens.records import Candidate, Completion, EncoderSpec, Item, Mark, Results
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
     from crosslens.ingest.tally import IndexReport
     from crosslens.media.decode import ImageLike
     from crosslens.models.tagging import Suggestions
+    from crosslens.outputs import OutputReport, Outputs
     from crosslens.report import SearchReport
     from crosslens.search.audience import Audience
     from crosslens.search.query import Mode, Target
@@ -102,15 +105,56 @@ class Collection:
         Image URLs are downloaded, from private addresses only with `allow_private`. `recheck_images` asks about all
         the earlier downloads, and not just those that are due.
         """
+        _, run = self._indexing(
+            source,
+            name=name,
+            partial=partial,
+            allow_private=allow_private,
+            recheck_images=recheck_images,
+            encoder=encoder,
+            preset=preset,
+            device=device,
+            ray=ray,
+            **options,
+        )
+        return run(force=force)
+
+    @touches_disk
+    def watch(
+        self, /, source: PathLike, *, stop: threading.Event | None = None, force: bool = False, **options: Any
+    ) -> Iterator[IndexReport | CrosslensError]:
+        """Index a folder or a table, and then each change to it, until `stop` is set. The options are `index`'s.
+
+        It yields each run's report or, if the run was refused, the error. `force` holds for the first run only.
+        """
+        from crosslens import maintenance
+
+        if in_s3(os.fspath(source)) or options.get("partial"):
+            raise SourceError("Only a local folder or table can be watched, and no bucket or table of changes.")
+        location, run = self._indexing(source, **options)
+        return maintenance.watch(self._engine, location, run, stop or threading.Event(), force=force)
+
+    def _indexing(
+        self,
+        /,
+        source: PathLike,
+        *,
+        name: str | None = None,
+        partial: bool = False,
+        allow_private: bool = False,
+        recheck_images: bool = False,
+        **options: Any,
+    ) -> tuple[str, Callable[..., IndexReport]]:
+        """Check a request, and return the source's location with what carries the request out."""
         from crosslens import maintenance
         from crosslens.ingest.downloading import Downloading
 
-        request = maintenance.EncoderRequest(encoder=os.fspath(encoder or ""), preset=preset, device=device, ray=ray)
+        request = maintenance.EncoderRequest.taken_from(options)
         location = maintenance.checked_location(self.path, os.fspath(source), request, options)
         engine = self._engine if partial else self._open()
         downloading = Downloading(allow_private=allow_private, recheck_all=recheck_images)
-        return maintenance.index(
-            engine, location, request, options, name=name, partial=partial, force=force, downloading=downloading
+        return location, functools.partial(
+            maintenance.index, engine, location, request, options, name=name, partial=partial, downloading=downloading
         )
 
     @touches_disk
@@ -323,18 +367,41 @@ class Collection:
         return store.items.read(keys if source is None else store.listings.among(source, list(keys)), source)
 
     @touches_disk
-    def thumbnail(self, key: int, size: Literal["small", "large"] = "small", *, source: int | None = None) -> bytes:
-        """Return a JPEG of an item's first picture, with no metadata. `source` is as for `search`."""
+    def thumbnail(
+        self,
+        key: int,
+        size: Literal["small", "large"] = "small",
+        *,
+        picture: int = 0,
+        seconds: float | None = None,
+        source: int | None = None,
+    ) -> bytes:
+        """Return a bare JPEG. `picture` and `seconds` are as in a hit's `segment`, `source` as in `search`."""
         from crosslens import previews
 
-        return previews.thumbnail(self._engine.store, key, size, source)
+        store = self._engine.store
+        return previews.thumbnail(store, key, previews.Picture.of(store, key, picture, source), size, seconds)
 
     @touches_disk
-    def original(self, key: int) -> str | bytes:
-        """Return the path of an item's first picture or, if that is in a shard or a bucket, its bytes."""
-        from crosslens import previews
+    def original(self, key: int, *, picture: int = 0) -> str | bytes:
+        """Return the path of one of an item's pictures or, if that is in a shard or a bucket, its bytes."""
+        from crosslens.previews import Picture
 
-        return previews.original(self._engine.store, key)
+        return Picture.of(self._engine.store, key, picture).original(self._engine.store)
+
+    @property
+    @touches_disk
+    def outputs(self) -> Outputs:
+        """Gets things out: `copy(keys, folder)`, `write_sidecars(folder)`, and either of those as a ZIP file."""
+        from crosslens.outputs import Outputs
+
+        return Outputs(self._engine.store, self.progress)
+
+    def copy_matches(self, folder: PathLike, text: str | None = None, **query: Any) -> OutputReport:
+        """Copy the files of all of a search's matches, or of the first `k`, to a folder. `query` is as for `search`."""
+        outputs, query = self.outputs, query | {"matches": True}
+        count = query.pop("k", None) or max(self.search(text, k=1, **query).total, 1)
+        return outputs.copy([hit.key for hit in self.search(text, k=count, **query)], folder)
 
     @touches_disk
     def add(self, image: bytes, *, id: str | None = None, **parts: Unpack[ItemParts]) -> Item:

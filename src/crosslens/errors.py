@@ -32,6 +32,10 @@ class StoreError(CrosslensError):
     """The collection cannot be opened or written."""
 
 
+class LockedError(StoreError):
+    """Another process is doing work that only one may do at a time."""
+
+
 class QueryError(CrosslensError):
     """A search cannot be run as asked."""
 

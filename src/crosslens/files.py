@@ -1,4 +1,4 @@
-"""Where caches live, and how files appear whole or not at all."""
+"""Where caches live, which drives are remote, and how files appear whole or not at all."""
 
 import os
 import shutil
@@ -13,10 +13,30 @@ import numpy as np
 import platformdirs
 from filelock import FileLock
 
+_NETWORK_TYPES = (
+    *("nfs", "cifs", "smb", "afp", "afs", "9p", "ceph", "glusterfs", "lustre", "webdav", "davfs"),
+    *("sshfs", "rclone", "s3fs", "gcsfuse", "gvfsd", "vboxsf"),
+)
+
 
 def cache_folder() -> Path:
     """Return the folder for prepared encoders, which all collections share."""
     return Path(os.environ.get("CROSSLENS_CACHE") or platformdirs.user_cache_dir("crosslens"))
+
+
+def is_on_network(folder: Path, *, or_below: bool = False) -> bool:
+    """Say whether a folder is on a network drive or, with `or_below`, has one mounted within it."""
+    import psutil
+
+    every = psutil.disk_partitions(all=True)
+    above = [mount for mount in every if folder.is_relative_to(mount.mountpoint)]
+    mounts = sorted(above, key=lambda mount: len(mount.mountpoint))[-1:]
+    if or_below:
+        mounts += [mount for mount in every if Path(mount.mountpoint).is_relative_to(folder)]
+    return folder.drive.startswith("\\\\") or any(
+        mount.fstype.removeprefix("fuse.").startswith(_NETWORK_TYPES) or "remote" in mount.opts.split(",")
+        for mount in mounts
+    )
 
 
 def built_once(folder: Path, build: Callable[[Path], object]) -> Path:
@@ -55,6 +75,23 @@ def replacing(target: Path) -> Iterator[Path]:
         if draft.is_dir():
             shutil.rmtree(draft)
         draft.unlink(missing_ok=True)
+
+
+def write_new(target: Path, write: Callable[[Path], object]) -> bool:
+    """Have `write` fill a file, which takes the name `target` unless something has that. Say whether it did."""
+    if os.path.lexists(target):
+        return False
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{uuid.uuid4().hex}")
+    try:
+        write(draft)
+        target.touch(exist_ok=False)  # a rename alone would replace what has appeared meanwhile
+        draft.replace(target)
+    except FileExistsError:
+        return False
+    finally:
+        draft.unlink(missing_ok=True)
+    return True
 
 
 def write_durably(target: Path, content: bytes) -> None:

@@ -1,15 +1,17 @@
 """The changes to a collection that take the indexer's lock, and its backup."""
 
 import functools
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from pathlib import Path
+from threading import Event
 from typing import TYPE_CHECKING, Any
 
 from crosslens.encoders.choice import choose_spec
 from crosslens.engine import Engine
-from crosslens.errors import EncoderError, SourceError, StoreError
+from crosslens.errors import CrosslensError, EncoderError, LockedError, NeedsForceError, SourceError, StoreError
 from crosslens.files import flush_to_disk, replacing
 from crosslens.ingest.tally import IndexReport
 from crosslens.records import EncoderSpec, SourceOptions, printable
@@ -17,10 +19,12 @@ from crosslens.sources.places import may_exist, resolved
 from crosslens.status import location_of
 from crosslens.store.folder import KEPT_FOLDERS
 from crosslens.store.sources import UPLOADS
+from crosslens.store.sqlite import storage_errors
 
 if TYPE_CHECKING:
     from crosslens.ingest.downloading import Downloading
     from crosslens.ingest.reencoding import ReencodeReport
+    from crosslens.ingest.watching import Changes
     from crosslens.ingest.workers import Workers
 
 
@@ -32,6 +36,12 @@ class EncoderRequest:
     preset: str | None = None
     device: str = "auto"
     ray: str | None = None
+
+    @classmethod
+    def taken_from(cls, options: dict[str, Any]) -> EncoderRequest:
+        """Move the request's parts out of some options."""
+        given = {part.name: options.pop(part.name) for part in fields(cls) if part.name in options}
+        return cls(**given | {"encoder": os.fspath(given.get("encoder") or "")})
 
 
 def checked_location(folder: Path, source: str, request: EncoderRequest, options: dict[str, Any]) -> str:
@@ -78,6 +88,7 @@ def index(
     partial: bool,
     force: bool,
     downloading: Downloading,
+    changes: Changes | None = None,
 ) -> IndexReport:
     """Add or refresh a source, or apply a delta to one."""
     from crosslens.ingest.indexer import Indexer
@@ -98,6 +109,8 @@ def index(
         }
         options = options | {"columns": columns}
     scanner = Scanner(store, location, options, engine.progress, force=force, partial=partial, downloading=downloading)
+    if changes:
+        scanner.scope, scanner.busy = changes
     with store.indexing():
         spec = choose_spec(engine.fixed_encoder(), request.encoder, request.preset)
         with _workers(engine, spec, request) as workers, in_background(engine.refresh_caches) as refresh_caches:
@@ -105,6 +118,33 @@ def index(
             report = indexer.update(scanner, name) if partial else indexer.index(scanner, name)
         engine.tidy_up()
     return report
+
+
+def watch(
+    engine: Engine, location: str, run: Callable[..., IndexReport], stop: Event, *, force: bool
+) -> Iterator[IndexReport | CrosslensError]:
+    """Call `run` with each change of a source. A refusal is yielded, since the next change may put it right."""
+    from crosslens.ingest.watching import Changes, Watcher
+
+    source, is_current = engine.store.sources.at(location), False
+    size = engine.store.listings.count_items(source.key) if source else 0
+    for changes in Watcher(location, engine.store.folder, stop, size=size):
+        while not stop.is_set():
+            try:
+                with storage_errors(engine.store.folder):
+                    report = run(changes=changes if is_current else Changes(None, changes.busy), force=force)
+            except LockedError:
+                stop.wait(1)
+                continue
+            except (SourceError, StoreError) as error:
+                # A refused removal must not hold up new photos elsewhere. After anything else, nothing is known.
+                is_current = isinstance(error, NeedsForceError) and source is not None
+                yield error
+            else:
+                is_current, source = True, source or engine.store.sources.at(location)
+                yield report
+            force = False
+            break
 
 
 def reencode(engine: Engine, request: EncoderRequest, *, force: bool) -> ReencodeReport:

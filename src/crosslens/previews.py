@@ -1,34 +1,82 @@
-"""An item's first picture, as it is or as a thumbnail."""
+"""An item's pictures, as they are or as thumbnails."""
 
 import os
-from contextlib import suppress
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple
 
 from crosslens.errors import ImageError, UnknownItemError
 from crosslens.locators import Locator, VectorRow
 from crosslens.media.content import file_hash
-from crosslens.sources.places import image_at, local_file
+from crosslens.records import Asset
+from crosslens.sources.places import content_at, image_at, local_file
 from crosslens.store import Store
 
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
-class _Picture(NamedTuple):
+_UNREACHABLE = "The item's file has changed or cannot be reached."
+
+
+class Picture(NamedTuple):
+    """A file of an item. `name` is its path under its `source`."""
+
     locator: Locator
-    hash: bytes
+    asset: Asset
+    name: str
+    source: int
+
+    @classmethod
+    def of(cls, store: Store, key: int, number: int = 0, source: int | None = None) -> Picture:
+        """Return the one at a place in an item's `paths`, as any source or the given one has those."""
+        cover = store.items.cover(key, source) or 0
+        listing = store.listings.get([cover]).get(cover)
+        if number and listing:
+            paths = store.items.read([key], source)[key].paths[number : number + 1]
+            listing = next((one for one in store.listings.of_item(key) if one.readable and one.path in paths), None)
+        if not (listing and listing.locator and listing.asset) or isinstance(listing.locator, VectorRow):
+            raise UnknownItemError(f"Item {key} has no {'such ' if number else ''}picture.")
+        # A file that has become a link since it was indexed could lead anywhere.
+        path = local_file(listing.locator)
+        if path and not (os.path.realpath(path) == path and os.path.isfile(path) and os.access(path, os.R_OK)):
+            raise UnknownItemError(f"The file of item {key} is not available.")
+        return cls(listing.locator, listing.asset, listing.name, listing.source)
+
+    @contextmanager
+    def content(self, store: Store) -> Iterator[str | bytes]:
+        """Yield a path, which may not outlast the block, or bytes. Raises `OSError` or `UnknownItemError`."""
+        with content_at(self.locator, store.uploads) as content:
+            yield self._checked(content)
+
+    def original(self, store: Store) -> str | bytes:
+        """Return its path or, if it is no plain file, its bytes."""
+        try:
+            return self._checked(image_at(self.locator, store.uploads))
+        except OSError as error:
+            raise UnknownItemError(_UNREACHABLE) from error
+
+    def _checked(self, content: str | bytes) -> str | bytes:
+        """A shard that was packed again has other bytes at the same place."""
+        if not (os.path.isfile(content) if isinstance(content, str) else file_hash(content) == self.asset.hash):
+            raise UnknownItemError(_UNREACHABLE)
+        return content
 
 
-def original(store: Store, key: int) -> str | bytes:
-    """Return the path of an item's file or, if it is no plain file, its bytes."""
-    return _content(store, _picture(store, key))
-
-
-def thumbnail(store: Store, key: int, size: str, source: int | None) -> bytes:
-    """Return a JPEG with no metadata."""
+def thumbnail(store: Store, key: int, picture: Picture, size: str, seconds: float | None) -> bytes:
+    """Return a JPEG with no metadata. Of a video it shows the moment that is nearest to `seconds`."""
     from crosslens.media import thumbnails
 
-    picture = _picture(store, key, source)
-    cached = store.cache / "thumbnails" / str(key % 256) / f"{key}-{picture.hash.hex().upper()}-{size}.jpg"
+    moment = min(store.assets.moments(picture.asset.key), key=lambda own: abs(own - (seconds or 0)), default=None)
+
+    def load(at_least: int) -> Image:
+        from crosslens.media.moments import picture_of
+
+        with picture.content(store) as content:
+            return picture_of(content, moment, at_least=at_least, name=picture.locator.path)
+
+    name = f"{key}-{picture.asset.hash.hex().upper()}-{size}{'' if moment is None else f'-{moment}'}.jpg"
     try:
-        return thumbnails.thumbnail(lambda: _content(store, picture), picture.locator.path, size, cached)
+        return thumbnails.thumbnail(load, size, store.cache / "thumbnails" / str(key % 256) / name)
     except (OSError, ImageError) as error:
         raise UnknownItemError(f"The file of item {key} is no longer a readable image.") from error
 
@@ -37,24 +85,3 @@ def forget_thumbnails(store: Store, key: int) -> None:
     """Delete an item's thumbnails."""
     for path in (store.cache / "thumbnails" / str(key % 256)).glob(f"{key}-*"):
         path.unlink(missing_ok=True)
-
-
-def _picture(store: Store, key: int, source: int | None = None) -> _Picture:
-    cover = store.items.cover(key, source) or 0
-    listing = store.listings.get([cover]).get(cover)
-    if not (listing and listing.locator and listing.asset) or isinstance(listing.locator, VectorRow):
-        raise UnknownItemError(f"Item {key} has no picture.")
-    # A file that has become a link since it was indexed could lead anywhere.
-    path = local_file(listing.locator)
-    if path and not (os.path.realpath(path) == path and os.path.isfile(path) and os.access(path, os.R_OK)):
-        raise UnknownItemError(f"The file of item {key} is not available.")
-    return _Picture(listing.locator, listing.asset.hash)
-
-
-def _content(store: Store, picture: _Picture) -> str | bytes:
-    """A shard that was packed again has other bytes at the same place."""
-    with suppress(OSError):
-        image = image_at(picture.locator, store.uploads)
-        if os.path.isfile(image) if isinstance(image, str) else file_hash(image) == picture.hash:
-            return image
-    raise UnknownItemError("The item's image has changed or cannot be reached.")

@@ -1,10 +1,12 @@
 """The plain values that pass between layers."""
 
 import hashlib
+import os
 import urllib.parse
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -109,7 +111,7 @@ class Asset(NamedTuple):
     width: int | None = None
     height: int | None = None
     embedded: str = "{}"
-    """The `Description` in its metadata."""
+    """Its `Metadata`."""
     key: int = 0
     """0 until it is stored."""
 
@@ -141,10 +143,14 @@ class Item:
 
 
 class Segment(TypedDict):
-    """Where a hit matched: `box` is x0, y0, x1, y1 in fractions from the top left of `paths[picture]`."""
+    """Where in `paths[picture]` a hit matched.
 
-    box: list[float]
+    `box` is x0, y0, x1, y1 in fractions from the top left, and `seconds` a video's moment.
+    """
+
     picture: int
+    box: NotRequired[list[float]]
+    seconds: NotRequired[float]
 
 
 @dataclass(frozen=True)
@@ -200,6 +206,8 @@ class Results(list[Hit]):
         """The labels in the query whose examples took part in the ranking."""
         self.hints: list[str] = []
         """Sentences for the user, such as the nearest values for a filter that no item passes."""
+        self.undated = 0
+        """The number of items that a filter on the date passed over for having none."""
         self.offset = 0
         """The number of hits before this page."""
         self.next: str | None = None
@@ -209,7 +217,7 @@ class Results(list[Hit]):
 
     def summary(self) -> dict[str, Any]:
         """Return what a JSON answer has besides the hits."""
-        names = ("total", "facets", "understood", "corrected", "concepts", "hints", "next")
+        names = ("total", "facets", "understood", "corrected", "concepts", "hints", "undated", "next")
         return {name: getattr(self, name) for name in names}
 
 
@@ -232,6 +240,50 @@ class Skipped:
 @dataclass(frozen=True)
 class Unreachable(Skipped):
     """A file or folder that may well exist, so whatever was indexed there is kept."""
+
+
+FOLDER = "folder"
+"""Stands for the suffix of a folder that was not entered."""
+
+
+@dataclass(frozen=True)
+class PassedOver:
+    """The files with one suffix that were not meant to be read, for one reason. `example` is the first one's path."""
+
+    suffix: str
+    reason: str
+    count: int
+    example: str
+
+    @classmethod
+    def file(cls, path: str, reason: str) -> PassedOver:
+        """Count one file."""
+        return cls(printable(os.path.splitext(path)[1].lower()), reason, 1, path)
+
+    @classmethod
+    def summed(cls, parts: Iterable[PassedOver]) -> list[PassedOver]:
+        """Add up the counts of each suffix and reason, and put the largest first."""
+        counts, examples = Counter[tuple[str, str]](), dict[tuple[str, str], str]()
+        for part in parts:
+            counts[part.suffix, part.reason] += part.count
+            examples.setdefault((part.suffix, part.reason), printable(part.example))
+        return [cls(*kind, count, examples[kind]) for kind, count in counts.most_common()]
+
+
+@dataclass(frozen=True)
+class Scope:
+    """A part of a source: the files directly in `folders`, and everything at or below `trees`."""
+
+    folders: frozenset[str]
+    trees: frozenset[str]
+
+    def has_tree(self, path: str) -> bool:
+        """Say whether everything at or below a path is in it."""
+        return any(path == tree or path.startswith(os.path.join(tree, "")) for tree in self.trees)
+
+    def has_file(self, path: str) -> bool:
+        """Say whether a file is in it."""
+        return os.path.dirname(path) in self.folders or self.has_tree(path)
 
 
 def printable(text: str) -> str:

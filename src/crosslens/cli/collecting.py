@@ -1,20 +1,25 @@
 """Commands that build a collection and look after it."""
 
 import codecs
+import os
+import signal
 import sys
+import threading
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from crosslens.cli import reports
 from crosslens.cli.shared import counted, name_value_pairs, say, show, show_json, show_result, with_collection
-from crosslens.errors import UNALIGNED, NeedsForceError
+from crosslens.errors import UNALIGNED, CrosslensError, NeedsForceError
 
 if TYPE_CHECKING:
     from crosslens.collection import Collection
 
-_SKIPS_SHOWN = 10
+_IDS_SHOWN = 10
 
 
 def _columns(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, list[str]] | None:
@@ -64,6 +69,7 @@ def _warn_if_unaligned(collection: Collection) -> None:
 @click.option("--name", help="The source that this is the next version of, or a name for a new one.")
 @click.option("--partial", is_flag=True, help="The table holds only changes: update items by id, and remove nothing.")
 @click.option("--force", is_flag=True, help="Accept a table that is cut off, or removing over a third of the source.")
+@click.option("--watch", is_flag=True, help="Go on running, and index each change to the folder or table.")
 @click.option("--allow-private", is_flag=True, help="Download image URLs from private addresses too.")
 @click.option("--recheck-images", is_flag=True, help="Ask whether each downloaded image has changed, however many.")
 @encoder_options
@@ -80,19 +86,34 @@ def _warn_if_unaligned(collection: Collection) -> None:
 @click.option("--dates", type=click.Choice(["day-first", "month-first"]), help="How to read 01/02/2024.")
 @click.option("--decimal", type=click.Choice(["point", "comma"]), help="How to read 1.234.")
 @with_collection
-def index(collection: Collection, as_json: bool, source: str, **options: Any) -> None:
+def index(collection: Collection, as_json: bool, source: str, watch: bool, **options: Any) -> None:
     """Add or refresh a folder, table, shop's export, annotation file, shard or s3:// address."""
+    if watch:
+        return _watch(collection, as_json, source, _given(options))
     report = collection.index(source, **_given(options))
     _warn_if_unaligned(collection)
-    if as_json:
-        return show_json(report)
-    for skipped in report.skipped[:_SKIPS_SHOWN]:
-        say(f"Skipped {skipped.path}: {skipped.reason}")
-    if len(report.skipped) > _SKIPS_SHOWN:
-        say("`--json` lists the rest." if options["partial"] else "`crosslens status` lists the rest.")
-    counts = {name: getattr(report, name) for name in ("added", "updated", "renamed", "removed", "unchanged")}
-    counts["skipped"] = len(report.skipped)
-    return show(f"{report.source}: " + ", ".join(f"{count:,} {name}" for name, count in counts.items() if count))
+    return show_json(report) if as_json else reports.show_index(report, is_delta=options["partial"])
+
+
+def _watch(collection: Collection, as_json: bool, source: str, options: dict[str, Any]) -> None:
+    if os.environ.get("CROSSLENS_PROGRESS") == "json":
+        threading.Thread(target=_end_with_the_server, daemon=True).start()
+    with suppress(KeyboardInterrupt):
+        for number, outcome in enumerate(collection.watch(source, **options)):
+            if isinstance(outcome, CrosslensError):
+                show_json({"error": str(outcome)}) if as_json else say(f"Not indexed: {outcome}")
+            elif as_json:
+                show_json(outcome)
+            else:
+                reports.show_index(outcome)
+            if not number and not as_json:
+                say("Watching for changes (Ctrl+C stops)")
+
+
+def _end_with_the_server() -> None:
+    """The server holds this process's input open, for as long as it lives."""
+    os.read(sys.stdin.fileno(), 1)
+    os.kill(os.getpid(), signal.SIGTERM)
 
 
 @click.command()
@@ -108,7 +129,7 @@ def status(collection: Collection, as_json: bool) -> None:
     if found.missing:
         show(f"Missing, and kept in case they return: {counted(found.missing, 'item')}")
     if found.deleted:
-        examples = ", ".join(found.deleted_ids[:_SKIPS_SHOWN]) + (", …" if found.deleted > _SKIPS_SHOWN else "")
+        examples = ", ".join(found.deleted_ids[:_IDS_SHOWN]) + (", …" if found.deleted > _IDS_SHOWN else "")
         show(f"Deleted, until `crosslens revert ID`: {counted(found.deleted, 'item')} ({examples})")
     if found.building:
         show(f"Moving to {found.building.name}, preset {found.building.preset}; `crosslens reencode` finishes that")
@@ -193,4 +214,18 @@ def export(collection: Collection, as_json: bool, file: str, model: str | None) 
     show_result(as_json, {"items": count, "path": file}, f"Wrote {counted(count, 'item')} to {file}")
 
 
-COMMANDS = (index, status, remove, revert, reencode, copy, export)
+@click.command("export-xmp")
+@click.argument("folder", required=False)
+@click.option("--beside", is_flag=True, help="Write each sidecar beside its original, instead of under FOLDER.")
+@with_collection
+def export_xmp(collection: Collection, as_json: bool, folder: str | None, beside: bool) -> None:
+    """Write labels and edited keywords as XMP sidecars. No file is replaced."""
+    if beside == bool(folder):
+        raise click.UsageError("Give either a FOLDER or --beside.")
+    report = collection.outputs.write_sidecars(folder)
+    if not (report.written or report.unchanged or report.skipped):
+        say("No item has a label or edited keywords.")
+    show_json(report) if as_json else reports.show_output(report, "sidecar", folder or "the originals' folders")
+
+
+COMMANDS = (index, status, remove, revert, reencode, copy, export, export_xmp)

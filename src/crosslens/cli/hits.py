@@ -16,13 +16,13 @@ _INDENT = " " * 13
 
 def show_results(results: Results) -> None:
     """Print each hit's score, id and title, and then the facets. What is said about them goes to standard error."""
-    _say_notes(results)
+    say_notes(results)
     if not results.total:
         say("No good match. These are the nearest:" if results else "Nothing matches.")
     for hit in results:
         title = hit.text or next(iter(hit.captions), "")
         title = title if len(title) <= _LONGEST_TITLE or hit.text else title[: _LONGEST_TITLE - 1] + "…"
-        show(f"{hit.score:7.3f} {'weak' if hit.weak else '    '} {hit.id}  {title}".rstrip())
+        show(f"{hit.score:7.3f} {'weak' if hit.weak else '    '} {hit.id}{_moment(hit)}  {title}".rstrip())
         if hit.explanation:
             _show_explanation(hit, hit.explanation)
     if results.total:
@@ -33,9 +33,16 @@ def show_results(results: Results) -> None:
             show(f"{one['count']:7,}  {one['value']}")
 
 
+def _moment(hit: Hit) -> str:
+    if not hit.segment or "seconds" not in hit.segment:
+        return ""
+    minutes, seconds = divmod(round(hit.segment["seconds"]), 60)
+    return f" at {minutes}:{seconds:02}" if minutes < 60 else f" at {minutes // 60}:{minutes % 60:02}:{seconds:02}"
+
+
 def show_paths(results: Results) -> None:
     """Print the path of each hit's matching picture. A pipe gets the bytes that the file system has."""
-    _say_notes(results)
+    say_notes(results)
     for hit in results:
         path = hit.paths[hit.segment["picture"]] if hit.segment else hit.path
         if path is None:
@@ -52,13 +59,14 @@ def show_paths(results: Results) -> None:
 
 def show_run(query_id: str, results: Results) -> None:
     """Print lines of a TREC run file."""
-    _say_notes(results)
+    say_notes(results)
     for rank, hit in enumerate(results, results.offset + 1):
         name = trec_id(hit.id) + ("" if hit.text is None else f"#{hit.captions.index(hit.text)}")
         show(f"{trec_id(query_id)} Q0 {name} {rank} {hit.score} crosslens")
 
 
-def _say_notes(results: Results) -> None:
+def say_notes(results: Results) -> None:
+    """Print how the query was read."""
     if results.corrected:
         say(f"Searched for: {results.corrected} (--literal takes the words as typed)")
     if results.understood:
@@ -77,7 +85,7 @@ def _show_explanation(hit: Hit, why: dict[str, Any]) -> None:
         show(f"{_INDENT}keywords: {_weights(why['keywords'])}")
     for place, row in enumerate(why.get("regions", [])):
         show(f"{_INDENT}{'' if place else 'regions:':10}" + " ".join(f"{cell:.2f}" for cell in row))
-    if hit.segment:
+    if hit.segment and "box" in hit.segment:
         show(f"{_INDENT}box: {','.join(f'{edge:.2f}' for edge in hit.segment['box'])}")
         for row in why["heat_map"]:
             show(f"{_INDENT}|" + "".join(2 * _SHADES[round(heat * (len(_SHADES) - 1))] for heat in row) + "|")

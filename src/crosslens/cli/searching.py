@@ -45,6 +45,7 @@ def _box(context: click.Context, option: click.Parameter, text: str | None) -> l
 @click.option("--explain", is_flag=True, help="Say why, and where, each hit matched.")
 @click.option("--queries", type=Path, metavar="FILE", help="Run each line (id, tab, text) as a query.")
 @click.option("--paths", is_flag=True, help="Print only the pictures' paths, for a pipe.")
+@click.option("--copy-to", metavar="FOLDER", help="Copy the files of all the matches there, or with -k of the first.")
 @click.option("--trec", is_flag=True, help="Print a TREC run file.")
 @with_collection
 def search(
@@ -55,6 +56,7 @@ def search(
     no_group: bool,
     paths: bool,
     trec: bool,
+    copy_to: str | None,
     **options: Any,
 ) -> None:
     """Search by text, by example images, or by both. With neither, browse."""
@@ -69,6 +71,10 @@ def search(
         raise click.UsageError("--paths and --trec have no room for --facet. Use --json.")
     if trec and options["sort"]:
         raise click.UsageError("A TREC run is ordered by its scores. Leave out --sort.")
+    if copy_to is not None:
+        if queries or paths or trec or options["facets"] or options["explain"] or options["target"] == "texts":
+            raise click.UsageError("--copy-to copies one search's files, and prints nothing else about them.")
+        return _copy_matches(collection, as_json, copy_to, " ".join(words), options | {"group": not no_group})
     for query_id, text in (read_queries(queries) if queries else {"1": " ".join(words)}).items():
         # Judgements are of items, so a run has each of a group's.
         results = collection.search(text, group=not (no_group or trec), **options)
@@ -82,6 +88,19 @@ def search(
             if queries:
                 show(f"{query_id}: {text}")
             hits.show_results(results)
+    return None
+
+
+def _copy_matches(collection: Collection, as_json: bool, folder: str, text: str, query: dict[str, Any]) -> None:
+    from crosslens.cli import hits, reports
+
+    if not folder:
+        raise click.UsageError("--copy-to needs a folder.")
+    hits.say_notes(collection.search(text, **query))
+    if click.get_current_context().get_parameter_source("k") == click.ParameterSource.DEFAULT:
+        del query["k"]
+    report = collection.copy_matches(folder, text, **query)
+    show_json(report) if as_json else reports.show_output(report, "file", folder)
 
 
 @click.command()

@@ -17,6 +17,7 @@ from crosslens.errors import CrosslensError, SourceError, UnknownFieldError
 
 if TYPE_CHECKING:
     from crosslens.collection import Collection
+    from crosslens.server.jobs import Job
 
 
 @click.command()
@@ -42,14 +43,22 @@ if TYPE_CHECKING:
     "--where", metavar="FILTER", multiple=True, help="With --public: hide the items that fail it, as stock>0."
 )
 @click.option("--allow-origin", "origins", metavar="URL", multiple=True, help="With --public: a site that may call it.")
+@click.option("--watch/--no-watch", default=True, help="Follow changes to a local SOURCE, as is the default.")
 @click.option("--open/--no-open", "opens", default=None, help="Open a browser. By default, when run in a terminal.")
 @with_collection
 def serve(
-    collection: Collection, as_json: bool, source: str | None, port: int, opens: bool | None, **options: Any
+    collection: Collection,
+    as_json: bool,
+    source: str | None,
+    port: int,
+    opens: bool | None,
+    watch: bool,
+    **options: Any,
 ) -> None:
     """Serve the web page and the HTTP API, indexing SOURCE behind them unless it is a source's name."""
     import uvicorn
 
+    from crosslens.locators import in_s3
     from crosslens.server.app import create_app
     from crosslens.server.policy import Policy, is_loopback
     from crosslens.sources.places import may_exist
@@ -67,7 +76,9 @@ def serve(
     except OSError as error:
         raise CrosslensError(f"Cannot listen on {host}:{port}: {error.strerror}. Change --host or --port.") from error
     if source and not is_name:
-        app.state.site.jobs.start("index", ["--", source])
+        follows = ["--watch"] if watch and not in_s3(source) else []
+        app.state.site.jobs.on_end = _say_outcome
+        app.state.site.jobs.start("index", [*follows, "--", source])
     url = _url(host, listener.getsockname()[1], None if options["public"] else options["token"])
     if options["public"] and options["token"]:
         say("Anyone may search this server. The token guards only /metrics.")
@@ -82,6 +93,16 @@ def serve(
     if opens:
         threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
     uvicorn.Server(uvicorn.Config(app, log_level="warning", server_header=False, ws="none")).run([listener])
+
+
+def _say_outcome(job: Job) -> None:
+    from crosslens.cli.reports import show_index
+    from crosslens.ingest.tally import IndexReport
+
+    if job.kind == "index" and job.error:
+        say(f"Not indexed: {job.error}")
+    elif job.kind == "index" and job.result:
+        show_index(IndexReport.from_json(job.result), printer=say)
 
 
 def _count_shown(collection: Collection, limits: dict[str, Any]) -> None:

@@ -17,7 +17,7 @@ from crosslens.evaluation.splits import SPLITS, lasting_splits
 from crosslens.index.duplicates import copy_pairs, linked_groups, similar_pairs
 from crosslens.index.flat import FlatIndex
 from crosslens.index.snapshot import Snapshot
-from crosslens.ingest.backlog import StoredImage
+from crosslens.ingest.stored_images import StoredImage
 from crosslens.records import Floats, Integers
 from crosslens.search.bm25 import KeywordIndex
 from crosslens.search.item_features import ItemFeatures
@@ -130,7 +130,7 @@ def _images(keys: Integers, snapshot: Snapshot, encoder: Callable[[], Encoder]) 
         if not (image := StoredImage.of(store.listings.get([cover]).get(cover), store.uploads)):
             raise SourceError("An item was deleted while training. Train again.")
         try:
-            return image.pixels(encoder().framing)
+            return image.pixels(encoder().framing, store.items.pictures("items", [key])[key][1])
         except (OSError, ImageError) as error:
             raise SourceError(
                 f"Cannot read {image.locator.path} ({error}). Mount it, or run `crosslens index`."

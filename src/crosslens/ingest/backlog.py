@@ -2,27 +2,21 @@
 
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from typing import NamedTuple
 
 from crosslens.encoders.choice import EncoderSlot
-from crosslens.encoders.framing import Framing, Pixels
-from crosslens.errors import EncoderError, ImageError
-from crosslens.ingest.encoding import Decoded, ImageWork, Wanted
+from crosslens.errors import EncoderError
+from crosslens.ingest.encoding import ImageWork, Wanted, WithEncoding
+from crosslens.ingest.stored_images import StoredImage, StoredVideo, encode_videos, read_segment
 from crosslens.ingest.streaming import batched
 from crosslens.ingest.workers import TEXTS_PER_IMAGE, Workers, encode_texts
-from crosslens.locators import Locator
-from crosslens.media.content import file_hash
 from crosslens.progress import Progress, ignore_steps
 from crosslens.records import Tuning
-from crosslens.sources.places import image_at
 from crosslens.store import Store
 from crosslens.store.captions import text_hash
-from crosslens.store.listing import Listing
 from crosslens.store.spaces import Space
 from crosslens.store.vectors import Vectors
 
@@ -31,38 +25,6 @@ log = logging.getLogger(__name__)
 _TRIAL = 16
 Lacking = list[tuple[int, int]]
 """Segments' keys, each with that of a listing which says where its asset is."""
-
-
-class StoredImage(NamedTuple):
-    """Where an asset can be read again, and the hash that it must still have."""
-
-    locator: Locator
-    hash: bytes
-    uploads: Path
-
-    @classmethod
-    def of(cls, listing: Listing | None, uploads: Path) -> StoredImage | None:
-        """Return the image of a listing, if it has one."""
-        return (
-            cls(listing.locator, listing.asset.hash, uploads) if listing and listing.locator and listing.asset else None
-        )
-
-    def pixels(self, framing: Framing) -> Pixels:
-        """Read the image, unless its file now holds another. Raises `OSError` or `ImageError`."""
-        from crosslens.media.decode import decode
-
-        image = image_at(self.locator, self.uploads)
-        if file_hash(image) != self.hash:
-            raise ImageError("it has changed since it was indexed")
-        return framing(decode(image, at_least=framing.resize, name=self.locator.path).image)
-
-
-def _read_segment(framing: Framing, stored: tuple[int, StoredImage | None]) -> tuple[int, Decoded | None]:
-    segment, image = stored
-    with suppress(OSError, ImageError):
-        if image:
-            return segment, Decoded.of(image.pixels(framing))
-    return segment, None
 
 
 @dataclass(frozen=True)
@@ -147,7 +109,7 @@ class Backlog:
         if not (lacking := vectors.lacking_images("grid", 0, 0)):
             return
         wanted = Wanted(grid=True, details=False)
-        work, trial = ImageWork(_read_segment, wanted), list(self._images(lacking[:_TRIAL]))
+        work, trial = ImageWork(read_segment, wanted), list(self._images(lacking[:_TRIAL]))
         work(workers.encoder(), trial[:1])
         start = time.monotonic()
         list(workers.run_on_images(work, trial, len(trial), ignore_steps))
@@ -188,13 +150,30 @@ class Backlog:
         return unread
 
     def _encode_segments(self, vectors: Vectors, lacking: Lacking, workers: Workers, wanted: Wanted) -> set[int]:
-        work, unread = ImageWork(_read_segment, wanted), set()
-        with self.progress("Encoding images", len(lacking)) as advance:
-            for results in workers.run_on_images(work, self._images(lacking), len(lacking), advance):
-                unread |= {segment for segment, encoded in results if not encoded}
-                with self.store.transaction():
-                    vectors.add_images({segment: encoded for segment, encoded in results if encoded})
+        unread = set()
+        for results in self._encoded(lacking, workers, wanted):
+            unread |= {segment for segment, encoded in results if not encoded}
+            with self.store.transaction():
+                vectors.add_images({segment: encoded for segment, encoded in results if encoded})
         return unread
+
+    def _encoded(self, lacking: Lacking, workers: Workers, wanted: Wanted) -> Iterator[list[WithEncoding[int]]]:
+        times = self.store.assets.times([segment for segment, _ in lacking])
+        stills, by_listing = [], defaultdict[int, dict[int, float]](dict)
+        for segment, listing in lacking:
+            if segment in times:
+                by_listing[listing][segment] = times[segment]
+            else:
+                stills.append((segment, listing))
+        if stills:
+            with self.progress("Encoding images", len(stills)) as advance:
+                work = ImageWork(read_segment, wanted)
+                yield from workers.run_on_images(work, self._images(stills), len(stills), advance)
+        if by_listing:
+            listings, uploads = self.store.listings.get(list(by_listing)), self.store.uploads
+            videos = [StoredVideo(StoredImage.of(listings.get(key), uploads), own) for key, own in by_listing.items()]
+            with self.progress("Encoding videos", len(videos)) as advance:
+                yield from workers.run_on_videos(partial(encode_videos, wanted), videos, advance)
 
     def _images(self, lacking: Lacking) -> Iterator[tuple[int, StoredImage | None]]:
         for page in batched(lacking, 1024):

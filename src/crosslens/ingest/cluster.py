@@ -83,6 +83,12 @@ class Cluster(Workers):
         """Do as `run` does."""
         return self.run(work, inputs, count, advance)
 
+    def run_on_videos[Input, Result](
+        self, work: BatchWork[Input, Result], inputs: list[Input], advance: Advance
+    ) -> Iterator[list[Result]]:
+        """Do as `run` does, with a video to a block."""
+        return gathered(self._results(work, inputs, 1, block_size=1), advance)
+
     def _pool(self) -> tuple[int, int, int]:
         """Return the number of actors, and the cores and GPUs of each."""
         import ray
@@ -109,12 +115,12 @@ class Cluster(Workers):
         )
 
     def _results[Input, Result](
-        self, work: BatchWork[Input, Result], inputs: Iterable[Input], per_image: int
+        self, work: BatchWork[Input, Result], inputs: Iterable[Input], per_image: int, block_size: int = 0
     ) -> Iterator[list[Result]]:
         import ray
 
         actors, cores, gpus = self._pool()
-        block_size = _GPU_BLOCK if gpus else _CPU_BLOCK
+        block_size = block_size or (_GPU_BLOCK if gpus else _CPU_BLOCK)
         blocks = batched(inputs, block_size * per_image)
         while rows := [{"block": pickle.dumps(block)} for block in islice(blocks, _ROUND // block_size)]:
             size = min(actors, len(rows))

@@ -1,7 +1,7 @@
 """Decides which item a file with no id is: by its content first, so that labels follow it, and then by its path."""
 
-from crosslens.description import Description
 from crosslens.ingest.tally import Tally
+from crosslens.media.metadata import Metadata
 from crosslens.records import Asset
 from crosslens.sources.places import is_gone
 from crosslens.store import Store
@@ -102,7 +102,7 @@ class FileIdentity:
             elif other.is_live and not self._store.edits.deleted_at(other.item):
                 is_edit = True
             else:
-                is_edit = bool(listing.asset and other.asset and listing.asset.embedded == other.asset.embedded != "{}")
+                is_edit = bool(_words_in(listing.asset)) and _words_in(listing.asset) == _words_in(other.asset)
             if is_edit and (other.is_live or other.source == listing.source):
                 return other
         return None
@@ -119,4 +119,9 @@ class FileIdentity:
 
 
 def _date_taken(asset: Asset | None) -> object:
-    return Description.loads(asset.embedded).fields.get("date") if asset else None
+    return Metadata.loads(asset.embedded).fields.get("date") if asset else None
+
+
+def _words_in(asset: Asset | None) -> list[str]:
+    metadata = Metadata.loads(asset.embedded) if asset else Metadata()
+    return metadata.titles + metadata.captions + metadata.keywords

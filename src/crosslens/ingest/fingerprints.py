@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from crosslens.ingest.ready import VectorReader
 from crosslens.media.content import file_hash, picture_hash
-from crosslens.sources.places import image_at
+from crosslens.sources.places import content_at
 from crosslens.store import Store
 from crosslens.store.listing import Listing
 from crosslens.store.staging import Change, Staging
@@ -28,10 +28,10 @@ class Fingerprints:
     def _of_file(self, listing: Listing) -> list[bytes]:
         with suppress(OSError):
             if listing.locator:
-                image = image_at(listing.locator, self.store.uploads)
-                digest = file_hash(image)
-                known = self.store.assets.by_hash([digest]).get(digest)
-                return [digest, known.picture if known else picture_hash(image) or digest]
+                with content_at(listing.locator, self.store.uploads) as content:
+                    digest = file_hash(content)
+                    known = self.store.assets.by_hash([digest]).get(digest)
+                    return [digest, known.picture if known else picture_hash(content) or digest]
         return []
 
     def overwritten(self, staging: Staging, rewritten: list[tuple[int, int]]) -> tuple[list[int], list[int]]:

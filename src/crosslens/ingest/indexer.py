@@ -2,7 +2,8 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -19,8 +20,10 @@ from crosslens.ingest.scanning import Scan, Scanner
 from crosslens.ingest.streaming import batched, in_commits
 from crosslens.ingest.tally import IndexReport, Tally
 from crosslens.ingest.versions import source_for
+from crosslens.ingest.videos import VideoReader
 from crosslens.ingest.workers import Workers
 from crosslens.ingest.writing import Writer
+from crosslens.media import is_video
 from crosslens.progress import Advance, Progress
 from crosslens.records import EncoderSpec, Skipped, Unreachable, printable
 from crosslens.sources.listing import is_table
@@ -51,17 +54,18 @@ class Indexer:
         self._has_encoder = True
 
     def index(self, scanner: Scanner, name: str | None) -> IndexReport:
-        """Index a source: images first, so that they can be searched while the captions are encoded."""
+        """Index a source: images first, so that they can be searched while captions and videos are encoded."""
         store, location = self.store, scanner.location
         source = source_for(store, scanner, name)
         scan = scanner.scan(source)
         scan.skipped += scanner.downloading.run(store, scan.staging, self.progress)
-        self._refuse_empty(source, scan, location)
+        if not scan.scope:
+            self._refuse_empty(source, scan, location)
         if holds_vectors(location):
             self._check_vectors(VectorSet(location))
         staging = scan.staging
         changed = staging.compare(source.key)
-        vanished = self._vanished(scan)
+        vanished = self._vanished(scan, scanner.busy)
         if not scanner.force:
             refuse_cut_cell(store, source, scan, vanished)
             refuse_mass_removal(store, staging, source, vanished, Fingerprints(store, self._ready))
@@ -76,8 +80,7 @@ class Indexer:
             source.move_to(location)
             source.options, source.version = replace(scan.options, export=scan.export), scan.version
             store.sources.save(source)
-            store.sources.clear_skipped(source.key)
-            store.sources.add_skipped(source.key, scan.skipped)
+            self._replace_skipped(source, scan)
         if changed and self._has_encoder:
             self.backlog.calibrate(space)
         if changed:
@@ -90,10 +93,20 @@ class Indexer:
         self._finish(space, source)
         _warn_of_doubtful_ids(sorted(self._tally.doubtful_ids))
         counts = self._tally.counts(store.listings.count_items(source.key))
-        skipped = store.sources.skipped(source.key)
         return IndexReport(
-            printable(location), **counts, skipped=skipped, name=source.name, replaces=replaces and printable(replaces)
+            printable(location),
+            **counts,
+            skipped=[one for one in store.sources.skipped(source.key) if scan.covers(one.path)],
+            name=source.name,
+            replaces=replaces and printable(replaces),
+            passed_over=scan.passed_over,
         )
+
+    def _replace_skipped(self, source: Source, scan: Scan) -> None:
+        sources = self.store.sources
+        elsewhere = [one for one in sources.skipped(source.key) if not scan.covers(one.path)]
+        sources.clear_skipped(source.key)
+        sources.add_skipped(source.key, elsewhere + [one for one in scan.skipped if scan.covers(one.path)])
 
     def update(self, scanner: Scanner, name: str | None) -> IndexReport:
         """Apply a delta to a source. Nothing is removed."""
@@ -112,7 +125,9 @@ class Indexer:
         self._finish(space, source)
         counts = self._tally.counts(len(delta.ids) - len(delta.skipped))
         skipped = scan.skipped + delta.skipped + problems
-        return IndexReport(printable(scanner.location), **counts, skipped=skipped, name=source.name, replaces=None)
+        return IndexReport(
+            printable(scanner.location), **counts, skipped=skipped, name=source.name, replaces=None, passed_over=[]
+        )
 
     def _refuse_empty(self, source: Source, scan: Scan, location: str) -> None:
         staging = scan.staging
@@ -127,7 +142,9 @@ class Indexer:
         if not scan.skipped and is_table(location):
             raise SourceError(f"{location} has no rows below its header.{kept}")
         if not scan.skipped:
-            raise SourceError(f"There are no images in {location}. Check the path, and that it is mounted.{kept}")
+            found = "".join(f" {one.count:,} {one.suffix or 'other'}: {one.reason}." for one in scan.passed_over[:3])
+            advice = f"Passed over:{found}" if found else "Check the path, and that it is mounted."
+            raise SourceError(f"There are no images in {location}. {advice}{kept}")
         first = scan.skipped[0]
         raise SourceError(
             f"No image of {location} was found ({first.path}, {first.reason.partition(', so only')[0]}). "
@@ -162,10 +179,10 @@ class Indexer:
             return space
         return self.store.spaces.start(self.workers.encoder().spec if self._has_encoder else self.spec)
 
-    def _vanished(self, scan: Scan) -> list[int]:
+    def _vanished(self, scan: Scan, busy: frozenset[str]) -> list[int]:
         """Return the listings that the source no longer has, unless they are merely out of reach."""
-        vanished = scan.staging.vanished()
-        out_of_reach = {problem.path for problem in scan.skipped if isinstance(problem, Unreachable)}
+        vanished = scan.staging.vanished_within(scan.scope) if scan.scope else scan.staging.vanished()
+        out_of_reach = busy | {problem.path for problem in scan.skipped if isinstance(problem, Unreachable)}
         if not out_of_reach:
             return vanished
         pages = (self.store.listings.get(keys).values() for keys in batched(vanished, 2048))
@@ -199,26 +216,30 @@ class Indexer:
         count: int,
         report: Callable[[list[Skipped]], None],
     ) -> None:
-        vectors = self.store.vectors(space)
-        writer = Writer(self.store, vectors, self._tally)
-        with self.progress("Indexing images", count) as advance:
-            for readings in self._read(space, source, changes, count, advance):
+        writer = Writer(self.store, self.store.vectors(space), self._tally)
+        with closing(self._read(space, source, changes, count)) as commits:
+            for readings in commits:
                 with self.store.transaction():
                     writer.write(readings)
                     report([problem for reading in readings for problem in reading.problems])
                 self.after_commit()
 
-    def _read(
-        self, space: Space, source: Source, changes: Iterable[Change], count: int, advance: Advance
-    ) -> Iterator[list[Reading]]:
-        if self._ready:
-            return in_commits(self._ready, changes, VectorReader.batch_size, advance)
-        reader = FileReader(self.store.uploads, source.options.encoding)
-        if self.workers.see_the_store:
-            reader = replace(reader, store=self.store, space=space)
-        self.workers.encoder().prepare()
-        work = ImageWork(reader, Wanted.by(self.store.vectors(space)))
-        return map(completed, self.workers.run_on_images(work, changes, count, advance))
+    def _read(self, space: Space, source: Source, changes: Iterable[Change], count: int) -> Generator[list[Reading]]:
+        videos: list[Change] = []
+        with self.progress("Indexing images", count) as advance:
+            if self._ready:
+                yield from in_commits(self._ready, changes, VectorReader.batch_size, advance)
+                return
+            reader = FileReader(self.store.uploads, source.options.encoding)
+            if self.workers.see_the_store:
+                reader = replace(reader, store=self.store, space=space)
+            self.workers.encoder().prepare()
+            wanted, stills = Wanted.by(self.store.vectors(space)), _setting_videos_aside(changes, videos, advance)
+            yield from map(completed, self.workers.run_on_images(ImageWork(reader, wanted), stills, count, advance))
+        if videos:
+            self.backlog.clear_all(space, self.workers, self.after_commit)  # the photos' captions must not wait
+            with self.progress("Indexing videos", len(videos)) as advance:
+                yield from self.workers.run_on_videos(VideoReader(reader, wanted), videos, advance)
 
     def _finish(self, space: Space, source: Source) -> None:
         retirer = Retirer(self.store, self._tally)
@@ -227,6 +248,15 @@ class Indexer:
         self.store.assets.prune()
         if self._has_encoder:
             self.backlog.clear_all(space, self.workers, self.after_commit)
+
+
+def _setting_videos_aside(changes: Iterable[Change], videos: list[Change], advance: Advance) -> Iterator[Change]:
+    for change in changes:
+        if change.listing.stamp and is_video(change.listing.path):
+            videos.append(change)
+            advance(1)
+        else:
+            yield change
 
 
 def _marking_repeats(changes: Iterable[Change]) -> Iterator[Change]:

@@ -1,18 +1,19 @@
 """Turns changed files into what the store needs, doing no work that was done before."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
-from crosslens.description import Description
 from crosslens.encoders.framing import Framing
 from crosslens.errors import ImageError, SourceError
 from crosslens.ingest.encoding import Decoded, WithEncoding
 from crosslens.locators import Locator
 from crosslens.media.content import file_hash, picture_hash
+from crosslens.media.metadata import Metadata, is_current
 from crosslens.records import Asset, Floats, Skipped, Unreachable
-from crosslens.sources.places import image_at
+from crosslens.sources.places import content_at
 from crosslens.sources.sidecars import read_sidecar
 from crosslens.store import Store
 from crosslens.store.spaces import Space
@@ -28,12 +29,20 @@ class Reading:
     asset: Asset | None = None
     encoded: EncodedImage | None = None
     """Only for an asset that may be new."""
+    moments: list[tuple[float, EncodedImage]] = field(default_factory=list)
+    """Those of a video that may be new."""
     used_encoder: bool = False
     caption_vector: tuple[bytes, Floats] | None = None
     is_unreachable: bool = False
     """The file may well be as it was."""
     sidecars_failed: bool = False
+    is_partial: bool = False
+    """Only a part of the video could be read, which each run says again."""
     problems: list[Skipped] = field(default_factory=list)
+
+
+type Decode[Picture] = Callable[[Reading, str | bytes, bytes], Picture | None]
+"""Gives a reading its asset, from a file's path or bytes, and its hash."""
 
 
 def completed(results: Iterable[WithEncoding[Reading]]) -> list[Reading]:
@@ -57,55 +66,66 @@ class FileReader:
 
     def __call__(self, framing: Framing, change: Change) -> tuple[Reading, Decoded | None]:
         """Read a file and its sidecars. Return its picture too, if that must be encoded."""
-        reading = Reading(change)
-        picture = self._read_picture(framing, reading)
+        return self.read(change, partial(self._decode_image, framing))
+
+    def read[Picture](self, change: Change, decode: Decode[Picture]) -> tuple[Reading, Picture | None]:
+        """Read a file and its sidecars, calling `decode` only if its content is new."""
+        reading, picture, path = Reading(change), None, change.listing.path
+        try:
+            picture = self._read_file(reading, decode)
+        except OSError as error:
+            reading.is_unreachable = True
+            reading.problems.append(Unreachable(path, f"cannot be read: {error.strerror}"))
+        except ImageError as error:
+            reading.problems.append(Skipped(path, str(error)))
         if change.listing.sidecars:
             self._read_sidecars(reading)
         return reading, picture
 
-    def _read_picture(self, framing: Framing, reading: Reading) -> Decoded | None:
+    def _read_file[Picture](self, reading: Reading, decode: Decode[Picture]) -> Picture | None:
         listing, stored, is_repeat = reading.change
         if is_repeat or not listing.locator or not listing.stamp:
             return None
-        if stored and stored.readable and stored.stamp == listing.stamp:
-            reading.asset = stored.asset
+        if stored and stored.readable and stored.asset and stored.stamp == listing.stamp:
+            reading.asset = self._with_current_metadata(stored.asset, listing.locator)
             return None
-        try:
-            return self._read_file(framing, reading, listing.locator)
-        except OSError as error:
-            reading.is_unreachable = True
-            reading.problems.append(Unreachable(listing.path, f"cannot be read: {error.strerror}"))
-        except ImageError as error:
-            reading.problems.append(Skipped(listing.path, str(error)))
+        with content_at(listing.locator, self.uploads) as content:
+            digest = file_hash(content)
+            known = stored.asset if stored and stored.asset and stored.asset.hash == digest else None
+            if self.store and not known:
+                known = self.store.assets.by_hash([digest]).get(digest)
+            if not known:
+                return decode(reading, content, digest)
+        reading.asset = self._with_current_metadata(known, listing.locator)
         return None
 
-    def _read_file(self, framing: Framing, reading: Reading, locator: Locator) -> Decoded | None:
+    def _with_current_metadata(self, asset: Asset, locator: Locator) -> Asset:
+        if is_current(asset.embedded):
+            return asset
+        from crosslens.media.decode import read_metadata
+
+        with content_at(locator, self.uploads) as content:
+            return asset._replace(embedded=read_metadata(content, name=locator.path).dumps())
+
+    def _decode_image(self, framing: Framing, reading: Reading, image: str | bytes, digest: bytes) -> Decoded | None:
         from crosslens.media.decode import decode
 
-        image, stored = image_at(locator, self.uploads), reading.change.stored
-        digest = file_hash(image)
-        if stored and stored.asset and stored.asset.hash == digest:
-            reading.asset = stored.asset
-        elif self.store:
-            reading.asset = self.store.assets.by_hash([digest]).get(digest)
-        if reading.asset:
-            return None
-        picture = decode(image, at_least=framing.resize, name=locator.path)
+        picture = decode(image, at_least=framing.resize, name=reading.change.listing.path)
         decoded = Decoded.of(framing(picture.image))
         reading.asset = Asset(
-            digest, picture_hash(image) or digest, picture.width, picture.height, picture.description.dumps()
+            digest, picture_hash(image) or digest, picture.width, picture.height, picture.metadata.dumps()
         )
         if self.store and self.space:
             reading.encoded = self.store.vectors(self.space).of_input(decoded.input_hash)
         return None if reading.encoded else decoded
 
     def _read_sidecars(self, reading: Reading) -> None:
-        listing, parts = reading.change.listing, []
+        listing, whole = reading.change.listing, Metadata()
         for line in listing.sidecars.split("\n"):
-            for path, _ in json.loads(line):
+            for path, stamp in json.loads(line):
                 try:
-                    parts.append(read_sidecar(path, self.encoding))
+                    whole = whole.corrected_by(read_sidecar(path, stamp, self.encoding))
                 except SourceError as error:
                     reading.sidecars_failed = True
                     reading.problems.append(Unreachable(path, str(error)))
-        listing.sidecar_words = Description.joined(parts).dumps()
+        listing.sidecar_words = whole.dumps()

@@ -7,7 +7,8 @@ from typing import Any
 from crosslens.ingest.downloading import Downloading
 from crosslens.ingest.stored_fields import StoredFields
 from crosslens.progress import Advance, Progress
-from crosslens.records import Entry, LastCell, Skipped, SourceOptions, TableVersion, content_hash
+from crosslens.records import Entry, LastCell, PassedOver, Scope, Skipped, SourceOptions, TableVersion, content_hash
+from crosslens.sources.folder import ScopeTooNarrowError
 from crosslens.sources.listing import list_source
 from crosslens.sources.request import Found, ListRequest
 from crosslens.store import Store
@@ -27,6 +28,13 @@ class Scan:
     version: str = ""
     export: str | None = None
     last_cells: list[LastCell] = field(default_factory=list)
+    passed_over: list[PassedOver] = field(default_factory=list)
+    scope: Scope | None = None
+    """The part of a folder that was read, if not all."""
+
+    def covers(self, path: str) -> bool:
+        """Say whether a file is in the part that was read."""
+        return not self.scope or self.scope.has_file(path)
 
 
 @dataclass
@@ -40,6 +48,9 @@ class Scanner:
     force: bool = False
     partial: bool = False
     downloading: Downloading = field(default_factory=Downloading)
+    scope: Scope | None = None
+    """Where a folder is known to have changed. More is read if that is needed."""
+    busy: frozenset[str] = frozenset()
     _last: Scan | None = None
 
     def scan(self, source: Source) -> Scan:
@@ -47,6 +58,15 @@ class Scanner:
         options = replace(source.options, **self.given)
         if self._last and self._last.options == options:
             return self._last
+        has_tables = source.version != ascii(self.location)
+        self._last = None
+        try:
+            self._last = self._read(source, options, None if has_tables else self.scope)
+        except ScopeTooNarrowError:
+            self._last = self._read(source, options, None)
+        return self._last
+
+    def _read(self, source: Source, options: SourceOptions, scope: Scope | None) -> Scan:
         request = ListRequest(
             options=options,
             collection=self.store.folder,
@@ -55,11 +75,13 @@ class Scanner:
             force=self.force,
             partial=self.partial,
             known_fields=StoredFields(self.store) if self.partial else None,
+            scope=scope,
+            busy=self.busy,
         )
-        self._last, scan = None, Scan(options, self.store.staging(), version=ascii(self.location))
+        scan = Scan(options, self.store.staging(), version=ascii(self.location), scope=scope)
         with self.progress("Listing", None) as advance:
             scan.staging.load(_entries(list_source(self.location, request), scan, advance))
-        self._last = scan
+        scan.passed_over = PassedOver.summed(scan.passed_over)
         return scan
 
 
@@ -67,11 +89,14 @@ def _entries(found: Found, scan: Scan, advance: Advance) -> Iterator[Entry]:
     for number, record in enumerate(found, 1):
         if number % _REPORT_EVERY == 0:
             advance(_REPORT_EVERY)
+            scan.passed_over = PassedOver.summed(scan.passed_over)
         if isinstance(record, Entry):
             yield record
         elif isinstance(record, TableVersion):
             scan.version = content_hash(ascii((scan.version, record.stamp)).encode()).hex()
             scan.export = record.export
+        elif isinstance(record, PassedOver):
+            scan.passed_over.append(record)
         elif isinstance(record, LastCell):
             scan.last_cells.append(record)
         else:

@@ -1,10 +1,10 @@
 """Counts what one run did, item by item."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
-from crosslens.records import Skipped
+from crosslens.records import PassedOver, Skipped
 from crosslens.store import Store
 
 Outcome = Literal["updated", "renamed"]
@@ -12,7 +12,7 @@ Outcome = Literal["updated", "renamed"]
 
 @dataclass(frozen=True)
 class IndexReport:
-    """What one run did. `encoded` counts the images that went through the encoder."""
+    """What one run did. `encoded` counts the images and videos that went through the encoder."""
 
     source: str
     added: int
@@ -26,6 +26,15 @@ class IndexReport:
     """The source's name in the collection."""
     replaces: str | None = None
     """Where the source was before, if this is its next version under another path."""
+    passed_over: list[PassedOver] = field(default_factory=list)
+    """The files that are no pictures, videos or sidecars, counted by suffix and reason."""
+
+    @classmethod
+    def from_json(cls, report: dict[str, Any]) -> IndexReport:
+        """Read what `index --json` prints."""
+        skipped = [Skipped(**one) for one in report["skipped"]]
+        passed_over = [PassedOver(**one) for one in report["passed_over"]]
+        return replace(cls(**report), skipped=skipped, passed_over=passed_over)
 
 
 class Tally:

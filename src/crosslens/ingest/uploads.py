@@ -17,7 +17,7 @@ TRASH_DAYS = 30
 @contextmanager
 def kept(store: Store, content: bytes, public_id: str) -> Iterator[Upload]:
     """Write an image under a name that no other upload has. If the block fails, it is deleted."""
-    from crosslens.media.decode import suffix_of
+    from crosslens.media.opening import suffix_of
 
     stem, suffix = content_hash(content + ascii(public_id or None).encode()).hex(), suffix_of(content)
     store.uploads.mkdir(0o700, exist_ok=True)

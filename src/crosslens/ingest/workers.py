@@ -1,6 +1,7 @@
 """Who decodes and encodes: this machine, unless `cluster.py` stands in."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,8 @@ from crosslens.records import Floats
 type BatchWork[Input, Result] = Callable[[Encoder, list[Input]], list[Result]]
 TEXTS_PER_IMAGE = 4
 """How many texts cost about as much as one image."""
+MOMENTS_PER_VIDEO = 10
+"""A guess, by which a device is chosen."""
 _WORTH_PROCESSES = 200  # images
 
 
@@ -54,6 +57,25 @@ class Workers:
 
         with in_processes(work, encoder) as staged:
             yield from in_commits(staged, inputs, encoder.batch_size, advance)
+
+    def run_on_videos[Input, Result](
+        self, work: BatchWork[Input, Result], inputs: list[Input], advance: Advance
+    ) -> Iterator[list[Result]]:
+        """Do as `run` does, with a few videos at a time, and a commit for each."""
+        from crosslens.media import isolation
+
+        encoder = on_device(self.encoder(), self.device, len(inputs) * MOMENTS_PER_VIDEO)
+        pool = ThreadPoolExecutor(isolation.PROCESSES)
+        try:
+            batches = ([one] for one in inputs)
+            for results in pool.map(partial(work, encoder), batches, buffersize=4 * isolation.PROCESSES):
+                advance(1)
+                yield results
+        except BaseException:  # such as Ctrl-C, which must not wait for the end of a film
+            pool.shutdown(wait=False, cancel_futures=True)
+            isolation.interrupt()
+            raise
+        pool.shutdown()
 
 
 def encode_texts(encoder: Encoder, inputs: list[tuple[bytes, str]]) -> list[tuple[bytes, Floats]]:

@@ -4,6 +4,7 @@ from crosslens.ingest.file_identity import FileIdentity
 from crosslens.ingest.reading import Reading
 from crosslens.ingest.row_identity import RowIdentity
 from crosslens.ingest.tally import Tally
+from crosslens.media.metadata import is_current, says_the_same
 from crosslens.records import Asset
 from crosslens.store import Store
 from crosslens.store.listing import Listing, State
@@ -76,8 +77,15 @@ class Writer:
             new[digest] = new[digest]._replace(picture=pictures.setdefault(pixels, new[digest].picture))
         known_pictures = assets.known_pictures([asset.picture for asset in new.values()])
         known_pictures.update(asset.picture for asset in known.values())
-        stored = known | assets.add(new.values())
-        segments = assets.segments([stored[digest].key for digest in encoded])
+        videos = {
+            one.asset.hash: one.moments for one in readings if one.asset and one.moments and one.asset.hash in new
+        }
+        times = {digest: [seconds for seconds, _ in moments] for digest, moments in videos.items()}
+        stored = known | self._renew_metadata(readings, known) | assets.add(new.values(), times)
+        segments = assets.segments([stored[digest].key for digest in (*encoded, *videos)])
+        for digest, moments in videos.items():
+            by_moment = zip(segments[stored[digest].key], (one for _, one in moments), strict=True)
+            self._vectors.add_images(dict(by_moment), published=False)
         for are_new in (True, False):
             by_segment = {
                 segments[stored[digest].key][0]: one for digest, one in encoded.items() if (digest in new) == are_new
@@ -86,6 +94,18 @@ class Writer:
         for reading in readings:
             reading.asset = stored[reading.asset.hash] if reading.asset else None
         return known_pictures
+
+    def _renew_metadata(self, readings: list[Reading], known: dict[bytes, Asset]) -> dict[bytes, Asset]:
+        """Store the metadata of known assets that was read again, and return those assets."""
+        renewed = {}
+        for asset in (reading.asset for reading in readings if reading.asset and reading.asset.hash in known):
+            old = known[asset.hash]
+            if is_current(asset.embedded) and not is_current(old.embedded):
+                renewed[asset.hash] = old._replace(embedded=asset.embedded)
+        self._store.assets.set_metadata(renewed.values())
+        gained = [one.key for one in renewed.values() if not says_the_same(one.embedded, known[one.hash].embedded)]
+        self._tally.touch(self._store.listings.items_holding(gained), "updated")
+        return renewed
 
     def _record_unreadable(self, reading: Reading, listing: Listing) -> None:
         """Hide a damaged file's item, which keeps its place in case the file was only half saved."""
@@ -100,10 +120,10 @@ class Writer:
 
     def _succeed(self, listing: Listing, old: Listing | None) -> None:
         """Let a listing take the place of an old one."""
-        says_the_same = old is not None and old.is_live and (old.words, old.picture) == (listing.words, listing.picture)
-        listing.revision = old.revision if old and says_the_same else self._revision
+        is_same = old is not None and old.is_live and (old.words, old.picture) == (listing.words, listing.picture)
+        listing.revision = old.revision if old and is_same else self._revision
         listing.key = old.key if old else 0
-        is_unchanged = old is not None and says_the_same and _details(old) == _details(listing)
+        is_unchanged = old is not None and is_same and _details(old) == _details(listing)
         self._tally.touch([listing.item], None if is_unchanged else "updated")
 
     def _place_all(self, listings: list[Listing], known_pictures: set[bytes]) -> None:
@@ -158,7 +178,7 @@ def _filled_in(reading: Reading, old: Listing | None) -> Listing:
     """Complete a listing from its reading. Whatever could not be reached stays as it was, and is tried again."""
     listing = reading.change.listing
     listing.asset, listing.readable = reading.asset, reading.asset is not None
-    listing.recheck = reading.sidecars_failed or (bool(listing.stamp) and not listing.readable)
+    listing.recheck = reading.sidecars_failed or reading.is_partial or (bool(listing.stamp) and not listing.readable)
     if old and not listing.readable:
         listing.asset = old.asset
         if reading.is_unreachable:

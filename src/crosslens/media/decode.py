@@ -1,27 +1,25 @@
 """A file to a small, upright sRGB image."""
 
-import functools
 import io
 import os
 import threading
-import warnings
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import Any
 
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from crosslens.errors import ImageError
-from crosslens.media import RAW_SUFFIXES
+from crosslens.media import RAW_SUFFIXES, suffix_in
 from crosslens.media.colour import flatten, to_srgb
-from crosslens.media.embedded import embedded_description
-from crosslens.records import Description
+from crosslens.media.embedded import embedded_metadata
+from crosslens.media.hdr import tone_mapped
+from crosslens.media.metadata import Metadata
+from crosslens.media.opening import CODE_POINTS, MAX_PIXELS, UPRIGHT_ALREADY, open_image, set_up_pillow, too_large
 
-MAX_PIXELS = 260_000_000
 ImageLike = str | os.PathLike[str] | bytes | Image.Image
 
-# Naming the formats keeps a disguised file away from Pillow's other readers, one of which runs Ghostscript.
-_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "PPM")
 _UPRIGHT = 1  # the EXIF orientation that needs no change
 _SIDEWAYS = (5, 6, 7, 8)  # those that swap width and height
 _HEADROOM = 1.5  # coarse shrinking stops this far above the wanted size, leaving the rest to a proper filter
@@ -38,7 +36,7 @@ class Picture:
     image: Image.Image
     width: int
     height: int
-    description: Description
+    metadata: Metadata
 
 
 def decode(source: ImageLike, *, at_least: int, name: str = "") -> Picture:
@@ -47,70 +45,50 @@ def decode(source: ImageLike, *, at_least: int, name: str = "") -> Picture:
     Bytes are read as camera RAW only if `name` has such a suffix.
     Raises `OSError` if the file cannot be opened, and `ImageError` if it is not a valid image.
     """
-    _set_up_pillow()
     if isinstance(source, Image.Image):
         return _picture(source.copy(), at_least)
-    file_name = name if isinstance(source, bytes) else source
-    is_raw = os.path.splitext(file_name)[1].lower() in RAW_SUFFIXES
+    with _opened(source, name) as image:
+        return _picture(image, at_least)
+
+
+def read_metadata(source: str | bytes, *, name: str = "") -> Metadata:
+    """Return just the metadata that `decode` would, which for most formats needs no decoding."""
+    with _opened(source, name) as image:
+        return embedded_metadata(image)
+
+
+@contextmanager
+def _opened(source: str | os.PathLike[str] | bytes, name: str) -> Iterator[Image.Image]:
+    set_up_pillow()
+    is_raw = suffix_in(name if isinstance(source, bytes) else os.fspath(source)) in RAW_SUFFIXES
     with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
-        if not file.read(1):
-            raise ImageError("the file is empty")
-        file.seek(0)
         try:
-            return _picture(_open(file, is_raw), at_least)
+            yield open_image(file, is_raw=is_raw)
         except ImageError:
             raise
         except UnidentifiedImageError as error:
             raise ImageError("not an image in a supported format") from error
         except Image.DecompressionBombError as error:
-            raise _too_large() from error
+            raise too_large() from error
         except Exception as error:  # the decoders raise a dozen different types on damaged data
             raise ImageError(f"damaged image: {' '.join(str(error).split())}") from error
-
-
-def suffix_of(content: bytes) -> str:
-    """Return a file suffix for an image's bytes."""
-    _set_up_pillow()
-    with suppress(Exception):
-        return f".{Image.open(io.BytesIO(content), formats=_FORMATS).format}".lower()
-    raise ImageError("This is not an image in a supported format.")
-
-
-@functools.cache
-def _set_up_pillow() -> None:
-    import pillow_heif
-
-    pillow_heif.register_heif_opener(thumbnails=False)
-    if Image.MAX_IMAGE_PIXELS:
-        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
-    warnings.filterwarnings("ignore", module=r"PIL\.")
-
-
-def _too_large() -> ImageError:
-    return ImageError(f"larger than the limit of {MAX_PIXELS // 1_000_000} megapixels")
-
-
-def _open(file: BinaryIO, is_raw: bool) -> Image.Image:
-    if is_raw:
-        from crosslens.media.raw import preview
-
-        return preview(file)
-    return Image.open(file, formats=_FORMATS)
 
 
 def _picture(image: Image.Image, at_least: int) -> Picture:
     width, height = image.size
     if width * height > MAX_PIXELS:
-        raise _too_large()
+        raise too_large()
     wanted = round(at_least * _HEADROOM)
     image.draft(None, (wanted, wanted))
     # A baseline JPEG is shrunk as it is read, but a progressive one holds all its coefficients.
     pixels_in_memory = width * height if image.info.get("progressive") else image.width * image.height
     with one_large_image if pixels_in_memory > _LARGE_PIXELS else nullcontext():
         small = to_srgb(_shrink(image, wanted), image.info.get("icc_profile"))
-        description = embedded_description(image)
+        if CODE_POINTS in image.info and not image.info.get("icc_profile"):
+            small = tone_mapped(small, image.info[CODE_POINTS])
+        metadata = embedded_metadata(image)
         # Read after loading, because Pillow turns a TIFF as it loads and then drops the tag.
-        orientation = _orientation(image)
+        orientation = _UPRIGHT if UPRIGHT_ALREADY in image.info else _orientation(image)
         image.close()
     if orientation != _UPRIGHT:
         from PIL import ImageOps  # a text search imports this module too, and should not wait for it
@@ -120,7 +98,7 @@ def _picture(image: Image.Image, at_least: int) -> Picture:
         ImageOps.exif_transpose(small, in_place=True)
     if orientation in _SIDEWAYS:
         width, height = height, width
-    return Picture(small, width, height, description)
+    return Picture(small, width, height, metadata)
 
 
 def _orientation(image: Image.Image) -> int:

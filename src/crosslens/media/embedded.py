@@ -1,36 +1,40 @@
-"""Captions, keywords and dates from an image's XMP, IPTC and EXIF metadata."""
+"""An image's own EXIF, XMP and IPTC metadata."""
 
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 from PIL import Image, ImageFile, IptcImagePlugin
-from PIL.ExifTags import IFD, Base
+from PIL.ExifTags import GPS, IFD, Base
 
-from crosslens.media.xmp import photo_description, read_xmp
-from crosslens.records import Description
+from crosslens.media.dates import first_date
+from crosslens.media.metadata import VERSION, Metadata
+from crosslens.media.properties import degrees, tidied
+from crosslens.media.xmp import read_xmp
 
-_IPTC_TITLE, _IPTC_KEYWORDS, _IPTC_DATE, _IPTC_HEADLINE, _IPTC_CAPTION = 5, 25, 55, 105, 120
+_IPTC_TITLE, _IPTC_KEYWORDS, _IPTC_DATE, _IPTC_CREATOR, _IPTC_HEADLINE, _IPTC_CAPTION = 5, 25, 55, 80, 105, 120
+_IPTC_PLACES = {"location": 92, "city": 90, "region": 95, "country": 101}
 
 
-def embedded_description(image: Image.Image) -> Description:
+def embedded_metadata(image: Image.Image) -> Metadata:
     """Merge the three kinds of metadata, skipping any that is damaged."""
     parts = []
-    for read in (_exif, _xmp, _iptc):
+    for read in (_exif, _gps, _xmp, _iptc):
         with suppress(Exception):
             parts.append(read(image))
-    joined = Description.joined(parts)
-    joined.fields = {name: values[:1] for name, values in joined.fields.items()}
-    return joined
+    return replace(Metadata.joined(parts), version=VERSION)
 
 
-def _xmp(image: Image.Image) -> Description:
+def _xmp(image: Image.Image) -> Metadata:
     packet = image.info.get("xmp") or image.getexif().get(Base.XMLPacket)
-    return read_xmp(packet) if packet else Description()
+    return read_xmp(packet) if packet else Metadata()
 
 
-def _iptc(image: Image.Image) -> Description:
-    if not isinstance(image, ImageFile.ImageFile):
-        return Description()
-    record = IptcImagePlugin.getiptcinfo(image) or {}
+def _iptc(image: Image.Image) -> Metadata:
+    record = IptcImagePlugin.getiptcinfo(image) if isinstance(image, ImageFile.ImageFile) else None
+    if not record:
+        return Metadata()
 
     def texts(*numbers: int) -> list[str]:
         values: list[bytes] = []
@@ -39,19 +43,48 @@ def _iptc(image: Image.Image) -> Description:
             values += entry if isinstance(entry, list) else [entry]
         return [_text(value) for value in values]
 
-    captions = texts(_IPTC_TITLE, _IPTC_HEADLINE, _IPTC_CAPTION)
-    return photo_description(captions, texts(_IPTC_KEYWORDS), texts(_IPTC_DATE))
+    return tidied(
+        titles=texts(_IPTC_TITLE, _IPTC_HEADLINE),
+        captions=texts(_IPTC_CAPTION),
+        keywords=texts(_IPTC_KEYWORDS),
+        creators=texts(_IPTC_CREATOR),
+        date=first_date(texts(_IPTC_DATE)),
+        places={name: texts(number) for name, number in _IPTC_PLACES.items()},
+    )
 
 
-def _exif(image: Image.Image) -> Description:
+def _exif(image: Image.Image) -> Metadata:
     exif = image.getexif()
+    if not exif:
+        return Metadata()
     title, comment, keywords = (
         bytes(exif.get(tag, b"")).decode("utf-16-le", "ignore").partition("\0")[0]
         for tag in (Base.XPTitle, Base.XPComment, Base.XPKeywords)
     )
-    description = _text(exif.get(Base.ImageDescription, "").encode("latin-1"))  # Pillow assumed Latin-1
-    taken = exif.get_ifd(IFD.Exif).get(Base.DateTimeOriginal, "")
-    return photo_description([title, description, comment], keywords.split(";"), [str(taken)])
+    shot = exif.get_ifd(IFD.Exif)
+    return tidied(
+        titles=[title],
+        captions=[_exif_text(exif, Base.ImageDescription), comment],
+        keywords=keywords.split(";"),
+        creators=_exif_text(exif, Base.Artist).split(";"),
+        date=first_date(_exif_text(shot, tag) for tag in (Base.DateTimeOriginal, Base.DateTimeDigitized)),
+        camera=(_exif_text(exif, Base.Make), _exif_text(exif, Base.Model)),
+        ratings=[exif.get(Base.Rating)],
+    )
+
+
+def _gps(image: Image.Image) -> Metadata:
+    gps = image.getexif().get_ifd(IFD.GPSInfo)
+    if GPS.GPSLatitude not in gps or gps.get(GPS.GPSStatus) == "V":  # void: the receiver had no fix
+        return Metadata()
+    latitude = degrees(gps[GPS.GPSLatitude], _exif_text(gps, GPS.GPSLatitudeRef))
+    longitude = degrees(gps[GPS.GPSLongitude], _exif_text(gps, GPS.GPSLongitudeRef))
+    return tidied(position=(latitude, longitude))
+
+
+def _exif_text(tags: Mapping[int, Any], tag: int) -> str:
+    value = tags.get(tag, "")
+    return _text(value if isinstance(value, bytes) else str(value).encode("latin-1"))  # Pillow assumed Latin-1
 
 
 def _text(value: bytes) -> str:

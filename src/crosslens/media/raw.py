@@ -2,12 +2,18 @@
 
 import io
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import BinaryIO
 
 import rawpy
-from PIL import ExifTags, Image
+from PIL import Image
+from PIL.ExifTags import IFD, Base
 
 _EXIF_ORIENTATION = {3: 3, 5: 8, 6: 6}  # from LibRaw's "flip"
+_EXIF_TIME = "%Y:%m:%d %H:%M:%S"
+_TIFF_HEADERS = (b"II*\0", b"MM\0*")
+_ORF_HEADERS = {b"IIRO": b"II*\0", b"IIRS": b"II*\0", b"MMOR": b"MM\0*"}  # TIFF, but for this
+_ORF_TAGS_WITHIN = 1 << 20  # bytes
 
 
 def preview(file: BinaryIO) -> Image.Image:
@@ -23,8 +29,30 @@ def preview(file: BinaryIO) -> Image.Image:
                 image = Image.open(io.BytesIO(thumbnail.data))
             else:
                 image = Image.fromarray(thumbnail.data)
-    with suppress(SyntaxError):  # most RAW formats are TIFF outside, but not all
-        file.seek(0)
-        image.getexif().load_from_fp(file)
-    image.getexif()[ExifTags.Base.Orientation] = orientation
+    exif = image.getexif()
+    with suppress(Exception):  # damaged metadata does not make the pixels unreadable
+        if tiff := _as_tiff(file):
+            exif.load_from_fp(tiff)
+        elif not (taken := exif.get(Base.DateTime, "1970")).startswith(("1969", "1970")):
+            # To a preview that has no EXIF, as CRW's and CR3's have not, LibRaw adds some, with the date taken here.
+            exif.get_ifd(IFD.Exif).setdefault(Base.DateTimeOriginal, _as_the_camera_had_it(taken, file))
+    exif[Base.Orientation] = orientation
     return image
+
+
+def _as_tiff(file: BinaryIO) -> BinaryIO | None:
+    """Return the file at its start if it is TIFF outside, as most RAW formats are. The others' previews have EXIF."""
+    file.seek(0)
+    header = file.read(4)
+    if header in _ORF_HEADERS:
+        return io.BytesIO(_ORF_HEADERS[header] + file.read(_ORF_TAGS_WITHIN))
+    file.seek(0)
+    return file if header in _TIFF_HEADERS else None
+
+
+def _as_the_camera_had_it(taken: str, file: BinaryIO) -> str:
+    """LibRaw takes a CRW's local time for UTC, and moves it to this machine's zone."""
+    file.seek(6)
+    if file.read(8) != b"HEAPCCDR":
+        return taken
+    return datetime.strptime(taken, _EXIF_TIME).astimezone(UTC).strftime(_EXIF_TIME)

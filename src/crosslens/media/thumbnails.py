@@ -5,18 +5,22 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from PIL import Image
+
 from crosslens.files import replacing
-from crosslens.media.decode import decode
 
 SIZES = {"small": 400, "large": 1400}
 
 
-def thumbnail(load: Callable[[], str | bytes], name: str, size: str, cached: Path) -> bytes:
-    """Return a JPEG no taller than the named size, keeping it at `cached` if there is room."""
+def thumbnail(load: Callable[[int], Image.Image], size: str, cached: Path) -> bytes:
+    """Return a JPEG no taller than the named size, keeping it at `cached` if there is room.
+
+    `load` is told how long the picture's sides must at least be.
+    """
     with suppress(OSError):
         if (content := cached.read_bytes()).startswith(b"\xff\xd8") and content.endswith(b"\xff\xd9"):
             return content
-    image = decode(load(), at_least=SIZES[size] * 2 // 3, name=name).image
+    image = load(SIZES[size] * 2 // 3)
     image.thumbnail((3 * SIZES[size], SIZES[size]))
     image.info.clear()
     image.save(buffer := io.BytesIO(), "JPEG", quality=85)

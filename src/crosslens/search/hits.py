@@ -6,7 +6,7 @@ from crosslens.index.snapshot import Snapshot
 from crosslens.records import Floats, Hit, Integers, Item, Mask, Segment
 from crosslens.search.encoded_query import EncodedQuery
 from crosslens.search.explanations import Explanation
-from crosslens.search.segments import Location, locate
+from crosslens.search.segments import Location, best_extras, locate
 
 
 def build_hits(
@@ -24,15 +24,18 @@ def build_hits(
     texts = store.captions.read(keys.tolist()) if ranks_captions else {}
     items = store.items.read(item_keys, query.source)
     wanted = [one for one in encoded.evidence if one.part.weight > 0 and one.has_regions]
-    locations = {} if ranks_captions else locate(wanted, keys)
-    extra_paths = store.items.picture_paths([one.extra for one in locations.values() if one.extra])
+    extras = {} if ranks_captions else best_extras(snapshot, encoded, keys)
+    locations = {} if ranks_captions else locate(wanted, keys, extras)
+    pictures = store.items.pictures("items", item_keys)
+    further = store.items.pictures("extra_segments", list(extras.values()))
+    pictures |= {key: further[extra] for key, extra in extras.items() if extra in further}
     hits = []
     for rank, (key, item_key) in enumerate(zip(keys.tolist(), item_keys, strict=True)):
         # An item may have been deleted since the snapshot, and a caption may be another source's.
         if item_key not in items or (ranks_captions and texts.get(key) not in items[item_key].captions):
             continue
         item, location = items[item_key], locations.get(key)
-        segment = _segment(item, location, extra_paths) if location else None
+        segment = _segment(item, *pictures[item_key], location) if item_key in pictures else None
         explanation = explanations[rank] if explanations else None
         if explanation and location and segment:
             explanation["heat_map"] = location.heat.astype(float).round(2).tolist()
@@ -43,6 +46,12 @@ def build_hits(
     return hits
 
 
-def _segment(item: Item, location: Location, extra_paths: dict[int, str]) -> Segment | None:
-    path = extra_paths.get(location.extra) if location.extra else item.path
-    return Segment(box=location.box, picture=item.paths.index(path)) if path in item.paths else None
+def _segment(item: Item, path: str, seconds: float | None, location: Location | None) -> Segment | None:
+    if path not in item.paths or (seconds is None and not location):
+        return None
+    segment = Segment(picture=item.paths.index(path))
+    if location:
+        segment["box"] = location.box
+    if seconds is not None:
+        segment["seconds"] = seconds
+    return segment

@@ -79,7 +79,7 @@ class ResultBuilder:
         ranking = functools.cache(ranker.first)
         first = (lambda count: ranking(count).keys) if ranks else functools.partial(self._sorted, counted)
         page = cut_page(first, self._groups, start, query.offset, query.k)
-        keys = page.keys
+        keys = self._with_stacks_leads(page.keys, allowed)
         scores = ranking(page.depth).scores[page.places] if ranks else ranker.scores(keys)
         explanations = ranker.explain(keys) if query.explain and len(keys) and not self.encoded.browses else None
 
@@ -92,9 +92,40 @@ class ResultBuilder:
         results.concepts = self.encoded.feedback.names
         results.offset = start.offset + query.offset
         results.next = page.following.dumps() if page.following else None
+        self._note_undated(results)
         for request in map(FacetRequest.parse, query.facets):
             results.facets[request.name] = self._facet(request, results.hints)
         return results
+
+    def _with_stacks_leads(self, keys: Integers, allowed: Mask) -> Integers:
+        """Show a stack as its JPEG, unless only its RAW or its clip answers the query."""
+        query = self.encoded.query
+        if self._groups is None or query.by_words_alone or self.rival:
+            return keys
+        shown, leads = keys.copy(), self.snapshot.store.items.stack_leads(keys.tolist())
+        for place, key in enumerate(keys.tolist()):
+            lead = leads.get(key, key)
+            if lead < len(allowed) and allowed[lead] and self.matched[lead] >= self.matched[key]:
+                shown[place] = lead if self._groups[lead] == self._groups[key] else key
+        return shown
+
+    def _note_undated(self, results: Results) -> None:
+        query, store = self.encoded.query, self.snapshot.store
+        on_dates = {
+            condition: asked.name
+            for condition, asked in zip(query.where, map(filters.Condition.parse, query.where), strict=True)
+            if asked.name in ("date", "year") and asked.operator != "!="
+        }
+        if not on_dates or ("year" in on_dates.values() and store.fields.type_of("year") == "text"):
+            return
+        dated = self.selection.allowed([f"{name}>=1000" for name in on_dates.values()], query.source)
+        undated = self._for_keys(self._passing([one for one in query.where if one not in on_dates]) & ~dated)
+        results.undated = self._count(undated)
+        if results.undated:
+            matching = self._count(undated & self.matched)
+            also = "" if self.encoded.browses else f" Without it, {matching:,} of those would match."
+            items = "1 item that has" if results.undated == 1 else f"{results.undated:,} items that have"
+            results.hints.append(f"The date filter passed over {items} no date.{also}")
 
     @property
     def _groups(self) -> Integers | None:

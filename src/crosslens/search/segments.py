@@ -1,44 +1,65 @@
-"""Where in its picture a hit matched: a box, and a heat map over the patches."""
+"""Where a hit matched: which of its pictures or moments, and a box and a heat map over that one's patches."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from crosslens.index.snapshot import Snapshot
 from crosslens.records import Floats, Integers, Mask
+from crosslens.search.encoded_query import EncodedQuery
 from crosslens.search.visual import RegionSignal, VisualEvidence
 
 _INSIDE = 0.6  # the least heat of a patch that the box takes in
 
 
 class Location(NamedTuple):
-    """`heat` is (row, column), from 0 at the median patch to 1 at the best. `extra` is a further picture's key."""
+    """`heat` is (row, column), from 0 at the median patch to 1 at the best."""
 
     box: list[float]
     heat: Floats
-    extra: int | None
 
 
-def locate(evidence: list[VisualEvidence], keys: Integers) -> dict[int, Location]:
-    """Locate each of the items that has regions, by whichever part of the query and picture scores best."""
-    keys = np.unique(keys)
-    best: dict[int, tuple[float, Floats, int | None]] = {}
+def best_extras(snapshot: Snapshot, encoded: EncodedQuery, keys: Integers) -> dict[int, int]:
+    """Return, for the items whose first picture is not their best for a query, the key of the further one that is."""
+    keys = np.unique(keys[snapshot.images.live[keys]])
+    if not snapshot.has_extra_images or not len((found := snapshot.extra_images_of(keys))[0]):
+        return {}
+    extras, owners = found
+    scores = np.zeros(len(keys) + len(extras), np.float32)
+    for evidence in encoded.evidence:
+        scores += evidence.part.weight * evidence.of_each_picture(keys, extras)
+    for one in encoded.feedback.concepts:
+        scores += one.weight * one.concept.of_each_picture(keys, extras)
+    for part in encoded.parts:
+        if part.kind == "vector" or (part.kind == "image" and not encoded.evidence):
+            scores[: len(keys)] += snapshot.images.scores(part.vector, keys)
+            scores[len(keys) :] += snapshot.extra_images.scores(part.vector, extras)
+    best, chosen = scores[: len(keys)], {}
+    for extra, owner, score in zip(extras.tolist(), owners.tolist(), scores[len(keys) :], strict=True):
+        if score > best[owner]:
+            best[owner], chosen[int(keys[owner])] = score, extra
+    return chosen
+
+
+def locate(evidence: list[VisualEvidence], keys: Integers, extras: dict[int, int]) -> dict[int, Location]:
+    """Locate the part of the query that scores best, in each item's first picture or in its one of `extras`."""
+    firsts = np.setdiff1d(keys, list(extras))
+    owners, further = (np.array(list(column), np.int64) for column in (extras.keys(), extras.values()))
+    best: dict[int, tuple[float, Floats]] = {}
     for one in evidence:
-        extras, owners = one.snapshot.extra_images_of(keys)
-        for signal, pictures, items in ((one.first, keys, keys), (one.extra, extras, keys[owners])):
+        for signal, pictures, items in ((one.first, firsts, firsts), (one.extra, further, owners)):
             if not isinstance(signal, RegionSignal):
                 continue
             coded = signal.regions.live[pictures]
-            pictures, items = pictures[coded], items[coded]
-            scores = signal.scores(pictures)
-            patches = signal.regions.patch_scores(signal.query, pictures)
-            for item, picture, score, own in zip(items.tolist(), pictures.tolist(), scores, patches, strict=True):
+            scores = signal.scores(pictures[coded])
+            patches = signal.regions.patch_scores(signal.query, pictures[coded])
+            for item, score, own in zip(items[coded].tolist(), scores, patches, strict=True):
                 if item not in best or score > best[item][0]:
-                    best[item] = (score, own, picture if signal is one.extra else None)
+                    best[item] = (score, own)
     if not best:
         return {}
-    heats = _heat(np.stack([patches for _, patches, _ in best.values()]))
-    located = zip(best.items(), _boxes(heats), heats, strict=True)
-    return {item: Location(box, heat, extra) for (item, (_, _, extra)), box, heat in located}
+    heats = _heat(np.stack([patches for _, patches in best.values()]))
+    return {item: Location(box, heat) for item, box, heat in zip(best, _boxes(heats), heats, strict=True)}
 
 
 def _heat(patches: Floats) -> Floats:

@@ -86,8 +86,8 @@ class VisualEvidence:
             self.vector = unit(self.vector + _BOXED_WEIGHT * part.boxed) * np.linalg.norm(self.vector)
         self.bonus = REGION_BONUS * part.calibration.spread if part.calibration else 0.0
         self.query = None if basis is None else RegionQuery.of(self.vector, basis)
-        first, extra = (VectorSignal(index, part.vector) for index in (snapshot.images, snapshot.extra_images))
-        self.cosines = PictureSignal.of(first, extra, snapshot)
+        self._cosines = [VectorSignal(index, part.vector) for index in (snapshot.images, snapshot.extra_images)]
+        self.cosines = PictureSignal.of(self._cosines[0], self._cosines[1], snapshot)
         self.first = self._over(snapshot.images, snapshot.regions)
         self.extra = self._over(snapshot.extra_images, snapshot.extra_regions)
         self.pictures = PictureSignal.of(self.first, self.extra, snapshot)
@@ -115,12 +115,23 @@ class VisualEvidence:
             return gains
         coded = self.snapshot.regions.live[keys]
         cosines = self.cosines.scores(keys[coded])
-        gains[coded] = self.pictures.scores(keys[coded]) - cosines - self._mean_difference
-        if self.part.kind == "image":
-            gains[coded] *= np.interp(cosines, _NEAR_COPY, (_EXAMPLE_SHARE, 0))
-        else:
-            gains *= np.interp(len(terms(self.part.text, query=True)), [*_SHARE_BY_WORDS], [*_SHARE_BY_WORDS.values()])
+        gains[coded] = (self.pictures.scores(keys[coded]) - cosines - self._mean_difference) * self._share(cosines)
         return gains
+
+    def _share(self, cosines: Floats) -> Floats:
+        """Return how far the regions' scores take the place of these cosines."""
+        if self.part.kind == "image":
+            return np.asarray(np.interp(cosines, _NEAR_COPY, (_EXAMPLE_SHARE, 0)), np.float32)
+        words = len(terms(self.part.text, query=True))
+        return np.asarray(np.interp(words, [*_SHARE_BY_WORDS], [*_SHARE_BY_WORDS.values()]), np.float32)
+
+    def of_each_picture(self, firsts: Integers, extras: Integers) -> Floats:
+        """Score some first pictures and then some further ones, in z-scores but for a constant."""
+        cosines = np.concatenate([self._cosines[0].scores(firsts), self._cosines[1].scores(extras)])
+        if self.has_regions:
+            regions = np.concatenate([self.first.scores(firsts), self.extra.scores(extras)])
+            cosines += (regions - cosines - self._mean_difference) * self._share(cosines)
+        return np.asarray(cosines / np.float32(self.spread))
 
     @cached_property
     def _mean_difference(self) -> float:

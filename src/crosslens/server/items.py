@@ -1,19 +1,25 @@
 """Routes that show and change items. An item is named by its key, never by a path."""
 
 import mimetypes
-from typing import Annotated, Literal
+import os
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+from urllib.parse import quote
 
 from fastapi import APIRouter, Query
 from pydantic import Field
-from starlette.responses import FileResponse, Response
+from starlette.responses import FileResponse, Response, StreamingResponse
 
-from crosslens.records import Item
+from crosslens.records import Item, printable
 from crosslens.server.context import Body, Json, Key, Text, Texts, TheSite
 from crosslens.server.policy import MAX_K
-from crosslens.server.searching import image_bytes
+from crosslens.server.searching import Search, find, image_bytes
 
 previews, private = APIRouter(prefix="/api", tags=["items"]), APIRouter(prefix="/api", tags=["items"])
-_BINARY: dict[int | str, dict[str, object]] = {200: {"content": {"image/*": {}}}}
+_BINARY: dict[int | str, dict[str, object]] = {200: {"content": {"image/*": {}, "video/*": {}}}}
+_ZIP: dict[int | str, dict[str, object]] = {200: {"content": {"application/zip": {}}}}
+Place = Annotated[int, Query(ge=0, le=10**6)]
+Seconds = Annotated[float, Query(ge=0, le=10**6)]
 FieldValue = Text | bool | int | float
 
 
@@ -65,9 +71,13 @@ def read_item(site: TheSite, key: Key) -> Json:
 
 
 @previews.get("/items/{key}/thumbnail", response_class=Response, responses=_BINARY)
-def read_thumbnail(site: TheSite, key: Key, size: Literal["small", "large"] = "small") -> Response:
-    """Return a JPEG preview with no metadata."""
-    content = site.collection.thumbnail(site.item(key).key, size, source=site.source())
+def read_thumbnail(
+    site: TheSite, key: Key, size: Literal["small", "large"] = "small", picture: Place = 0, seconds: Seconds = 0
+) -> Response:
+    """Return a JPEG preview with no metadata. `picture` and `seconds` are those of a hit's `segment`."""
+    content = site.collection.thumbnail(
+        site.item(key).key, size, picture=picture, seconds=seconds, source=site.source()
+    )
     return Response(content, media_type="image/jpeg", headers={"cache-control": "private, max-age=300"})
 
 
@@ -78,12 +88,45 @@ def read_thumbnail_by_id(site: TheSite, id: Annotated[Text, Query()]) -> Respons
 
 
 @private.get("/items/{key}/original", response_class=Response, responses=_BINARY)
-def read_original(site: TheSite, key: Key) -> Response:
+def read_original(site: TheSite, key: Key, picture: Place = 0) -> Response:
     """Return the file as it is."""
-    image = site.collection.original(key)
-    kind = mimetypes.guess_type(site.item(key).path or "")[0] or ""
-    kind = kind if kind.startswith("image/") and "xml" not in kind else "application/octet-stream"
-    return Response(image, media_type=kind) if isinstance(image, bytes) else FileResponse(image, media_type=kind)
+    image, path = site.collection.original(key, picture=picture), site.item(key).paths[picture]
+    kind = mimetypes.guess_type(path)[0] or ""
+    kind = kind if kind.startswith(("image/", "video/")) and "xml" not in kind else "application/octet-stream"
+    name = quote(printable(os.path.basename(path)), safe="")
+    options: dict[str, Any] = {
+        "media_type": kind,
+        "headers": {"content-disposition": f"inline; filename*=UTF-8''{name}"},
+    }
+    return Response(image, **options) if isinstance(image, bytes) else FileResponse(image, **options)
+
+
+@private.get("/originals.zip", response_class=Response, responses=_ZIP)
+def download_items(
+    site: TheSite, key: Annotated[list[Annotated[int, Field(ge=0, le=2**53)]], Query(max_length=MAX_K)]
+) -> Response:
+    """Return the files of some items and their stacks."""
+    return _zip(site.collection.outputs.zipped([site.item(one).key for one in key]), "originals")
+
+
+@private.get("/matches.zip", response_class=Response, responses=_ZIP)
+def download_matches(site: TheSite, asked: Annotated[Search, Query()]) -> Response:
+    """Return the files of all of a search's matches, or with `k` of the first."""
+    count = asked.k if "k" in asked.model_fields_set else max(find(site, asked).total, 1)
+    return _zip(
+        site.collection.outputs.zipped([hit.key for hit in find(site, asked, matches=True, k=count)]), "matches"
+    )
+
+
+@private.get("/sidecars.zip", response_class=Response, responses=_ZIP)
+def download_sidecars(site: TheSite) -> Response:
+    """Return what `crosslens export-xmp` writes to a folder."""
+    return _zip(site.collection.outputs.zipped_sidecars(), "sidecars")
+
+
+def _zip(blocks: Iterator[bytes], name: str) -> Response:
+    headers = {"content-disposition": f'attachment; filename="{name}.zip"'}
+    return StreamingResponse(blocks, media_type="application/zip", headers=headers)
 
 
 @private.post("/items", status_code=201, response_model=Item)

@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,12 +35,13 @@ class Job:
 
 
 class Jobs:
-    """At most one job of each kind runs at a time."""
+    """At most one job of each kind runs at a time. Each run of a command that watches its source is a job."""
 
     def __init__(self, collection: Path) -> None:
         self._collection, self._numbers, self._lock = collection, itertools.count(1), threading.Lock()
         self._processes: dict[int, subprocess.Popen[str]] = {}
         self.recent: list[Job] = []
+        self.on_end: Callable[[Job], None] | None = None
 
     def start(self, kind: str, arguments: Sequence[str], *, offline: bool = False) -> Job:
         """Run `crosslens KIND ARGUMENTS`. With `offline`, it downloads no model."""
@@ -50,23 +51,27 @@ class Jobs:
         with self._lock:
             if any(job.kind == kind and job.state == "running" for job in self.recent):
                 raise BusyError(f"A {kind} job is running already. Wait for it to end.")
-            job = Job(next(self._numbers), kind)
+            job = self._new(kind)
             process = self._processes[job.id] = subprocess.Popen(
                 [*COMMAND, kind, "--json", f"--collection={self._collection}", *arguments],
                 env=environment,
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 text=True,
                 errors="replace",
             )
-            self.recent = [old for old in self.recent if old.state == "running" or old.id > job.id - _KEPT] + [job]
         with suppress(psutil.Error):
             psutil.Process(process.pid).nice(getattr(psutil, "IDLE_PRIORITY_CLASS", 19))
-        threading.Thread(target=self._follow, args=(job, process), daemon=True).start()
+        threading.Thread(target=self._follow, args=(job, process, "--watch" in arguments), daemon=True).start()
         return job
 
-    def _follow(self, job: Job, process: subprocess.Popen[str]) -> None:
+    def _new(self, kind: str) -> Job:
+        job = Job(next(self._numbers), kind)
+        self.recent = [old for old in self.recent if old.state == "running" or old.id > job.id - _KEPT] + [job]
+        return job
+
+    def _follow(self, job: Job, process: subprocess.Popen[str], watches: bool) -> None:
         message = ""
         with process:
             for line in process.stdout or ():
@@ -75,14 +80,35 @@ class Jobs:
                 except ValueError, TypeError:
                     message = line.strip().removeprefix("Error: ") or message
                     continue
+                job = self._running(job)
                 if "stage" in update:
                     job.stage, job.done, job.total = update["stage"], update["done"], update["total"]
+                elif watches and "error" in update:
+                    self._end(job, update["error"])
                 else:
                     job.result = update
+                    if watches:
+                        self._end(job, None)
+        if process.returncode > 0:
+            job = self._running(job)
         del self._processes[job.id]
-        if process.returncode:
-            job.error = message if process.returncode > 0 else "It was stopped."
-        job.state = "done" if process.returncode == 0 else "failed"
+        if job.state == "running":
+            cause = message if process.returncode > 0 else "It was stopped."
+            self._end(job, cause if process.returncode else None)
+
+    def _running(self, job: Job) -> Job:
+        """Return a job or, if that has ended, its process's next one."""
+        if job.state == "running":
+            return job
+        with self._lock:
+            following = self._new(job.kind)
+            self._processes[following.id] = self._processes.pop(job.id)
+        return following
+
+    def _end(self, job: Job, error: str | None) -> None:
+        job.error, job.state = error, "done" if error is None else "failed"
+        if self.on_end:
+            self.on_end(job)
 
     def stop(self, job_id: int | None = None) -> None:
         """End one job, or all. What they committed stays."""

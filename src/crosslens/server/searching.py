@@ -81,6 +81,7 @@ class Answer(BaseModel):
     corrected: str | None
     concepts: list[str]
     hints: list[str]
+    undated: int
     next: str | None
 
 

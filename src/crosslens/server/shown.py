@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from crosslens.collection import Collection
 from crosslens.errors import QueryError, SourceError
+from crosslens.media.metadata import FIELDS
 from crosslens.records import Entry
 from crosslens.search.filters import STANDS_FOR, Condition
 from crosslens.server.policy import LISTS, Policy
@@ -12,7 +13,7 @@ from crosslens.sources.listing import list_source
 from crosslens.sources.places import may_exist, resolved
 from crosslens.sources.request import ListRequest
 
-_OF_EVERY_ITEM = {*LISTS, "id", "group", "date", "year", "folder", "source"}
+_OF_EVERY_ITEM = {*LISTS, "id", "group", "date", "year", "folder", "source", *FIELDS}
 _CAPTION_COLUMNS = ("title", "name", "description", "caption")
 
 

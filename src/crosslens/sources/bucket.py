@@ -48,9 +48,16 @@ class BucketTree:
         self._children: dict[str, list[Child]] = defaultdict(list)
         for info in found:
             path = S3_SCHEME + info.path
-            self._children[posixpath.dirname(path)].append(_Child(info.base_name, path, not info.is_file))
             if info.is_file:
                 self.stamps[path] = f"{info.size} {info.mtime_ns}"
+                self._add(path, is_folder=False)
+
+    def _add(self, path: str, *, is_folder: bool) -> None:
+        """Derive the folders from the keys, so that one with `//` is reached like any other."""
+        parent, _, name = path.rpartition("/")
+        if parent not in self._children and len(parent) > len(self.location):
+            self._add(parent, is_folder=True)
+        self._children[parent].append(_Child(name, path, is_folder))
 
     def children(self, folder: str) -> list[Child]:
         """Return the objects and prefixes directly below a prefix."""

@@ -1,33 +1,58 @@
-"""A folder or prefix of images, with its sidecars, its WebDataset shards and any imagefolder `metadata.*` tables."""
+"""A folder or prefix of pictures, with its WebDataset shards, Photos libraries and imagefolder `metadata.*` tables."""
 
-import json
 import operator
 import os
-from collections import defaultdict, deque
-from collections.abc import Iterator
-from contextlib import suppress
+from collections import deque
+from typing import NamedTuple
 
-from crosslens.description import Description
-from crosslens.locators import File, S3Object, in_s3
-from crosslens.records import Entry, Skipped, Unreachable, printable
-from crosslens.sources.names import FileKind, kind_of
-from crosslens.sources.places import has_neighbours
+from crosslens.errors import SourceError
+from crosslens.records import FOLDER, PassedOver, Skipped, Unreachable
+from crosslens.sources.apple_photos import DATABASE, LIBRARY_SUFFIXES, ORIGINALS, Library, read_library
+from crosslens.sources.folder_contents import FolderContents
+from crosslens.sources.names import TABLE_SUFFIXES, kind_of
 from crosslens.sources.request import Found, ListRequest
 from crosslens.sources.trees import Child, Tree
 
+_SYSTEMS = "hidden, or kept by a system or a program for itself"
+
+
+class ScopeTooNarrowError(Exception):
+    """A part of a source has a link, table or shard, whose meaning depends on the rest."""
+
+
+class _Folder(NamedTuple):
+    """`prefix` is its path under the source. Unless it `is_deep`, its subfolders are left alone."""
+
+    path: str
+    prefix: str
+    is_deep: bool = True
+    library: Library | None = None
+
 
 class FolderWalk:
-    """Lists every image once, in a fixed order, leaving out hidden names and the collection's own folder.
+    """Lists every picture once, in a fixed order, and accounts for every other file.
 
     A subfolder that was another drive and has become empty is unplugged, not emptied.
     """
 
     def __init__(self, tree: Tree, root: str, request: ListRequest) -> None:
         self._tree, self._root, self._request = tree, root, request
-        self._locator = S3Object if in_s3(root) else File
         self._seen = {str(request.collection)}
-        self._folders = deque([(root, "")])
+        self._folders = deque(self._starts())
         self._links: deque[tuple[str, str]] = deque()
+
+    def _starts(self) -> list[_Folder]:
+        scope = self._request.scope
+        if not scope:
+            return [_Folder(self._root, "")]
+        starts = []
+        for path in sorted(scope.trees | scope.folders):
+            if os.path.realpath(path) != path:
+                raise ScopeTooNarrowError
+            if os.path.isdir(path):
+                prefix = "" if path == self._root else os.path.relpath(path, self._root).replace(os.sep, "/") + "/"
+                starts.append(_Folder(path, prefix, is_deep=scope.has_tree(path)))
+        return starts
 
     def __iter__(self) -> Found:
         for mount in sorted(self._request.mounts):
@@ -36,81 +61,90 @@ class FolderWalk:
         while self._folders or self._links:
             # Links go last, so that a file which is also reached directly is named by its real place.
             if self._folders:
-                yield from self._list_folder(*self._folders.popleft())
+                yield from self._list_folder(self._folders.popleft())
             else:
                 yield from self._follow(*self._links.popleft())
 
-    def _list_folder(self, folder: str, prefix: str) -> Found:
-        if folder in self._seen:
+    def _list_folder(self, folder: _Folder) -> Found:
+        if folder.path in self._seen:
             return
-        self._seen.add(folder)
+        self._seen.add(folder.path)
         try:
-            children = sorted(self._tree.children(folder), key=operator.attrgetter("name"))
+            children = sorted(self._tree.children(folder.path), key=operator.attrgetter("name"))
         except OSError as error:
-            yield Unreachable(folder, f"cannot be read: {error.strerror}")
+            yield Unreachable(folder.path, f"cannot be read: {error.strerror}")
             return
-        if prefix and os.path.ismount(folder):
-            self._request.mounts.add(folder)
-        files: list[tuple[Child, str, FileKind]] = []
-        linked_files: list[tuple[Child, str, FileKind]] = []
-        sidecars: dict[str, list[str]] = defaultdict(list)
+        if folder.prefix and os.path.ismount(folder.path):
+            self._request.mounts.add(folder.path)
+        if folder.path.lower().endswith(LIBRARY_SUFFIXES):
+            yield from self._enter_library(folder, children)
+            return
+        contents = FolderContents(self._tree, self._request, folder.prefix, folder.library)
+        # A file that is also reached directly is named by its real place.
+        for child in sorted(children, key=lambda child: child.is_symlink()):
+            yield from self._sort_out(child, folder, contents)
+        yield from contents
+
+    def _sort_out(self, child: Child, folder: _Folder, contents: FolderContents) -> Found:
+        name, is_link = child.name.lower(), child.is_symlink()
+        kind = kind_of(name)
+        if kind == "clutter":
+            yield _passed_over(child, _SYSTEMS)
+        elif child.is_dir(follow_symlinks=False):
+            if folder.is_deep:
+                self._folders.append(folder._replace(path=child.path, prefix=f"{folder.prefix}{child.name}/"))
+        elif self._request.scope and (kind in ("metadata", "tar") or (is_link and (kind or folder.is_deep))):
+            raise ScopeTooNarrowError
+        elif kind == "metadata":
+            from crosslens.sources.catalogue import list_metadata
+
+            yield from list_metadata(self._tree, child.path, folder.prefix, self._request)
+        elif kind == "sidecar":
+            contents.sidecars[child.path] = name
+        elif kind:
+            files = contents.tars if kind == "tar" else contents.media
+            files.append((child, os.path.realpath(child.path) if is_link else child.path))
+        elif is_link:
+            if folder.is_deep:
+                self._links.append((child.path, folder.prefix + child.name))
+        else:
+            yield _unsupported(child.path)
+
+    def _enter_library(self, folder: _Folder, children: list[Child]) -> Found:
+        """Its other folders hold several previews of each photo."""
+        try:
+            library = read_library(folder.path)
+        except SourceError as error:
+            yield Unreachable(folder.path, str(error))
+            return
         for child in children:
-            kind = kind_of(child.name.lower())
-            if kind == "clutter":
-                continue
-            if child.is_dir(follow_symlinks=False):
-                self._folders.append((child.path, f"{prefix}{child.name}/"))
-            elif kind == "metadata":
-                from crosslens.sources.catalogue import list_metadata
+            if child.name.lower() in ORIGINALS and child.is_dir():
+                self._folders.append(_Folder(child.path, f"{folder.prefix}{child.name}/", library=library))
+            elif not (library.metadata and DATABASE.startswith(f"{child.name}/")):
+                yield _passed_over(child, "a Photos library's own, and no original")
 
-                yield from list_metadata(self._tree, child.path, prefix, self._request)
-            elif kind == "sidecar":
-                sidecars[child.name.lower().rpartition(".")[0]].append(child.path)
-            elif kind and child.is_symlink():
-                linked_files.append((child, os.path.realpath(child.path), kind))
-            elif kind:
-                files.append((child, child.path, kind))
-            elif child.is_symlink():
-                self._links.append((child.path, prefix + child.name))
-        yield from self._list_files(files + linked_files, sidecars, prefix)
-
-    def _list_files(
-        self, files: list[tuple[Child, str, FileKind]], sidecars: dict[str, list[str]], prefix: str
-    ) -> Found:
-        label = printable(os.path.basename(prefix[:-1])) if self._request.options.folder_labels else ""
-        description = Description(labels=[label]) if label else None
-        for child, path, kind in files:
-            try:
-                stamp = self._tree.stamp(child.path)
-            except OSError as error:
-                deleted = isinstance(error, FileNotFoundError) and has_neighbours(path)
-                problem = Skipped if deleted else Unreachable
-                yield problem(path, f"cannot be read: {error.strerror}")
-                continue
-            if stamp and kind == "shard":
-                from crosslens.sources.shards import list_shard
-
-                yield from list_shard(path, f"{prefix}{child.name}/", stamp, self._request)
-            elif stamp:
-                beside = self._stamped(child.name.lower(), sidecars) if sidecars else ""
-                yield Entry(self._locator(path), prefix + child.name, stamp, "", description, beside)
-
-    def _stamped(self, name: str, sidecars: dict[str, list[str]]) -> str:
-        """Return the paths and stamps of an image's sidecars, which are named like `a.txt` or `a.jpg.txt`."""
-        pairs = []
-        for path in sidecars.get(name.rpartition(".")[0], []) + sidecars.get(name, []):
-            with suppress(OSError):  # a link that leads nowhere
-                if stamp := self._tree.stamp(path):
-                    pairs.append((path, stamp))
-        return json.dumps(pairs) if pairs else ""
-
-    def _follow(self, link: str, name: str) -> Iterator[Skipped]:
+    def _follow(self, link: str, name: str) -> Found:
         target = os.path.realpath(link)
         if os.path.isdir(target):
-            # A link to a parent of the source would pull in everything beside the source.
-            if not self._root.startswith(os.path.join(target, "")):
-                self._folders.append((target, f"{name}/"))
-        elif not os.path.exists(target):
+            if self._root.startswith(os.path.join(target, "")):  # it would pull in everything beside the source
+                yield PassedOver(FOLDER, "a link to a parent of the source", 1, link)
+            else:
+                self._folders.append(_Folder(target, f"{name}/"))
+        elif os.path.exists(target):
+            yield _unsupported(link)
+        else:
             inside = target.startswith(os.path.join(self._root, ""))
             problem = Skipped if inside else Unreachable
             yield problem(target, f"the link {name} leads nowhere")
+
+
+def _passed_over(child: Child, reason: str) -> PassedOver:
+    if child.is_dir(follow_symlinks=False):
+        return PassedOver(FOLDER, reason, 1, child.path)
+    return PassedOver.file(child.path, reason)
+
+
+def _unsupported(path: str) -> PassedOver:
+    if path.lower().endswith(TABLE_SUFFIXES):
+        return PassedOver.file(path, "a table is indexed by name, not with its folder")
+    return PassedOver.file(path, "not a supported picture or video")

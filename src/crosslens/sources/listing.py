@@ -50,4 +50,4 @@ def _list_file(tree: Tree, location: str, stamp: str, request: ListRequest) -> F
 
         return list_catalogue(tree, location, request)
     kinds = ", ".join((*TABLE_SUFFIXES, ".tar"))
-    raise SourceError(f"Cannot index {location}. Give a folder, an image, or a {kinds} file.")
+    raise SourceError(f"Cannot index {location}. Give a folder, an image, a video, or a {kinds} file.")

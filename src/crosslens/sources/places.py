@@ -3,6 +3,10 @@
 import errno
 import functools
 import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -18,6 +22,7 @@ from crosslens.locators import (
     download_name,
     in_s3,
 )
+from crosslens.media import is_video
 
 if TYPE_CHECKING:
     from pyarrow.fs import S3FileSystem
@@ -87,7 +92,13 @@ def s3() -> S3FileSystem:
 
 def open_file(path: str) -> BinaryIO:
     """Open a local file or an object, for reading at any offset."""
-    return s3().open_input_file(path.removeprefix(S3_SCHEME)) if in_s3(path) else open(path, "rb")
+    if not in_s3(path):
+        return open(path, "rb")
+    try:
+        file: BinaryIO = s3().open_input_file(path.removeprefix(S3_SCHEME))
+    except ValueError as error:  # Arrow refuses some keys that S3 allows, such as one with `//`
+        raise OSError(errno.EINVAL, f"{error}. Rename the object") from error
+    return file
 
 
 def image_at(locator: Locator, uploads: Path) -> str | bytes:
@@ -106,10 +117,32 @@ def image_at(locator: Locator, uploads: Path) -> str | bytes:
     raise OSError(errno.ENOENT, "a ready vector has no image")
 
 
+@contextmanager
+def content_at(locator: Locator, uploads: Path) -> Iterator[str | bytes]:
+    """Do as `image_at` does, but give any video as a local file, so that it need not fit in memory."""
+    if not (isinstance(locator, S3Object | TarMember) and is_video(locator.path)):
+        yield image_at(locator, uploads)
+        return
+    with tempfile.TemporaryDirectory(prefix="crosslens-") as folder:
+        with open(path := os.path.join(folder, "video"), "wb") as copy:
+            if isinstance(locator, TarMember):
+                copy.write(_read(locator.shard, locator.offset, locator.size))
+            else:
+                with _plain_errors(), open_file(locator.path) as file:
+                    shutil.copyfileobj(file, copy, 1 << 23)
+        yield path
+
+
 def _read(path: str, offset: int, size: int | None) -> bytes:
+    with _plain_errors(), open_file(path) as file:
+        file.seek(offset)
+        return file.read() if size is None else file.read(size)
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    """Arrow's errors have no `strerror`."""
     try:
-        with open_file(path) as file:
-            file.seek(offset)
-            return file.read() if size is None else file.read(size)
-    except OSError as error:  # Arrow's errors have no `strerror`
+        yield
+    except OSError as error:
         raise OSError(error.errno or errno.EIO, error.strerror or str(error)) from error

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from crosslens.records import Entry, LastCell, Skipped, SourceOptions, TableVersion
+from crosslens.records import Entry, LastCell, PassedOver, Scope, Skipped, SourceOptions, TableVersion
 from crosslens.sources.fields import KnownFields
 
-Found = Iterator[Entry | Skipped | TableVersion | LastCell]
+Found = Iterator[Entry | Skipped | PassedOver | TableVersion | LastCell]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,3 +25,7 @@ class ListRequest:
     partial: bool = False
     """The table is a delta, which needs only an id column."""
     known_fields: KnownFields | None = None
+    scope: Scope | None = None
+    """The part of a folder to list, if not all."""
+    busy: frozenset[str] = frozenset()
+    """Files that are still being written, and are left for later."""

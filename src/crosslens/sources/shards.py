@@ -1,4 +1,4 @@
-"""WebDataset shards: tar files in which an image's `.txt`, `.cls` and `.json` share its name."""
+"""WebDataset shards: tar files in which an image's `.txt`, `.cls` and `.json` share its name up to a dot."""
 
 import hashlib
 import io
@@ -7,22 +7,25 @@ import json
 import os
 import posixpath
 import tarfile
-from collections.abc import Iterator
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import astuple
 from typing import Any, NamedTuple
 
 from crosslens.description import Description
 from crosslens.errors import SourceError
 from crosslens.files import replacing
 from crosslens.locators import TarMember
-from crosslens.media import SUFFIXES
-from crosslens.records import Entry, Skipped, SourceOptions, TableVersion, Unreachable
+from crosslens.media import SUFFIXES, suffix_in
+from crosslens.records import Entry, PassedOver, Skipped, SourceOptions, TableVersion, Unreachable
 from crosslens.sources.columns import Columns
 from crosslens.sources.fields import FieldReader
 from crosslens.sources.places import open_file
 from crosslens.sources.request import Found, ListRequest
-from crosslens.sources.sidecars import MAX_SIDECAR_BYTES, sidecar_words
+from crosslens.sources.sidecars import MAX_SIDECAR_BYTES, sidecar_metadata
 from crosslens.sources.table import column_name
+
+_WORDS = (".txt", ".cls", ".json")
 
 
 class _Image(NamedTuple):
@@ -37,9 +40,9 @@ class _Image(NamedTuple):
 
 
 class _Sample(NamedTuple):
-    """The members that share a name. `cells` is the row in its `.json`."""
+    """A picture, with what the members that share its key say. `cells` is the row in its `.json`."""
 
-    images: list[tarfile.TarInfo]
+    image: tarfile.TarInfo
     words: list[Description]
     cells: dict[str, Any]
     problems: list[str]
@@ -48,17 +51,21 @@ class _Sample(NamedTuple):
 def list_shard(path: str, prefix: str, stamp: str, request: ListRequest) -> Found:
     """List a shard's images. That takes a pass over it, so the collection keeps the list until the shard changes."""
     kept = request.cache / "shards" / hashlib.sha256(os.fsencode(path)).hexdigest()[:24]
-    identity, images = repr((stamp, request.options)), None
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        images = [_Image(*row) for row in json.loads(kept.read_bytes())[identity]]
-    if images is None:
+    identity = repr((stamp, request.options))
+    try:
+        listed = json.loads(kept.read_bytes())[identity]
+        images, unused = [_Image(*row) for row in listed["images"]], [PassedOver(*row) for row in listed["unused"]]
+    except OSError, ValueError, KeyError, TypeError:
         try:
-            images = _images(list(_samples(path, request.options)), request.options)
+            found = list(_samples(path, request.options))
         except (OSError, ValueError, tarfile.TarError) as error:  # what it held before is kept
             yield Unreachable(path, f"not a whole, uncompressed tar file: {error}")
             return
+        images = _images([one for one in found if isinstance(one, _Sample)], request.options)
+        unused = PassedOver.summed(one for one in found if isinstance(one, PassedOver))
         with replacing(kept) as draft:
-            draft.write_text(json.dumps({identity: images}))
+            draft.write_text(json.dumps({identity: {"images": images, "unused": list(map(astuple, unused))}}))
+    yield from unused
     yield TableVersion(stamp)
     for image in images:
         member = TarMember(f"{path}/{image.name}", path, image.offset, image.size)
@@ -66,29 +73,51 @@ def list_shard(path: str, prefix: str, stamp: str, request: ListRequest) -> Foun
         yield Entry(member, prefix + image.name, stamp, image.id, Description.loads(image.words))
 
 
-def _samples(path: str, options: SourceOptions) -> Iterator[_Sample]:
+def _samples(path: str, options: SourceOptions) -> Iterator[_Sample | PassedOver]:
     with io.BufferedReader(open_file(path), 1 << 20) as file, tarfile.open(fileobj=file, mode="r:") as shard:  # type: ignore[type-var]
-        members = (one for one in shard if one.isfile() and not posixpath.basename(one.name).startswith("."))
-        for _, group in itertools.groupby(members, lambda one: posixpath.splitext(one.name)[0]):
-            by_suffix = {posixpath.splitext(one.name)[1].lower(): one for one in group}
-            sample = _Sample([one for suffix, one in by_suffix.items() if suffix in SUFFIXES], [], {}, [])
-            for suffix in (".txt", ".cls", ".json"):
-                if suffix in by_suffix and (beside := shard.extractfile(by_suffix[suffix])):
-                    try:
-                        _add_words(sample, beside.read(MAX_SIDECAR_BYTES + 1), suffix, options)
-                    except (SourceError, ValueError, RecursionError) as error:
-                        sample.problems.append(f"its {suffix} cannot be read: {error}")
-            if sample.images:
-                yield sample
+        for _, group in itertools.groupby(filter(tarfile.TarInfo.isfile, shard), _key_of):
+            members = list(group)
+            visible = [one for one in members if not posixpath.basename(one.name).startswith(".")]
+            images = [one for one in visible if suffix_in(one.name) in SUFFIXES]
+            words = [one for suffix in _WORDS for one in visible if images and suffix_in(one.name) == suffix]
+            yield from _described(shard, images, words, options)
+            for member in set(members).difference(images, words):
+                yield PassedOver.file(
+                    f"{path}/{member.name}", "in a shard, and neither a picture nor a picture's words"
+                )
         file.seek(shard.offset)
         if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
             raise tarfile.ReadError("it is cut short")
 
 
+def _key_of(member: tarfile.TarInfo) -> tuple[str, str]:
+    folder, name = posixpath.split(member.name)
+    return folder, name.partition(".")[0]
+
+
+def _described(
+    shard: tarfile.TarFile, images: list[tarfile.TarInfo], words: list[tarfile.TarInfo], options: SourceOptions
+) -> Iterable[_Sample]:
+    """Words are for all the pictures of their key, unless they have one's whole name, as `2021.06.14.txt` has."""
+    samples = [_Sample(image, [], {}, []) for image in images]
+    by_stem = defaultdict(list)
+    for sample in samples:
+        by_stem[posixpath.splitext(sample.image.name)[0]].append(sample)
+    for member in words:
+        stem, suffix = posixpath.splitext(member.name)
+        content = (shard.extractfile(member) or io.BytesIO()).read(MAX_SIDECAR_BYTES + 1)
+        for sample in by_stem.get(stem, samples):
+            try:
+                _add_words(sample, content, suffix.lower(), options)
+            except (SourceError, ValueError, RecursionError) as error:
+                sample.problems.append(f"its {suffix} cannot be read: {error}")
+    return samples
+
+
 def _add_words(sample: _Sample, content: bytes, suffix: str, options: SourceOptions) -> None:
     if suffix != ".json":
-        lines = sidecar_words(content, suffix, options.encoding)
-        sample.words.append(Description(labels=lines.captions) if suffix == ".cls" else lines)
+        lines = sidecar_metadata(content, suffix, options.encoding).lines
+        sample.words.append(Description(labels=lines) if suffix == ".cls" else Description(lines))
     elif isinstance(row := json.loads(content), dict):
         for name, cell in row.items():
             if cell not in (None, "") and cell == cell and not isinstance(cell, dict):
@@ -108,9 +137,8 @@ def _images(samples: list[_Sample], options: SourceOptions) -> list[_Image]:
         except SourceError as error:
             sample.problems.append(f"its .json cannot be read: {error}")
         given_id, words = columns.single("id", sample.cells), Description.joined(sample.words).dumps()
-        for member in sample.images:
-            name = posixpath.normpath(f"/{member.name}").lstrip("/")
-            images.append(_Image(name, member.offset_data, member.size, given_id, words, sample.problems))
+        name = posixpath.normpath(f"/{sample.image.name}").lstrip("/")
+        images.append(_Image(name, sample.image.offset_data, sample.image.size, given_id, words, sample.problems))
     if images:
         images[0].problems.extend(fields.problems())
     return images

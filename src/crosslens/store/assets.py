@@ -1,6 +1,6 @@
 """Assets, and the segments that they are cut into."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 from crosslens.records import Asset
 from crosslens.store.backend import Backend
@@ -9,7 +9,7 @@ _COLUMNS = ", ".join(Asset._fields)
 
 
 class Assets:
-    """An asset is stored once, however many files hold it. A still picture is one segment."""
+    """An asset is stored once, however many files hold it. A still picture is one segment, and so is each moment."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
@@ -24,12 +24,29 @@ class Assets:
         """Return those of the pictures that some asset shows."""
         return set(self._backend.column("SELECT picture FROM assets WHERE picture IN ?", pictures))
 
-    def add(self, assets: Iterable[Asset]) -> dict[bytes, Asset]:
-        """Store new, distinct assets, each as one segment. Return them with their keys."""
+    def add(self, assets: Iterable[Asset], moments: Mapping[bytes, Sequence[float]] = {}) -> dict[bytes, Asset]:
+        """Store new, distinct assets, and return them with their keys. `moments` are videos' times, by their hashes."""
         rows = [asset[:-1] for asset in assets]
         keys = self._backend.insert("assets", Asset._fields[:-1], rows)
-        self._backend.insert("segments", ("asset",), [(key,) for key in keys])
-        return {row[0]: Asset(*row, key) for row, key in zip(rows, keys, strict=True)}
+        added = {row[0]: Asset(*row, key) for row, key in zip(rows, keys, strict=True)}
+        stills = [(asset.key,) for asset in added.values() if asset.hash not in moments]
+        self._backend.insert("segments", ("asset",), stills)
+        timed = [(asset.key, seconds) for asset in added.values() for seconds in moments.get(asset.hash, ())]
+        self._backend.insert("segments", ("asset", "seconds"), timed)
+        return added
+
+    def set_metadata(self, assets: Iterable[Asset]) -> None:
+        """Store what stored assets have `embedded` now."""
+        sql = "UPDATE assets SET embedded = ? WHERE hash = ?"
+        self._backend.execute_many(sql, [(asset.embedded, asset.hash) for asset in assets])
+
+    def times(self, segments: list[int]) -> dict[int, float]:
+        """Return the times of those of the segments that are moments."""
+        return dict(self._backend.rows("SELECT key, seconds FROM segments WHERE seconds >= 0 AND key IN ?", segments))
+
+    def moments(self, asset: int) -> list[float]:
+        """Return the times of a video's moments, in order. A still picture has none."""
+        return self._backend.column("SELECT seconds FROM segments WHERE asset = ? AND seconds >= 0 ORDER BY key", asset)
 
     def segments(self, assets: list[int]) -> dict[int, list[int]]:
         """Return the keys of each asset's segments, in order."""

@@ -1,12 +1,18 @@
 """Works out what an item is from its listings and edits. Nothing here touches the database."""
 
 import os
+import posixpath
 from typing import NamedTuple
 
 from crosslens.description import Description, distinct
+from crosslens.media.dates import date_in_name
+from crosslens.media.metadata import Metadata, says_anything
 from crosslens.store.edits import Edits
 from crosslens.store.listing import Listing, State
 from crosslens.terms import fold
+
+_LONGEST_LIVE_PHOTO = 6  # seconds
+_NOTHING = Description()
 
 
 class Composed(NamedTuple):
@@ -15,6 +21,8 @@ class Composed(NamedTuple):
     listings: list[Listing]
     pictures: list[Listing]
     description: Description
+    recorded: frozenset[str] = frozenset()
+    """The fields that have their values from its files, and not from a table or an edit."""
 
     @property
     def wanted_id(self) -> str:
@@ -42,12 +50,14 @@ def compose(stored: list[Listing], edits: Edits | None) -> Composed | None:
     pictures = _pictures(own)
     if not pictures and not any(listing.gives_id for listing in own):
         return None
-    description = _describe(listings, pictures)
+    recorded = _of_files(listings, pictures)
+    description = _describe(listings, recorded)
     if edits:
         edits.apply(description)
     if not (pictures or description.captions or description.keywords or description.fields):
         return None
-    return Composed(listings, pictures, description)
+    unchanged = [name for name, values in recorded.fields.items() if description.fields.get(name) is values]
+    return Composed(listings, pictures, description, frozenset(unchanged))
 
 
 def current(stored: list[Listing]) -> list[Listing]:
@@ -80,13 +90,29 @@ def _pictures(listings: list[Listing]) -> list[Listing]:
     return list(by_picture.values())
 
 
-def _describe(listings: list[Listing], pictures: list[Listing]) -> Description:
-    """Words add up. A field takes its values from one place: the newest table, else a sidecar, else the file."""
-    embedded = [listing.asset.embedded for listing in pictures if listing.asset and listing.asset.embedded != "{}"]
-    if len(listings) == 1 and not embedded and not listings[0].sidecar_words:
+def _of_files(listings: list[Listing], pictures: list[Listing]) -> Description:
+    """A sidecar corrects the file, and the file the date in its name."""
+    embedded = [listing.asset.embedded for listing in pictures if listing.asset]
+    sidecars = [listing.sidecar_words for listing in listings]
+    dates = [date_in_name(posixpath.splitext(posixpath.basename(one.name))[0]) for one in listings if not one.id]
+    date = next(filter(None, dates), None)
+    if not (date or any(map(says_anything, embedded + sidecars))):
+        return Description()
+    metadata = Metadata(fields={"date": [date]} if date else {})
+    for stored in (embedded, sidecars):
+        metadata = metadata.corrected_by(Metadata.joined(map(Metadata.loads, filter(says_anything, stored))))
+    return metadata.description()
+
+
+def _describe(listings: list[Listing], recorded: Description) -> Description:
+    """Tables' words add to the files'. A field takes its values from one place: the newest table, else the files."""
+    if len(listings) == 1 and recorded == _NOTHING:
         description = Description.loads(listings[0].words)
     else:
-        description = _join(listings, [Description.loads(words) for words in embedded])
+        description = _join(listings, recorded)
+    is_a_film = float(recorded.fields.get("duration", [0])[0]) > _LONGEST_LIVE_PHOTO
+    if is_a_film and not any(listing.id for listing in listings) and "group" not in description.fields:
+        description.group = ""  # it merely has a photo's name
     if len(description.fields.get("date", ())) > 1:  # an item has one date
         description.set_field("date", {description.fields["date"][0]: description.spelled("date")[0]})
     if len(description.labels) > 1:
@@ -95,21 +121,20 @@ def _describe(listings: list[Listing], pictures: list[Listing]) -> Description:
     return description
 
 
-def _join(listings: list[Listing], embedded: list[Description]) -> Description:
+def _join(listings: list[Listing], recorded: Description) -> Description:
     rows = {listing.key: Description.loads(listing.words) for listing in listings}
-    sidecars = {listing.key: Description.loads(listing.sidecar_words) for listing in listings}
     for delta in (listing for listing in listings if listing.partial):
         for listing in listings:
             if listing.source == delta.source and not listing.partial:
                 _drop_replaced(rows[listing.key], rows[delta.key])
-    parts = [part for listing in listings for part in (rows[listing.key], sidecars[listing.key])] + embedded
+    parts = [*(rows[listing.key] for listing in listings), recorded]
     whole = Description(
         distinct([caption for part in parts for caption in part.captions]),
         distinct([keyword for part in parts for keyword in part.keywords]),
         distinct([label for part in parts for label in part.labels]),
     )
     tables = [Description.joined(rows[listing.key] for listing in layer) for layer in _layers(listings)]
-    for part in [*reversed(embedded), *reversed(sidecars.values()), *tables]:
+    for part in [recorded, *tables]:
         whole.override_fields(part)
     return whole
 

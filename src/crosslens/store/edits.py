@@ -143,3 +143,8 @@ class EditLog:
             *self._backend.column("SELECT DISTINCT item FROM marks WHERE item IN ?", items),
             *self._backend.column("SELECT DISTINCT item FROM clicks WHERE clicks > 0 AND item IN ?", items),
         }
+
+    def with_keywords(self) -> list[int]:
+        """Return the items whose keywords the owner has set."""
+        rows = self._backend.stream("SELECT item, parts FROM edits")
+        return [item for item, parts in rows if json.loads(parts).get("keywords") is not None]

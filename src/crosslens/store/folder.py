@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from crosslens.errors import StoreError
-from crosslens.files import cache_folder
+from crosslens.files import cache_folder, is_on_network
 from crosslens.records import content_hash
 
 KEPT_FOLDERS = ("uploads", "trash", "downloads", "weights", "encoders")
@@ -17,10 +17,6 @@ KEPT_FOLDERS = ("uploads", "trash", "downloads", "weights", "encoders")
 _OWN_NAMES = ("collection.sqlite", "cache", "benchmarks", "backups", *KEPT_FOLDERS)
 _OWN_PREFIXES = ("collection.sqlite-", "indexer.", "migration.", "reencoding.")
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
-_NETWORK_TYPES = (
-    *("nfs", "cifs", "smb", "afp", "afs", "9p", "ceph", "glusterfs", "lustre", "webdav", "davfs"),
-    *("sshfs", "rclone", "s3fs", "gcsfuse", "gvfsd", "vboxsf"),
-)
 
 
 def make_private(folder: Path) -> None:
@@ -57,14 +53,7 @@ def scratch_for(folder: Path) -> Path:
 
 def refuse_network_mount(folder: Path) -> None:
     """Raise if a folder is on a network drive."""
-    import psutil
-
-    mounts = [mount for mount in psutil.disk_partitions(all=True) if folder.is_relative_to(mount.mountpoint)]
-    mount = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
-    is_remote = mount and (
-        mount.fstype.removeprefix("fuse.").startswith(_NETWORK_TYPES) or "remote" in mount.opts.split(",")
-    )
-    if is_remote or folder.drive.startswith("\\\\"):
+    if is_on_network(folder):
         raise StoreError(
             f"{folder} is on a network drive, where SQLite can lose data. Keep the collection on a local disk "
             "with -c; the photos may stay where they are."

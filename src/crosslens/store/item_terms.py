@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from crosslens.description import holds_codes
+from crosslens.media.metadata import PLACE_FIELDS
 from crosslens.store.composing import Composed
 from crosslens.terms import codes, phrase, terms
 
@@ -25,9 +26,11 @@ def terms_of(item: Composed) -> tuple[str, int]:
     worded = {"captions": terms(" ".join(description.captions)), "keywords": terms(" ".join(description.keywords))}
     for name, values in description.fields.items():
         texts = [one for one in values if isinstance(one, str) and len(one) <= MAX_FIELD_WORDS and "://" not in one]
+        if name in item.recorded:
+            texts = [text for text in texts if _has_telling_words(name, text)]
         if texts and name not in ("split", "date"):
             worded[FIELD + name] = terms(" ".join(texts))
-    length = sum(map(len, worded.values()))
+    length = sum(len(own) for part, own in worded.items() if part.removeprefix(FIELD) not in item.recorded)
     if description.labels:
         worded["labels"] = terms(" ".join(description.labels))
     worded["files"] = terms(" ".join(dict.fromkeys([posixpath.splitext(one.name)[0] for one in item.listings])))
@@ -37,6 +40,11 @@ def terms_of(item: Composed) -> tuple[str, int]:
     lines = [f"{part}\t{' '.join(own)}" for part, own in worded.items()]
     lines += [f"{part}\t{EXACT}{text}" for part, text in dict.fromkeys(_exact_phrases(item)) if text]
     return "\n".join(lines), length
+
+
+def _has_telling_words(name: str, text: str) -> bool:
+    """A photo from Mountain View shows no mountain, nor an iPhone's an apple. Such values are found only whole."""
+    return name in ("person", "creator") or (name in PLACE_FIELDS and len(terms(text)) == 1)
 
 
 def parts_in(lines: str) -> Iterator[tuple[str, list[str]]]:
@@ -50,7 +58,9 @@ def _exact_phrases(item: Composed) -> Iterator[tuple[str, str]]:
     description = item.description
     for name, values in description.fields.items():
         for text in dict.fromkeys([*map(str, values), *description.spellings.get(name, ())]):
-            if holds_codes(name):
+            if name in item.recorded:
+                yield FIELD + name, phrase(text) if name in ("camera", *PLACE_FIELDS) else ""
+            elif holds_codes(name):
                 yield FIELD + name, phrase(text)
             elif name != "date" and "://" not in text:
                 yield from ((FIELD + name, code) for code in codes(text[:MAX_FIELD_WORDS]))

@@ -7,9 +7,12 @@ from pathlib import Path
 
 from crosslens.errors import UnknownItemError
 from crosslens.locators import in_s3, is_url
+from crosslens.media import SUFFIXES, suffix_in
 from crosslens.records import Integers, Item, printable
 from crosslens.store.backend import Backend, SqlRow
 from crosslens.store.listing import State
+from crosslens.store.vectors import Pictures
+from crosslens.terms import fold
 
 _PAGE = 4096
 _SELECT = """
@@ -143,12 +146,40 @@ class Items:
         """Return the number of pixels in the items' first pictures."""
         return dict(self._backend.rows("SELECT key, coalesce(width * height, 0) FROM items WHERE key IN ?", keys))
 
-    def picture_paths(self, extra_segments: list[int]) -> dict[int, str]:
-        """Return the paths of some of the items' further pictures, as `Item.paths` has them."""
-        sql = (
-            "SELECT own.key, path FROM extra_segments AS own JOIN listings ON listings.key = listing WHERE own.key IN ?"
-        )
-        return {key: self._shown_path(os.fsdecode(path)) for key, path in self._backend.rows(sql, extra_segments)}
+    def pictures(self, table: Pictures, keys: list[int]) -> dict[int, tuple[str, float | None]]:
+        """Return the paths, as `Item.paths` has them, of some first or further pictures, with any moment's time."""
+        sql = f"""
+            SELECT own.key, path, seconds FROM {table} AS own
+            JOIN listings ON listings.key = listing JOIN segments ON segments.key = segment WHERE own.key IN ?"""
+        rows = self._backend.rows(sql, keys)
+        return {key: (self._shown_path(os.fsdecode(path)), seconds) for key, path, seconds in rows}
+
+    def stack_leads(self, keys: list[int]) -> dict[int, int]:
+        """Return, for those of the items that are in a stack, the key of the member that the stack is named after."""
+        sql = """
+            SELECT items.key, group_name, path, name FROM items JOIN listings ON item = items.key
+            WHERE group_name != '' AND listings.id = '' AND state = ? AND items.key IN ?"""
+        leads = {}
+        for key, group, path, name in self._backend.rows(sql, State.LISTED, keys):
+            beside = os.path.join(os.path.dirname(os.fsdecode(path)), os.path.basename(group))
+            if name != group and (found := self._at_path(beside, "present")):
+                leads[key] = found[0][0]
+        return leads
+
+    def stack_of(self, key: int) -> list[int]:
+        """Return the keys of the other present members of an item's stack."""
+        sql = """
+            SELECT group_name, path FROM items JOIN listings ON item = items.key
+            WHERE group_name != '' AND listings.id = '' AND state = ? AND items.key = ?"""
+        for group, path in self._backend.rows(sql, State.LISTED, key):
+            folder = os.path.join(os.path.dirname(path), b"")
+            sql = """
+                SELECT DISTINCT own.item FROM text_values AS own CROSS JOIN listings
+                WHERE own.name = 'group' AND value = ? AND listings.item = own.item AND own.item != ? AND id = ''
+                AND state = ? AND +path BETWEEN ? AND ?"""
+            if suffix_in(group) in SUFFIXES:  # else it is a table's group
+                return self._backend.column(sql, fold(group), key, State.LISTED, folder, folder + b"\xff")
+        return []
 
     def cover(self, key: int, source: int | None = None) -> int | None:
         """Return the key of the listing of an item's first picture, or of the first that one source gives it."""

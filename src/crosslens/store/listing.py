@@ -39,6 +39,7 @@ class Listing:
     readable: bool = False
     """Whether the file still holds `asset`."""
     sidecar_words: str = ""
+    """The `Metadata` of its sidecars."""
     recheck: bool = False
     """The next run must look at it again even if nothing has changed."""
     refers: bool = False

@@ -150,6 +150,10 @@ class Listings:
         sql = "SELECT item AS n FROM listings WHERE source = ? AND state <= ?"
         return self._backend.integers(sql, source, State.GONE if gone_too else State.LEAVING)
 
+    def items_holding(self, assets: list[int]) -> list[int]:
+        """Return the items that have any of some assets."""
+        return self._backend.column("SELECT item FROM listings WHERE state != ? AND asset IN ?", State.GONE, assets)
+
     def count_items(self, source: int) -> int:
         """Count the items that a source lists."""
         sql = "SELECT count(DISTINCT item) FROM listings WHERE source = ? AND state = ?"

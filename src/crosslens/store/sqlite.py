@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
-from crosslens.errors import StoreError
+from crosslens.errors import LockedError, StoreError
 from crosslens.records import Integers
 from crosslens.store import migrations
 from crosslens.store.backend import Backend, SqlRow
@@ -156,7 +156,7 @@ class SqliteBackend(Backend):
             lock.acquire()
         except Timeout:
             who = f"process {holder.read_text()}" if holder.exists() else "another process"
-            raise StoreError(f"{self.folder} is being {activity} by {who}. Try again when it ends.") from None
+            raise LockedError(f"{self.folder} is being {activity} by {who}. Try again when it ends.") from None
         try:
             holder.write_text(str(os.getpid()))
             yield

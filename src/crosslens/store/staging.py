@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from crosslens.records import Entry, printable
+from crosslens.media.metadata import CURRENT_PATTERN
+from crosslens.records import Entry, Scope, printable
 from crosslens.store import locator_columns
 from crosslens.store.backend import Backend, SqlRow
 from crosslens.store.downloads import Downloaded
@@ -12,6 +13,7 @@ from crosslens.store.listing import Listing, State
 from crosslens.store.listings import Listings
 
 _PAGE = 1024
+_SEP = os.sep.encode().hex()
 _MENTIONS = """
     DROP TABLE IF EXISTS mentions;
     DROP TABLE IF EXISTS changed;
@@ -134,9 +136,11 @@ class Staging:
             CREATE TEMP TABLE changed AS SELECT now.*, old.key AS stored FROM ({_GROUPED}) AS now
             LEFT JOIN listings AS old
                 ON old.path = now.path AND old.id = now.id AND +old.source = ? AND +old.state = ? AND NOT old.partial
+            LEFT JOIN assets ON assets.key = old.asset
             WHERE old.key IS NULL OR old.recheck OR (now.stamp, now.name, now.words, now.sidecars, now.position)
-                != (old.stamp, old.name, old.words, old.sidecars, old.position)"""
-        self._backend.execute(sql, source, State.LISTED)
+                != (old.stamp, old.name, old.words, old.sidecars, old.position)
+                OR (old.readable AND width IS NOT NULL AND embedded NOT LIKE ?)"""
+        self._backend.execute(sql, source, State.LISTED, CURRENT_PATTERN)
         self._backend.execute("CREATE UNIQUE INDEX changed_in_order ON changed (place)")
         count, known = self._backend.rows("SELECT count(*), count(stored) FROM changed")[0]
         self._matched = self.count - count + known
@@ -151,6 +155,18 @@ class Staging:
             SELECT key AS n {listed} AND NOT partial
             AND NOT EXISTS (SELECT 1 FROM mentions WHERE id = listings.id AND path = listings.path)"""
         return sorted(self._backend.integers(sql, self._source, State.LISTED).tolist())
+
+    def vanished_within(self, scope: Scope) -> list[int]:
+        """Do as `vanished` does, for a part of a folder."""
+        sql = """
+            SELECT key FROM listings WHERE path BETWEEN ? AND ? AND +source = ? AND +state = ? AND NOT partial {}
+            AND NOT EXISTS (SELECT 1 FROM mentions WHERE id = listings.id AND path = listings.path)"""
+        keys = set()
+        for folder in scope.folders | scope.trees:
+            prefix = os.fsencode(os.path.join(folder, ""))
+            direct = "" if scope.has_tree(folder) else f"AND NOT instr(substr(path, {len(prefix) + 1}), x'{_SEP}')"
+            keys.update(self._backend.column(sql.format(direct), prefix, prefix + b"\xff", self._source, State.LISTED))
+        return sorted(keys)
 
     def rewritten_files(self) -> list[tuple[int, int]]:
         """Return the place and the stored listing's key of each file without an id whose stamp has changed."""

@@ -128,6 +128,11 @@ class Concept:
         first = _ClassifierSignal(snapshot.images, whole, snapshot.regions, query, self._scales)
         extra = _ClassifierSignal(snapshot.extra_images, whole, snapshot.extra_regions, query, self._scales)
         self.signal = PictureSignal.of(first, extra, snapshot)
+        self._first, self._extra = first, extra
+
+    def of_each_picture(self, firsts: Integers, extras: Integers) -> Floats:
+        """Score some first pictures and then some further ones."""
+        return np.concatenate([self._first.scores(firsts), self._extra.scores(extras)])
 
     def _read_examples(self, positive: Mask, basis: Floats | None) -> Examples:
         keys, index = self._keys, self.snapshot.regions

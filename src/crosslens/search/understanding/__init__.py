@@ -1,4 +1,4 @@
-"""Reads constraints out of a query's words: prices, dates, stock, negations and names. The phrases are English."""
+"""Reads constraints out of a query: prices, dates, stock, videos, negations and names. The phrases are English."""
 
 import re
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from crosslens.search.understanding.names import find_names
 from crosslens.search.understanding.negation import find_negations
 from crosslens.search.understanding.prices import find_prices
 from crosslens.search.understanding.stock import find_stock
+from crosslens.search.understanding.videos import find_videos
 from crosslens.terms import STOP_WORDS, terms
 
 __all__ = ["FILLERS", "QueryContext", "understand", "without_spans"]
@@ -46,7 +47,7 @@ def understand(query: Query, context: QueryContext, labels: Sequence[Span] = ())
     if not text or len(terms(text, query=True)) > _LONGEST_QUERY:
         return query, []
     found: list[Constraint] = []
-    for find in (find_prices, find_dates, find_stock, find_names):
+    for find in (find_prices, find_dates, find_stock, find_videos, find_names):
         found += find(_with_gaps(text, [*found, *labels]), context)
     for negation in find_negations(_with_gaps(text, found), context):
         if not any(label.start <= negation.start < label.end for label in labels):

@@ -17,6 +17,8 @@ from crosslens.terms import STOP_WORDS, terms
 
 _PEOPLE = ("person", "people", "keyword")
 _PLACES = ("city", "town", "state", "province", "region", "country", "place", "location")
+_COUNTRIES = {"USA": "United States", "UK": "United Kingdom", "BRITAIN": "United Kingdom", "CZECHIA": "Czech Republic"}
+_LEADS_TO_A_PLACE = re.compile(r"\b(?:in|at|near|from|to) $", re.I)
 _LONGEST_NAME = 4  # words
 _WORD = re.compile(r"[^\s,;:!?()\"\0]+?(?=(?:['’]s)?\.?(?:[\s,;:!?()\"\0]|$))")
 _POSSESSIVES = ("'s", "’s")
@@ -87,15 +89,18 @@ def _names(text: str, context: QueryContext) -> Iterator[_Name]:
     fields = [name for name in (*_PLACES, *_PEOPLE) if context.has_field(name)]
     fields = [name for name in fields if name != "keyword" or context.searches_words]
     words = list(_WORD.finditer(text)) if fields else []
-    taken_until = 0
+    stored, taken_until = context.snapshot.store.fields, 0
     for number, first in enumerate(words):
         for last in reversed(words[number : number + _LONGEST_NAME]):
             typed = text[first.start() : last.end()]
             if first.start() < taken_until or "|" in typed or set(terms(typed)) <= STOP_WORDS:
                 continue
             for field in fields:
-                spelling = context.snapshot.store.fields.spelling(field, typed)
-                if spelling and _is_a_name(typed, spelling, field, context):
+                meant = _COUNTRIES.get(typed.upper().replace(".", ""), typed) if field == "country" else typed
+                spelling = stored.spelling(field, typed) or stored.spelling(field, meant)
+                # "Long beach" may be any beach, but not after "in".
+                is_located = field in _PLACES and " " in typed and bool(_LEADS_TO_A_PLACE.search(text[: first.start()]))
+                if spelling and _is_a_name(spelling if is_located else meant, spelling, field, context):
                     taken_until = last.end()
                     yield _Name(first.start(), last.end(), field, spelling)
                     break

@@ -9,7 +9,7 @@ export function openDetail(tile) {
   current = tile;
   const { item } = tile;
   const why = item.explanation;
-  const regions = why?.regions ? regionMap(why.regions.flat()) : why && item.segment?.picture === 0 && matchedBox(item.segment.box);
+  const regions = why?.regions ? regionMap(why.regions.flat()) : why && item.segment?.picture === 0 && item.segment.box && matchedBox(item.segment.box);
   const missing = (event) => event.target.parentElement.replaceWith("This item's file is not available.");
   const picture = element("img", { src: thumbnail(item, "large"), alt: item.captions[0] ?? item.id, onerror: missing });
   $(".stage", dialog).replaceChildren(element("div", { class: "photo", "--shape": item.width / item.height || 1 }, picture, regions));

@@ -31,7 +31,7 @@ export const about = await api("about");
 
 export const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
-export const thumbnail = (item, size = "small") => `api/items/${item.key}/thumbnail?size=${size}`;
+export const thumbnail = (item, size = "small") => `api/items/${item.key}/thumbnail?size=${size}&seconds=${item.segment?.seconds ?? 0}`;
 
 let toastTimer;
 export function toast(message) {

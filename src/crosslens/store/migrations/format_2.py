@@ -90,7 +90,7 @@ CREATE INDEX assets_by_picture ON assets (picture);
 -- Assets that may have lost their last listing.
 CREATE TABLE discarded (asset INTEGER PRIMARY KEY);
 
--- A still picture is one segment, with no time.
+-- A still picture is one segment, with no time. A video has one for each moment, in order.
 CREATE TABLE segments (key INTEGER PRIMARY KEY AUTOINCREMENT, asset INTEGER NOT NULL, seconds REAL);
 CREATE INDEX segments_by_asset ON segments (asset);
 

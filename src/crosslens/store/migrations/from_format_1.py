@@ -8,6 +8,7 @@ from collections import Counter
 
 from crosslens.description import Description
 from crosslens.locators import Locator, TarMember, Upload, VectorRow, locate
+from crosslens.media.metadata import Metadata
 from crosslens.records import Asset, EncoderSpec, Tuning, content_hash
 from crosslens.store.backend import Backend, SqlRow
 from crosslens.store.composing import Composed, current
@@ -186,10 +187,16 @@ def _listing(row: SqlRow, uploads: list[int]) -> Listing:
         item=item,
         state=State.LISTED if listed else State.GONE,
         readable=bool(was_readable),
-        sidecar_words=sidecar_words or "",
+        sidecar_words=_as_metadata(sidecar_words or ""),
         recheck=bool(other_ids) or not was_readable,
         asset=asset,
     )
+
+
+def _as_metadata(sidecar_words: str) -> str:
+    """Format 1 did not note which sidecar a caption came from, and added them all to the file's."""
+    words = Description.loads(sidecar_words)
+    return sidecar_words and Metadata(lines=words.captions, keywords=words.keywords, fields=words.fields).dumps()
 
 
 def _locator(path: str, stamp: str, asset: Asset) -> tuple[Locator | None, str]:
