@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -12,20 +13,23 @@ import tarfile
 import tempfile
 import time
 from contextlib import suppress
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
 from fastapi.testclient import TestClient
+from PIL import Image
 
+from benchmarks import films
 from crosslens import Collection
 from crosslens.errors import SourceError
 from crosslens.ingest.ray_session import quiet_home
 from crosslens.server.app import create_app
-from crosslens.sources.names import kind_of
+from crosslens.sources.names import shards_among
 from crosslens.sources.places import s3
 from tests.conftest import ROOT, by_id, ids, start, wait_until
-from tests.fakes import paint, picture
+from tests.fakes import film, paint, picture
 from tests.worlds import labelled_folder, shard_of
 
 
@@ -129,6 +133,7 @@ def contents(collection):
     return (
         rows,
         snapshot.images.vectors[:].tolist(),
+        snapshot.extra_images.vectors[:].tolist(),
         snapshot.captions.vectors[:].tolist(),
         len(collection.status().skipped),
     )
@@ -152,7 +157,7 @@ def finished(process):
     }.items(),
 )
 def test_only_numbered_tar_files_in_a_folder_are_shards(name, expected):
-    assert (kind_of(name) == "shard") == expected
+    assert len(shards_among([name])) == expected
 
 
 def test_a_shard_gives_images_words_and_previews(collection, tmp_path):
@@ -190,6 +195,7 @@ def test_a_bucket_gives_what_its_folder_does(collection, bucket, tmp_path):
     paint(folder / "more" / "x.png", "red", seed=99).with_suffix(".txt").write_text("a sidecar")
     shutil.copy(folder / "more" / "x.png", folder / "more" / "twin.png")
     write_shard(folder / "shards" / "00000.tar", {"a.png": png("blue", 98), "a.txt": b"in a shard"})
+    film(folder / "more" / "clip.mp4", ("yellow", 2), ("white", 2))
     (local := Collection(tmp_path / "local")).index(folder)
     collection.index(address := upload(folder, f"{bucket}/same"))
 
@@ -198,9 +204,11 @@ def test_a_bucket_gives_what_its_folder_does(collection, bucket, tmp_path):
 
     assert words(collection) == words(local)
     assert collection.search("a sidecar")[0].path == f"{address}/more/x.png"
+    clip = collection.item("more/clip.mp4").key
+    assert collection.thumbnail(clip, seconds=3) == local.thumbnail(local.item("more/clip.mp4").key, seconds=3)
     s3().delete_file("photos/same/more/twin.png")
     report = collection.index(f"{address}/")
-    assert (report.removed, report.unchanged, report.encoded) == (1, 14, 0)
+    assert (report.removed, report.unchanged, report.encoded) == (1, 15, 0)
     with pytest.raises(SourceError, match="nothing there"):
         collection.index(f"{bucket}/absent")
     (tmp_path / "table.csv").write_text("id,image\nseven,7.png\n")
@@ -211,6 +219,8 @@ def test_a_bucket_gives_what_its_folder_does(collection, bucket, tmp_path):
 def test_a_local_cluster_equals_a_local_run_and_listens_on_loopback(collection, tmp_path):
     folder = labelled_folder(tmp_path / "set", 100)
     (folder / "broken.png").write_bytes(b"no image")
+    (folder / "broken.mp4").write_bytes(b"no video")
+    film(folder / "clip.mp4", ("yellow", 2), ("white", 2))
     (local := Collection(tmp_path / "local")).index(folder)
     driver, listeners = start("index", folder, "--ray", "local", "--json"), set()
     while driver.poll() is None:
@@ -218,10 +228,44 @@ def test_a_local_cluster_equals_a_local_run_and_listens_on_loopback(collection, 
             for child in psutil.Process(driver.pid).children(recursive=True):
                 listeners |= {one.laddr.ip for one in child.net_connections() if one.status == "LISTEN"}
         time.sleep(0.5)
-    assert finished(driver)["encoded"] == 100
+    assert finished(driver)["encoded"] == 101
     assert contents(collection) == contents(local)
     assert listeners
     assert listeners <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+
+
+def test_a_key_with_two_slashes_is_reported_and_the_rest_is_indexed(collection, bucket, photos, monkeypatch):
+    """S3 allows such keys and MinIO does not, so one is added to a real listing."""
+    from pyarrow.fs import FileInfo, FileType
+
+    address, odd = upload(photos, f"{bucket}/odd"), FileInfo("photos/odd/a//b.png", FileType.File, size=1, mtime_ns=1)
+
+    def get_file_info(wanted):
+        return s3().get_file_info(wanted) if isinstance(wanted, str) else [*s3().get_file_info(wanted), odd]
+
+    monkeypatch.setattr("crosslens.sources.bucket.s3", lambda: SimpleNamespace(get_file_info=get_file_info))
+    report = collection.index(address)
+    assert (report.added, [one.path for one in report.skipped]) == (3, [f"{address}/a//b.png"])
+
+
+def test_a_video_decoder_that_crashes_on_a_worker_costs_only_its_file(collection, cluster, photos):
+    address, nodes = cluster
+    random = np.random.default_rng(0)
+    cells = (random.integers(256, size=(4, 6, 3), dtype=np.uint8) for _ in range(600))
+    films.write(photos / "bad.mp4", (Image.fromarray(one).resize((96, 64)) for one in cells), rate=1)
+    film(photos / "good.mp4", ("yellow", 2))
+
+    def crash():
+        for child in nodes.children(recursive=True):
+            with suppress(psutil.Error):
+                if "crosslens.media.isolation" in child.cmdline() and "bad.mp4" in str(child.open_files()):
+                    return child.send_signal(signal.SIGSEGV) is None
+        return False
+
+    driver = start("index", photos, "--ray", address, "--json")
+    wait_until(crash, 180)
+    report = finished(driver)
+    assert (report["added"], [one["reason"] for one in report["skipped"]]) == (4, ["its decoder crashed"])
 
 
 def test_killing_a_worker_and_then_the_driver_loses_nothing(collection, cluster, bucket, tmp_path):
