@@ -128,7 +128,9 @@ class Amc(Method):
             cosines = torch.stack([attention.cosine(queries, modality) for modality in (v, k)], dim=2)
             return (shares * cosines).sum(dim=2), shares, keyword_weights, region_map
         if self.bilinear:  # neither side depends on the query, so one row serves all
-            x = torch.einsum("ni,oij,nj->no", unit(v[0]), self.bilinear.weight, unit(k[0]))[None] + self.bilinear.bias
+            # In two steps: given three operands, opt_einsum would freeze the batch size into the exported graph.
+            maps = torch.einsum("ni,oij->noj", unit(v[0]), self.bilinear.weight)
+            x = torch.einsum("noj,nj->no", maps, unit(k[0]))[None] + self.bilinear.bias
         return attention.cosine(queries, x), shares, keyword_weights, region_map
 
     def epoch(self) -> Iterator[Losses]:
