@@ -22,6 +22,13 @@ from crosslens.media import decode
 
 _TASK = 16  # inputs; a batch is shared among processes, so that none is idle at the end of a run
 _IDLE_SECONDS = 20  # after which a process ends, as it must if the indexer was killed
+_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # By default glibc gives each picture's memory back, and faulting it in again can cost more than decoding.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
 Hashes = tuple[bytes, bytes]
 
 
@@ -67,7 +74,7 @@ class _Decoders[Input, Result]:
             timeout=_IDLE_SECONDS,
             initializer=_Decoder.start,
             initargs=(work.read, encoder.framing, path, get_context().Lock()),
-            env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+            env=_ENVIRONMENT,
         )
 
     def __call__(self, inputs: list[Input]) -> list[WithEncoding[Result]]:
