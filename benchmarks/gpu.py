@@ -18,6 +18,8 @@ from crosslens import Collection, encoders
 from crosslens.cores import cores
 from crosslens.encoders.base import Encoder, unit
 from crosslens.encoders.framing import Framing
+from crosslens.encoders.pytorch.encoder import TorchEncoder
+from crosslens.encoders.vocabulary import EVERYDAY
 from crosslens.files import built_once
 from crosslens.records import EncoderSpec
 from crosslens.regions import Regions
@@ -94,9 +96,10 @@ def decode(path, *, resize):
 
 
 def bare_pillow(folder, *, resize):
-    paths = list(folder.iterdir())
+    paths, work = list(folder.iterdir()), partial(decode, resize=resize)
     with ProcessPoolExecutor(cores()) as pool:
-        return len(paths) / seconds(lambda: list(pool.map(partial(decode, resize=resize), paths, chunksize=16)))
+        list(pool.map(work, paths[: 16 * cores()]))  # start-up is left out, as it is for `index`
+        return len(paths) / seconds(lambda: list(pool.map(work, paths, chunksize=16)))
 
 
 def instant_encoder():
@@ -140,8 +143,8 @@ def model_alone(model):
     return 20 * len(pixels) / seconds(lambda: torch.cat([run_model(model, pixels) for _ in range(20)]).cpu())
 
 
-def against_a_tuned_loop():
-    weights, rows = built_once(WORK / "random-siglip", synthetic.random_siglip), []
+def against_a_tuned_loop(weights):
+    rows = []
     model = transformers.SiglipVisionModel.from_pretrained(weights, dtype=torch.bfloat16).cuda().eval()
     for name, folder in folders().items():
         with peak_memory() as memory:
@@ -155,7 +158,28 @@ def against_a_tuned_loop():
     table(title, ["JPEGs", "`index`", "Whole call", "Tuned loop", "With Pillow's draft mode"], rows)
 
 
+@torch.inference_mode()
+def half_precision(weights):
+    """Compare the GPU's vectors with those of the same networks in float32 on the processor."""
+    encoder = encoders.load_encoder(str(weights), None, "default")
+    paths = sorted(folders()["640×480"].iterdir())[: 4 * BATCH]
+    pixels = np.stack([encoder.preprocess(Image.open(path)) for path in paths])
+    on_gpu, texts = TorchEncoder(encoder, "cuda"), list(EVERYDAY[:BATCH])
+    sides = {
+        "image": (pixels, np.concatenate([on_gpu.encode_pixels(batch) for batch in np.split(pixels, 4)])),
+        "text": (encoder.text_inputs(texts), on_gpu.encode_texts(texts)),
+    }
+    rows = []
+    for side, (inputs, vectors) in sides.items():
+        cosines = vectors @ unit(encoder.tower(side)(torch.tensor(inputs))[:, 0].numpy()).T
+        is_nearest = cosines.argmax(axis=1) == np.arange(len(vectors))
+        rows.append([side, len(vectors), f"{cosines.diagonal().min():.6f}", is_nearest.sum()])
+    table("Float16 on the GPU against float32", ["Side", "Inputs", "Lowest cosine", "Nearest to their own"], rows)
+
+
 def main():
     instant_encoder()
     if torch.cuda.is_available():
-        against_a_tuned_loop()
+        weights = built_once(WORK / "random-siglip", synthetic.random_siglip)
+        against_a_tuned_loop(weights)
+        half_precision(weights)
