@@ -126,7 +126,7 @@ SAMPLES = {
     "ubi.json": (clicks, UBI),
     "qrels": (lambda path, _: read_judgements(path), b"1 0 r.png 1\n2 0 g%20.png 0\n"),
     "queries": (lambda path, _: read_queries(path), b"1\tred\n2\tgreen\n"),
-    "a.xmp": (lambda path, _: read_sidecar(str(path), "utf-8").keywords, XMP),
+    "a.xmp": (lambda path, _: read_sidecar(str(path), "", "utf-8").keywords, XMP),
     "a.jpg": (
         lambda path, _: decode(path, at_least=16),
         written(lambda file: picture("red").save(file, "JPEG", xmp=XMP)),
