@@ -200,6 +200,7 @@ class Collection:
         target: Target = "images",
         literal: bool = False,
         matches: bool = False,
+        matches_first: bool = False,
         group: bool = True,
         facets: str | Sequence[str] = (),
         sort: str | None = None,
@@ -225,6 +226,7 @@ class Collection:
         `matches` leaves the weak hits out. So does `sort`, which is a field, or `"FIELD:desc"`. `facets` are fields
         whose values are counted over the matches. With `group`, a group of items gives one hit. A page starts after
         `offset` hits, or at a `cursor`, which is the last page's `next` and holds while the collection changes.
+        `matches_first` puts the weak hits after all the matches, even sorted ones.
 
         For serving others: `columns` limits the words that are searched to some of `captions`, `keywords`, `labels`,
         `id` and `.FIELD`, or to the groups `text`, `fields` and `names`; `fields` limits the filters that are read from
@@ -248,6 +250,7 @@ class Collection:
             target=target,
             literal=literal,
             matches=matches,
+            matches_first=matches_first,
             group=group,
             facets=_texts(facets),
             sort=sort,
@@ -365,6 +368,20 @@ class Collection:
             visible = self._engine.searchers.get(ZERO_SHOT, _audience(COLUMNS, None, source, within)).visible
             keys = [key for key in keys if 0 <= key < len(visible) and visible[key]]
         return store.items.read(keys if source is None else store.listings.among(source, list(keys)), source)
+
+    @touches_disk
+    def group_of(self, key: int, *, source: int | None = None, within: str | Sequence[str] = ()) -> list[Item]:
+        """Return an item's variants or its stack, itself included. `source` and `within` are as for `search`."""
+        audience = _audience(COLUMNS, None, source, within)
+        keys = self._engine.searchers.get(ZERO_SHOT, audience).group_of(key, source)
+        return sorted(self._engine.store.items.read(keys, source).values(), key=lambda item: item.key)
+
+    @property
+    @touches_disk
+    def revision(self) -> str:
+        """A text that changes whenever an item does, or the active model."""
+        engine = self._engine
+        return f"{engine.store.changes.latest().nonce:x}-{engine.models.uid(engine.models.active)[:8]}"
 
     @touches_disk
     def thumbnail(

@@ -162,6 +162,8 @@ class Hit(Item):
     text: str | None = None
     explanation: dict[str, Any] | None = None
     segment: Segment | None = None
+    group_size: int = 1
+    """The number of items that it stands for."""
 
 
 class FacetValue(TypedDict):
@@ -200,6 +202,8 @@ class Results(list[Hit]):
         self.facets: dict[str, list[FacetValue]] = {}
         self.understood: list[str] = []
         """The filters, and the things to be without, that were read from the query's words."""
+        self.understood_without: list[str] = []
+        """For each of those, the query's text without the words that it was read from."""
         self.corrected: str | None = None
         """The text that was searched for, if a word was corrected or finished."""
         self.concepts: list[str] = []
@@ -217,7 +221,17 @@ class Results(list[Hit]):
 
     def summary(self) -> dict[str, Any]:
         """Return what a JSON answer has besides the hits."""
-        names = ("total", "facets", "understood", "corrected", "concepts", "hints", "undated", "next")
+        names = (
+            "total",
+            "facets",
+            "understood",
+            "understood_without",
+            "corrected",
+            "concepts",
+            "hints",
+            "undated",
+            "next",
+        )
         return {name: getattr(self, name) for name in names}
 
 

@@ -19,6 +19,12 @@ class Models:
         """The name of the model that searches use."""
         return self._engine.models.active
 
+    @property
+    @touches_disk
+    def previous(self) -> str | None:
+        """The name of the model that `use("previous")` goes back to, or None if there is none."""
+        return self._engine.models.previous
+
     @touches_disk
     def manifests(self) -> list[Manifest]:
         """List the models, oldest first."""

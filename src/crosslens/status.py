@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from crosslens.records import EncoderSpec, Skipped, printable
+from crosslens.records import EncoderSpec, PassedOver, Skipped, printable
 from crosslens.sources.places import may_exist
 from crosslens.store import Store
 from crosslens.store.sources import UPLOADS, Source
@@ -41,6 +41,7 @@ class Status:
     """Those of the first thousand items that the owner has deleted, for `revert`."""
     building: EncoderSpec | None = None
     """The encoder that `reencode` is moving the collection to, or was when it stopped."""
+    passed_over: list[PassedOver] = field(default_factory=list)
 
 
 def location_of(store: Store, source: Source) -> str:
@@ -85,4 +86,5 @@ def read_status(store: Store, model: str) -> Status:
         deleted=len(deleted),
         deleted_ids=deleted[:_DELETED_LISTED],
         building=building.spec if building else None,
+        passed_over=store.sources.passed_over(),
     )

@@ -1,10 +1,7 @@
 """Commands that build a collection and look after it."""
 
 import codecs
-import os
-import signal
 import sys
-import threading
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
@@ -96,8 +93,6 @@ def index(collection: Collection, as_json: bool, source: str, watch: bool, **opt
 
 
 def _watch(collection: Collection, as_json: bool, source: str, options: dict[str, Any]) -> None:
-    if os.environ.get("CROSSLENS_PROGRESS") == "json":
-        threading.Thread(target=_end_with_the_server, daemon=True).start()
     with suppress(KeyboardInterrupt):
         for number, outcome in enumerate(collection.watch(source, **options)):
             if isinstance(outcome, CrosslensError):
@@ -108,12 +103,6 @@ def _watch(collection: Collection, as_json: bool, source: str, options: dict[str
                 reports.show_index(outcome)
             if not number and not as_json:
                 say("Watching for changes (Ctrl+C stops)")
-
-
-def _end_with_the_server() -> None:
-    """The server holds this process's input open, for as long as it lives."""
-    os.read(sys.stdin.fileno(), 1)
-    os.kill(os.getpid(), signal.SIGTERM)
 
 
 @click.command()
@@ -142,6 +131,7 @@ def status(collection: Collection, as_json: bool) -> None:
         show(f"Source {source['name']}: {source['location']} ({counted(source['items'], 'item')}{state})")
     for skipped in found.skipped:
         show(f"Skipped {skipped.path}: {skipped.reason}")
+    reports.show_passed_over(found.passed_over, show)
     return None
 
 

@@ -17,7 +17,7 @@ _SHOWN = 10
 def show_index(report: IndexReport, *, is_delta: bool = False, printer: Callable[[str], None] = show) -> None:
     """Print a run's counts, after what it skipped and passed over."""
     _say_skipped(report.skipped, "`--json`" if is_delta else "`crosslens status`")
-    _say_passed_over(report.passed_over)
+    show_passed_over(report.passed_over, say)
     counts = {name: getattr(report, name) for name in ("added", "updated", "renamed", "removed", "unchanged")}
     counts |= {"skipped": len(report.skipped), "passed over": sum(one.count for one in report.passed_over)}
     printer(f"{report.source}: " + ", ".join(f"{count:,} {name}" for name, count in counts.items() if count))
@@ -38,7 +38,8 @@ def _say_skipped(skipped: list[Skipped], whole_list: str) -> None:
         say(f"{whole_list} lists the rest.")
 
 
-def _say_passed_over(passed_over: list[PassedOver]) -> None:
+def show_passed_over(passed_over: list[PassedOver], printer: Callable[[str], None]) -> None:
+    """Print a line for each reason."""
     by_reason = defaultdict(list)
     for one in passed_over:
         by_reason[one.reason].append(one)
@@ -46,4 +47,4 @@ def _say_passed_over(passed_over: list[PassedOver]) -> None:
         counts = [f"{one.count:,} {one.suffix or 'without a suffix'}" for one in kinds[:_SHOWN]]
         if rest := sum(one.count for one in kinds[_SHOWN:]):
             counts.append(f"{rest:,} others")
-        say(f"Passed over {', '.join(counts)}: {reason} (such as {kinds[0].example})")
+        printer(f"Passed over {', '.join(counts)}: {reason} (such as {kinds[0].example})")

@@ -34,6 +34,7 @@ def _box(context: click.Context, option: click.Parameter, text: str | None) -> l
 )
 @click.option("--where", metavar="FILTER", multiple=True, help="Such as label=dog, year>=2020, date=2021..2023-06.")
 @click.option("--matches", is_flag=True, help="Leave out the weak hits.")
+@click.option("--matches-first", is_flag=True, help="Put the weak hits after all the matches.")
 @click.option("--facet", "facets", metavar="FIELD[:N]", multiple=True, help="Count the matches by a field's values.")
 @click.option("--sort", metavar="FIELD[:desc]", help="Order the matches by a field.")
 @click.option("--no-group", is_flag=True, help="Show every item of a group.")

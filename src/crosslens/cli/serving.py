@@ -77,7 +77,7 @@ def serve(
         raise CrosslensError(f"Cannot listen on {host}:{port}: {error.strerror}. Change --host or --port.") from error
     if source and not is_name:
         follows = ["--watch"] if watch and not in_s3(source) else []
-        app.state.site.jobs.on_end = _say_outcome
+        app.state.site.jobs.listeners.append(_say_outcome)
         app.state.site.jobs.start("index", [*follows, "--", source])
     url = _url(host, listener.getsockname()[1], None if options["public"] else options["token"])
     if options["public"] and options["token"]:

@@ -6,6 +6,7 @@ import json
 import logging
 import os
 import re
+import signal
 import sys
 import threading
 import time
@@ -51,11 +52,19 @@ def with_collection(command: Callable[..., None]) -> Callable[..., None]:
     def run(path: str | None, **options: Any) -> None:
         from crosslens.collection import Collection
 
+        if os.environ.pop("CROSSLENS_JOB", None):
+            threading.Thread(target=_end_with_the_server, daemon=True).start()
         log = logging.getLogger("crosslens")
         log.handlers, log.level = [_Messages()], logging.INFO
         command(Collection(path, progress=progress_bar), **options)
 
     return run
+
+
+def _end_with_the_server() -> None:
+    """A server holds its jobs' input open, for as long as it lives."""
+    os.read(sys.stdin.fileno(), 1)
+    os.kill(os.getpid(), signal.SIGTERM)
 
 
 @contextmanager

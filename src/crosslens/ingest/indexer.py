@@ -107,6 +107,8 @@ class Indexer:
         elsewhere = [one for one in sources.skipped(source.key) if not scan.covers(one.path)]
         sources.clear_skipped(source.key)
         sources.add_skipped(source.key, elsewhere + [one for one in scan.skipped if scan.covers(one.path)])
+        if not scan.scope:
+            sources.set_passed_over(source.key, scan.passed_over)
 
     def update(self, scanner: Scanner, name: str | None) -> IndexReport:
         """Apply a delta to a source. Nothing is removed."""

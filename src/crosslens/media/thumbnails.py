@@ -10,6 +10,7 @@ from PIL import Image
 from crosslens.files import replacing
 
 SIZES = {"small": 400, "large": 1400}
+_EXAMPLE_SIDE = 480
 
 
 def thumbnail(load: Callable[[int], Image.Image], size: str, cached: Path) -> bytes:
@@ -22,8 +23,22 @@ def thumbnail(load: Callable[[int], Image.Image], size: str, cached: Path) -> by
             return content
     image = load(SIZES[size] * 2 // 3)
     image.thumbnail((3 * SIZES[size], SIZES[size]))
+    content = _as_jpeg(image)
+    with suppress(OSError), replacing(cached) as draft:
+        draft.write_bytes(content)
+    return content
+
+
+def example_jpeg(content: bytes) -> bytes:
+    """Return an image with enough detail to search by, in some tens of kilobytes."""
+    from crosslens.media.decode import decode
+
+    image = decode(content, at_least=_EXAMPLE_SIDE // 2).image
+    image.thumbnail((_EXAMPLE_SIDE, _EXAMPLE_SIDE))
+    return _as_jpeg(image)
+
+
+def _as_jpeg(image: Image.Image) -> bytes:
     image.info.clear()
     image.save(buffer := io.BytesIO(), "JPEG", quality=85)
-    with suppress(OSError), replacing(cached) as draft:
-        draft.write_bytes(buffer.getvalue())
     return buffer.getvalue()

@@ -135,7 +135,17 @@ class ModelRegistry:
 
     def resolve(self, name: str) -> str:
         """Turn `previous` into the name of the model that was active before this one."""
-        return ([ZERO_SHOT, *self._history()])[-2] if name == PREVIOUS else name
+        if name != PREVIOUS:
+            return name
+        if not (previous := self.previous):
+            raise ModelError("There is no earlier model to go back to.")
+        return previous
+
+    @property
+    def previous(self) -> str | None:
+        """The name of the model that was active before this one, if another was."""
+        *_, before, active = ZERO_SHOT, *self._history()
+        return None if before == active == ZERO_SHOT and len(set(self._history())) == 1 else before
 
     def activate(self, name: str) -> None:
         """Make a model active. `previous` steps back, as often as there were switches."""

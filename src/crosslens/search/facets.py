@@ -23,11 +23,15 @@ class FacetRequest(NamedTuple):
 
     name: str
     size: int
+    is_within: bool = False
+    """Whether the filters on its own field count, so that a year is cut into months."""
 
     @classmethod
     def parse(cls, text: str) -> FacetRequest:
-        """Read FIELD or FIELD:N."""
+        """Read FIELD, FIELD:N or FIELD:within."""
         name, colon, size = text.rpartition(":")
+        if colon and size == "within":
+            return cls(column_name(name), DEFAULT_SIZE, is_within=True)
         if not (colon and size.isdecimal()):
             return cls(column_name(text), DEFAULT_SIZE)
         if not 1 <= len(size.lstrip("0")) <= 9:

@@ -16,8 +16,9 @@ def build_hits(
     scores: Floats,
     matched: Mask,
     explanations: Sequence[Explanation] | None,
+    group_sizes: Sequence[int],
 ) -> list[Hit]:
-    """`keys` are those of items or captions, and index `matched`. `scores` and `explanations` are in their order."""
+    """`keys` are those of items or captions, and index `matched`. The other sequences are in their order."""
     query, store = encoded.query, snapshot.store
     ranks_captions = query.target == "texts"
     item_keys = (snapshot.caption_items[keys] if ranks_captions else keys).tolist()
@@ -41,7 +42,15 @@ def build_hits(
             explanation["heat_map"] = location.heat.astype(float).round(2).tolist()
         score, weak = round(float(scores[rank]), 6), not matched[key]
         hits.append(
-            Hit(**vars(item), score=score, weak=weak, text=texts.get(key), explanation=explanation, segment=segment)
+            Hit(
+                **vars(item),
+                score=score,
+                weak=weak,
+                text=texts.get(key),
+                explanation=explanation,
+                segment=segment,
+                group_size=group_sizes[rank],
+            )
         )
     return hits
 

@@ -79,6 +79,7 @@ class Query:
     target: Target = "images"
     literal: bool = False
     matches: bool = False
+    matches_first: bool = False
     group: bool = True
     facets: Sequence[str] = ()
     sort: str | None = None

@@ -2,6 +2,7 @@
 
 import functools
 import zlib
+from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -20,8 +21,9 @@ from crosslens.search.hits import build_hits
 from crosslens.search.interleaving import InterleavingRanker
 from crosslens.search.paging import Cursor, cut_page
 from crosslens.search.query import Query, SortOrder
-from crosslens.search.ranker import QueryRanker
+from crosslens.search.ranker import QueryRanker, Ranking
 from crosslens.search.selection import Selection
+from crosslens.search.understanding import Understood
 
 
 def starting_point(asked: Query, scope: Mask) -> Cursor:
@@ -46,6 +48,17 @@ def _checksum(query: Query) -> int:
     return checksum
 
 
+def _followed_by(head: Callable[[int], Ranking], tail: Callable[[int], Ranking]) -> Callable[[int], Ranking]:
+    def first(count: int) -> Ranking:
+        start = head(count)
+        if len(start.keys) >= count:
+            return start
+        rest = tail(count - len(start.keys))
+        return Ranking(np.concatenate([start.keys, rest.keys]), np.concatenate([start.scores, rest.scores]))
+
+    return first
+
+
 class Rival(NamedTuple):
     """Another model's ranker, to be interleaved. One `seed` gives one order."""
 
@@ -66,29 +79,34 @@ class ResultBuilder:
     matched: Mask
     rival: Rival | None = None
 
-    def results(self, start: Cursor, understood: list[str]) -> Results:
+    def results(self, start: Cursor, understood: list[Understood]) -> Results:
         """Return the page that follows a cursor."""
         query = self.encoded.query
         allowed = self._for_keys(self._passing(query.where) & ~self.encoded.left_out)
         counted = allowed & self.matched
         ranks = not (query.sort or self.encoded.browses)
-        own = self.ranker_for(allowed if ranks and not query.matches else counted)
-        ranker: QueryRanker | InterleavingRanker = own
-        if self.rival and ranks and query.target == "images":
-            ranker = InterleavingRanker(own, self.rival.ranker_for(own.allowed), self._groups, self.rival.seed)
-        ranking = functools.cache(ranker.first)
-        first = (lambda count: ranking(count).keys) if ranks else functools.partial(self._sorted, counted)
-        page = cut_page(first, self._groups, start, query.offset, query.k)
+        ranker = self._ranker(allowed if ranks and not (query.matches or query.matches_first) else counted, ranks)
+        rankers = [ranker]
+        order: Callable[[int], Ranking] = ranker.first if ranks else functools.partial(self._sorted, counted)
+        if query.matches_first and not (query.matches or self.encoded.browses):
+            rankers.append(self._ranker(allowed & ~counted, ranks=True))
+            order = _followed_by(order, rankers[-1].first)
+        ranking = functools.cache(order)
+        page = cut_page(lambda count: ranking(count).keys, self._groups, start, query.offset, query.k)
         keys = self._with_stacks_leads(page.keys, allowed)
         scores = ranking(page.depth).scores[page.places] if ranks else ranker.scores(keys)
         explanations = ranker.explain(keys) if query.explain and len(keys) and not self.encoded.browses else None
 
-        results = Results(build_hits(self.snapshot, self.encoded, keys, scores, self.matched, explanations))
+        results = Results(
+            build_hits(self.snapshot, self.encoded, keys, scores, self.matched, explanations, self._sizes(keys))
+        )
         results.total = self._count(counted)
-        results.understood = understood
+        results.understood = [one.meaning for one in understood]
+        results.understood_without = [one.rest for one in understood]
         results.corrected = query.corrected
         if isinstance(ranker, InterleavingRanker):
-            results.teams = [ranker.teams[hit.key] for hit in results]
+            teams = ChainMap(*(one.teams for one in rankers if isinstance(one, InterleavingRanker)))
+            results.teams = [teams[hit.key] for hit in results]
         results.concepts = self.encoded.feedback.names
         results.offset = start.offset + query.offset
         results.next = page.following.dumps() if page.following else None
@@ -96,6 +114,19 @@ class ResultBuilder:
         for request in map(FacetRequest.parse, query.facets):
             results.facets[request.name] = self._facet(request, results.hints)
         return results
+
+    def _ranker(self, among: Mask, ranks: bool) -> QueryRanker | InterleavingRanker:
+        own = self.ranker_for(among)
+        if self.rival and ranks and self.encoded.query.target == "images":
+            return InterleavingRanker(own, self.rival.ranker_for(among), self._groups, self.rival.seed)
+        return own
+
+    def _sizes(self, keys: Integers) -> list[int]:
+        """Count the items that each key stands for."""
+        if self._groups is None:
+            return [1] * len(keys)
+        sizes = np.bincount(self._groups[self.scope], minlength=len(self.scope))
+        return [int(size) for size in sizes[self._groups[keys]]]
 
     def _with_stacks_leads(self, keys: Integers, allowed: Mask) -> Integers:
         """Show a stack as its JPEG, unless only its RAW or its clip answers the query."""
@@ -149,8 +180,13 @@ class ResultBuilder:
         groups = self._groups
         return int(np.count_nonzero(counted if groups is None else self.snapshot.mask(groups[counted])))
 
-    def _sorted(self, counted: Mask, count: int) -> Integers:
-        """Return the first keys by the query's field. With none, and among equals, the newest come first."""
+    def _sorted(self, counted: Mask, count: int) -> Ranking:
+        """Return the first keys by the query's field, with no scores."""
+        keys = self._sorted_keys(counted, count)
+        return Ranking(keys, np.zeros(len(keys), np.float32))
+
+    def _sorted_keys(self, counted: Mask, count: int) -> Integers:
+        """With no field, and among equals, the newest come first."""
         query, keys = self.encoded.query, np.flatnonzero(counted)[::-1]
         if not query.sort:
             pinned = self.encoded.feedback.pinned
@@ -166,6 +202,7 @@ class ResultBuilder:
         """Count as if there were no filter on the facet's own field, so that its other values stay on offer."""
         query = self.encoded.query
         others = [one for one in query.where if not filters.is_on_field(self.snapshot.store, one, request.name)]
+        others = list(query.where) if request.is_within else others
         counted = self.matched
         if query.target == "texts":
             counted = self.snapshot.mask(self.snapshot.caption_items[counted])

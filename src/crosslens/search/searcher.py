@@ -28,7 +28,7 @@ from crosslens.search.ranker import Protection, QueryRanker, Ranker, Ranking
 from crosslens.search.results import ResultBuilder, Rival, starting_point
 from crosslens.search.selection import Selection
 from crosslens.search.spelling import Speller
-from crosslens.search.understanding import QueryContext, understand
+from crosslens.search.understanding import QueryContext, Understood, understand
 from crosslens.search.visual import VisualEvidence
 from crosslens.search.vocabulary import Vocabulary
 
@@ -88,6 +88,13 @@ class Searcher:
         other = Rival(functools.partial(rival._ranker_in_own_space, query, asked.text), seed) if rival else None
         builder = ResultBuilder(self.snapshot, self.selection, ranker_for, asked, encoded, scope, matched, other)
         return builder.results(start, understood)
+
+    def group_of(self, key: int, source: int | None) -> list[int]:
+        """Return the keys of the items that are one hit with an item, itself included."""
+        scope, groups = self.selection.scope(source), self.selection.groups(source)
+        if not (0 <= key < len(scope) and scope[key]):
+            return []
+        return [key] if groups is None else np.flatnonzero(scope & (groups == groups[key])).tolist()
 
     def complete(self, text: str, k: int) -> list[Completion]:
         """Offer ways to finish a query."""
@@ -168,7 +175,7 @@ class Searcher:
             return replace(query, labels_of=np.zeros(0, bool))
         return query
 
-    def _understand(self, query: Query) -> tuple[Query, list[str]]:
+    def _understand(self, query: Query) -> tuple[Query, list[Understood]]:
         if query.literal or query.target == "texts":
             return query, []
         untuned = self.untuned

@@ -5,7 +5,6 @@ import logging
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 import anyio.to_thread
@@ -13,23 +12,24 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 from starlette.middleware.cors import CORSMiddleware
-from starlette.responses import FileResponse, PlainTextResponse, Response
-from starlette.staticfiles import StaticFiles
+from starlette.responses import PlainTextResponse, Response
 
 from crosslens.collection import Collection
 from crosslens.errors import (
     BusyError,
     CrosslensError,
     EncoderError,
+    ImageError,
     QueryError,
     StoreError,
     UnknownFieldError,
     UnknownItemError,
 )
-from crosslens.server import clip_retrieval, events, items, learning, searching, teaching
+from crosslens.server import clip_retrieval, events, items, learning, page, searching, teaching
 from crosslens.server.context import Json, Site
 from crosslens.server.guard import Guard
 from crosslens.server.jobs import Jobs
+from crosslens.server.last_training import LastTraining
 from crosslens.server.metrics import Metrics
 from crosslens.server.policy import Policy
 from crosslens.server.scope import PublicSource
@@ -37,7 +37,6 @@ from crosslens.server.shown import checked
 
 log = logging.getLogger(__name__)
 
-_STATIC = Path(__file__).with_name("static")
 _THREADS = 16
 _STATUSES = {
     UnknownItemError: 404,
@@ -55,6 +54,8 @@ def create_app(collection: Collection, policy: Policy | None = None) -> FastAPI:
     policy = checked(policy or Policy(), collection)
     public_source = PublicSource(collection, policy.source) if policy.public else None
     site = Site(collection, policy, Jobs(collection.path), public_source)
+    if not policy.public:
+        LastTraining(collection).follow(site.jobs)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -73,14 +74,15 @@ def create_app(collection: Collection, policy: Policy | None = None) -> FastAPI:
         lifespan=lifespan,
     )
     app.state.site = site
-    routers = [searching.router, items.previews, clip_retrieval.router]
+    routers = [page.router, searching.router, items.previews, clip_retrieval.router]
     if policy.takes_clicks:
         routers.append(events.router)
     if not policy.public:
         routers += [items.private, teaching.router, learning.router]
     for router in routers:
         app.include_router(router)
-    _add_page(app, site.policy)
+    app.mount("/static", page.Static())
+    app.get("/healthz")(_health)
     _add_errors(app, site.policy)
     app.add_middleware(Guard, policy=policy)
     if policy.origins:
@@ -99,26 +101,9 @@ def _warm_up(site: Site) -> None:
         site.collection.search("warm up", **site.limits())
 
 
-def _add_page(app: FastAPI, policy: Policy) -> None:
-    app.mount("/static", StaticFiles(directory=_STATIC))
-
-    @app.get("/", include_in_schema=False)
-    async def page() -> FileResponse:
-        return FileResponse(_STATIC / "index.html", headers={"cache-control": "no-cache"})
-
-    @app.get("/healthz")
-    async def health() -> dict[str, str]:
-        """Answer without a token."""
-        return {"status": "ok"}
-
-    @app.get("/api/about")
-    async def about() -> dict[str, bool]:
-        """Say what this server offers."""
-        return {
-            "public": policy.public,
-            "clicks": policy.takes_clicks,
-            "captions": not policy.public or "captions" in policy.visible,
-        }
+async def _health() -> dict[str, str]:
+    """Answer without a token."""
+    return {"status": "ok"}
 
 
 def _add_errors(app: FastAPI, policy: Policy) -> None:
@@ -127,8 +112,11 @@ def _add_errors(app: FastAPI, policy: Policy) -> None:
         if status == 503:
             log.warning("%s", error)
         # Other messages can name the server's folders, models and hidden fields.
-        is_safe = not policy.public or (isinstance(error, QueryError) and not isinstance(error, UnknownFieldError))
-        return Json({"detail": str(error) if is_safe else "The server cannot answer this now."}, status)
+        is_safe = not policy.public or (
+            isinstance(error, QueryError | ImageError) and not isinstance(error, UnknownFieldError)
+        )
+        answer = Json({"detail": str(error) if is_safe else "The server cannot answer this now."}, status)
+        return page.for_the_reader(request, answer)
 
     async def invalid(request: Request, error: Any) -> Response:
         """Leave out the input, which may be large or not even text."""

@@ -14,12 +14,13 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from crosslens.server.bodies import received
+from crosslens.server.page import for_the_reader
 from crosslens.server.policy import MAX_BODY_BYTES, MAX_IN_FLIGHT, Policy, is_loopback
 from crosslens.server.proxies import base_url, is_proxied
 
 _HEADERS = {
-    "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; "
-    "connect-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
+    "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
+    "media-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
     "cross-origin-resource-policy": "same-origin",
     "x-content-type-options": "nosniff",
     "referrer-policy": "same-origin",
@@ -58,7 +59,7 @@ class Guard:
         request = Request(scope, receive)
         answer = self._check_site(request) or self._check_token(request) or self._check_body(request)
         if answer := answer or await self._serve(request, send_with_headers):
-            await answer(scope, receive, send_with_headers)
+            await for_the_reader(request, answer)(scope, receive, send_with_headers)
         return None
 
     async def _serve(self, request: Request, send: Send) -> Response | None:
@@ -132,7 +133,8 @@ class Guard:
             return hmac.compare_digest(given.encode(errors="replace"), token.encode())
 
         if path == "/" and is_right(request.query_params.get("token", "")):
-            response = RedirectResponse("./", 303)
+            rest = request.url.remove_query_params("token").query
+            response = RedirectResponse(f"./?{rest}" if rest else "./", 303)
             is_secure = base_url(request).startswith("https:")
             # With no path, the cookie goes to the page's own folder, which behind a proxy may be a sub-path.
             response.set_cookie(self._cookie, token, path=None, httponly=True, samesite="lax", secure=is_secure)

@@ -3,14 +3,14 @@
 import mimetypes
 import os
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 from urllib.parse import quote
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Request
 from pydantic import Field
 from starlette.responses import FileResponse, Response, StreamingResponse
 
-from crosslens.records import Item, printable
+from crosslens.records import Item, content_hash, printable
 from crosslens.server.context import Body, Json, Key, Text, Texts, TheSite
 from crosslens.server.policy import MAX_K
 from crosslens.server.searching import Search, find, image_bytes
@@ -72,19 +72,35 @@ def read_item(site: TheSite, key: Key) -> Json:
 
 @previews.get("/items/{key}/thumbnail", response_class=Response, responses=_BINARY)
 def read_thumbnail(
-    site: TheSite, key: Key, size: Literal["small", "large"] = "small", picture: Place = 0, seconds: Seconds = 0
+    site: TheSite,
+    request: Request,
+    key: Key,
+    size: Literal["small", "large"] = "small",
+    picture: Place = 0,
+    seconds: Seconds = 0,
 ) -> Response:
     """Return a JPEG preview with no metadata. `picture` and `seconds` are those of a hit's `segment`."""
-    content = site.collection.thumbnail(
-        site.item(key).key, size, picture=picture, seconds=seconds, source=site.source()
-    )
-    return Response(content, media_type="image/jpeg", headers={"cache-control": "private, max-age=300"})
+    item = site.item(key)
+    content = site.collection.thumbnail(item.key, size, picture=picture, seconds=seconds, source=site.source())
+    # The owner's port may serve another collection in a minute, and a photo may be edited.
+    lifetime = "max-age=300" if site.policy.public else "no-cache"
+    headers = {"cache-control": f"private, {lifetime}", "etag": f'"{content_hash(content).hex()}"'}
+    if request.headers.get("if-none-match") == headers["etag"]:
+        return Response(status_code=304, headers=headers)
+    return Response(content, media_type="image/jpeg", headers=headers)
+
+
+@previews.get("/items/{key}/group", response_model=list[Item])
+def read_group(site: TheSite, key: Key) -> Json:
+    """Return an item's variants or its stack, itself included."""
+    members = site.collection.group_of(site.item(key).key, source=site.source(), within=site.policy.where)
+    return Json([site.policy.show(item) for item in members])
 
 
 @previews.get("/thumbnail", response_class=Response, responses=_BINARY)
-def read_thumbnail_by_id(site: TheSite, id: Annotated[Text, Query()]) -> Response:
+def read_thumbnail_by_id(site: TheSite, request: Request, id: Annotated[Text, Query()]) -> Response:
     """Return the small preview of the item with this id."""
-    return read_thumbnail(site, site.item_shown_as(id).key)
+    return read_thumbnail(site, request, site.item_shown_as(id).key)
 
 
 @private.get("/items/{key}/original", response_class=Response, responses=_BINARY)
@@ -94,11 +110,10 @@ def read_original(site: TheSite, key: Key, picture: Place = 0) -> Response:
     kind = mimetypes.guess_type(path)[0] or ""
     kind = kind if kind.startswith(("image/", "video/")) and "xml" not in kind else "application/octet-stream"
     name = quote(printable(os.path.basename(path)), safe="")
-    options: dict[str, Any] = {
-        "media_type": kind,
-        "headers": {"content-disposition": f"inline; filename*=UTF-8''{name}"},
-    }
-    return Response(image, **options) if isinstance(image, bytes) else FileResponse(image, **options)
+    headers = {"content-disposition": f"inline; filename*=UTF-8''{name}", "cache-control": "private, no-cache"}
+    if isinstance(image, bytes):
+        return Response(image, media_type=kind, headers=headers)
+    return FileResponse(image, media_type=kind, headers=headers)
 
 
 @private.get("/originals.zip", response_class=Response, responses=_ZIP)

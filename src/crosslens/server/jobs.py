@@ -8,7 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -41,17 +41,19 @@ class Jobs:
         self._collection, self._numbers, self._lock = collection, itertools.count(1), threading.Lock()
         self._processes: dict[int, subprocess.Popen[str]] = {}
         self.recent: list[Job] = []
-        self.on_end: Callable[[Job], None] | None = None
+        self.listeners: list[Callable[[Job], None]] = []
+        """Are told of a job as it starts and as it ends, and may correct its outcome before anyone sees that."""
 
     def start(self, kind: str, arguments: Sequence[str], *, offline: bool = False) -> Job:
         """Run `crosslens KIND ARGUMENTS`. With `offline`, it downloads no model."""
-        environment = os.environ | {"CROSSLENS_PROGRESS": "json"}
+        environment = os.environ | {"CROSSLENS_PROGRESS": "json", "CROSSLENS_JOB": "1"}
         if offline:
             environment["HF_HUB_OFFLINE"] = "1"
         with self._lock:
             if any(job.kind == kind and job.state == "running" for job in self.recent):
                 raise BusyError(f"A {kind} job is running already. Wait for it to end.")
             job = self._new(kind)
+            self._tell(job)
             process = self._processes[job.id] = subprocess.Popen(
                 [*COMMAND, kind, "--json", f"--collection={self._collection}", *arguments],
                 env=environment,
@@ -68,7 +70,8 @@ class Jobs:
 
     def _new(self, kind: str) -> Job:
         job = Job(next(self._numbers), kind)
-        self.recent = [old for old in self.recent if old.state == "running" or old.id > job.id - _KEPT] + [job]
+        last_of_kinds = {old.kind: old.id for old in self.recent}.values()
+        self.recent = [old for old in self.recent if old.id in last_of_kinds or old.id > job.id - _KEPT] + [job]
         return job
 
     def _follow(self, job: Job, process: subprocess.Popen[str], watches: bool) -> None:
@@ -106,9 +109,21 @@ class Jobs:
         return following
 
     def _end(self, job: Job, error: str | None) -> None:
-        job.error, job.state = error, "done" if error is None else "failed"
-        if self.on_end:
-            self.on_end(job)
+        ended = replace(job, error=error, state="done" if error is None else "failed")
+        self._tell(ended)
+        job.result, job.error, job.state = ended.result, ended.error, ended.state
+
+    def _tell(self, job: Job) -> None:
+        for listener in self.listeners:
+            listener(job)
+
+    def restore(self, job: Job) -> None:
+        """List a job that has ended under an earlier server."""
+        self.recent.append(replace(job, id=next(self._numbers)))
+
+    def latest(self) -> list[Job]:
+        """Return the last job of each kind, without its result, which can be long."""
+        return [replace(job, result=None) for job in {job.kind: job for job in self.recent}.values()]
 
     def stop(self, job_id: int | None = None) -> None:
         """End one job, or all. What they committed stays."""

@@ -1,5 +1,6 @@
 """Routes for the collection's state, its models, its log and its jobs."""
 
+import threading
 import uuid
 from typing import Annotated, Any, Literal
 
@@ -8,7 +9,7 @@ from pydantic import Field
 from starlette.background import BackgroundTask
 from starlette.responses import FileResponse, Response
 
-from crosslens.errors import missing_extra
+from crosslens.errors import BusyError, missing_extra
 from crosslens.report import SearchReport
 from crosslens.server.context import Body, Json, Key, Text, TheSite
 from crosslens.server.jobs import Job
@@ -16,6 +17,7 @@ from crosslens.server.policy import MAX_K
 from crosslens.status import Status
 
 router = APIRouter(prefix="/api", tags=["learning"])
+_switching = threading.Lock()
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$")]
 
 
@@ -45,9 +47,10 @@ class Backup(Body):
 
 
 class Choice(Body):
-    """A model's name, or `previous` to roll back."""
+    """A model's name, or `previous` to roll back. With `expected`, it is refused unless that model is active."""
 
     name: Name
+    expected: Text | None = None
 
 
 @router.get("/status", response_model=Status)
@@ -60,13 +63,18 @@ def read_status(site: TheSite) -> Json:
 def list_models(site: TheSite) -> Json:
     """List the models. `cannot_train` gives the install command if the `train` extra is missing."""
     models, missing = site.collection.models, missing_extra("train")
-    return Json({"active": models.active, "models": models.manifests(), "cannot_train": missing and str(missing)})
+    names = {"active": models.active, "previous": models.previous}
+    return Json({**names, "models": models.manifests(), "cannot_train": missing and str(missing)})
 
 
 @router.put("/models/active", status_code=204)
 def use_model(site: TheSite, choice: Choice) -> None:
     """Switch models."""
-    site.collection.models.use(choice.name)
+    models = site.collection.models
+    with _switching:
+        if choice.expected not in (None, models.active):
+            raise BusyError(f"The active model is {models.active} by now, so nothing was changed.")
+        models.use(choice.name)
 
 
 @router.delete("/models/{name}", status_code=204)

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, BeforeValidator, Field
+from starlette.responses import Response
 
 from crosslens.errors import QueryError
 from crosslens.records import Completion, FacetValue, Hit, LoggedSearch, Results, Visit
@@ -50,6 +51,7 @@ class Search(Body):
     target: Target = "images"
     literal: bool = False
     matches: bool = False
+    matches_first: bool = False
     group: bool = True
     facet: Annotated[list[Text], Field(max_length=16), BeforeValidator(_listed)] = []
     sort: Text | None = None
@@ -78,6 +80,7 @@ class Answer(BaseModel):
     total: int
     facets: dict[str, list[FacetValue]]
     understood: list[str]
+    understood_without: list[str]
     corrected: str | None
     concepts: list[str]
     hints: list[str]
@@ -131,7 +134,7 @@ def _answer(
     site: Site, request: Request, asked: Search, images: Sequence[str] = (), vector: list[float] | None = None
 ) -> Json:
     policy, source = site.policy, site.source()
-    by_words_alone = asked.target == "images" and not (images or vector or asked.like)
+    by_words_alone = not (images or vector or asked.like)
     search = _continued(site, asked.query_id, tidy_query((by_words_alone and asked.q) or ""), source)
     is_logged = bool(policy.takes_clicks and search.query)
     comparison = site.collection.models.comparison if is_logged and not (asked.model or asked.rescore) else None
@@ -176,6 +179,20 @@ def search(site: TheSite, request: Request, asked: Annotated[Search, Query()]) -
 def search_by_example(site: TheSite, request: Request, asked: SearchByExample) -> Json:
     """Search by any of words, items, uploaded images and a vector."""
     return _answer(site, request, asked, asked.image, asked.vector)
+
+
+class Example(Body):
+    """`image` is a file's bytes in Base64."""
+
+    image: str
+
+
+@router.post("/example", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}})
+def shrink_example(example: Example) -> Response:
+    """Return any image as a small JPEG, which a page can show and keep in its address. Nothing is stored."""
+    from crosslens.media.thumbnails import example_jpeg
+
+    return Response(example_jpeg(image_bytes(example.image)), media_type="image/jpeg")
 
 
 class Completions(BaseModel):

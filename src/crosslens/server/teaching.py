@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 from starlette.responses import Response
 
-from crosslens.records import Candidate, Mark
+from crosslens.records import Candidate, Item, Mark
 from crosslens.server.context import Body, Json, Text, Texts, TheSite
 from crosslens.server.policy import MAX_K
 
@@ -31,10 +31,14 @@ class Marking(Body):
     wrong: Ids = []
 
 
-@router.post("/labels", status_code=204)
-def label_items(site: TheSite, labelling: Labelling) -> None:
-    """Add and remove labels."""
+@router.post("/labels", status_code=204, responses={200: {"model": list[Item]}})
+def label_items(site: TheSite, labelling: Labelling, report: bool = False) -> Response:
+    """Add and remove labels. With `report`, return the items whose labels that changed."""
+    before = {item.key: item.labels for item in map(site.collection.item, labelling.ids if report else ())}
     site.collection.label(**labelling.model_dump())
+    if not report:
+        return Response(status_code=204)
+    return Json([item for item in site.items(list(before)).values() if item.labels != before[item.key]])
 
 
 @router.get("/labels/to-confirm", response_model=list[Candidate])

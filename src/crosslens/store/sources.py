@@ -3,9 +3,12 @@
 import itertools
 import json
 import os
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 
-from crosslens.records import Skipped, SourceOptions, printable
+from crosslens.files import replacing
+from crosslens.records import PassedOver, Skipped, SourceOptions, printable
 from crosslens.store.backend import Backend
 
 UPLOADS = "uploads:"
@@ -92,6 +95,7 @@ class Sources:
     def delete(self, source: Source) -> None:
         """Delete a source whose listings are gone."""
         self.clear_skipped(source.key)
+        self._counts_file(source.key).unlink(missing_ok=True)
         self._backend.execute("DELETE FROM sources WHERE key = ?", source.key)
 
     def skipped(self, source: int | None = None) -> list[Skipped]:
@@ -107,3 +111,19 @@ class Sources:
     def clear_skipped(self, source: int) -> None:
         """Forget what a source's last run skipped."""
         self._backend.execute("DELETE FROM skipped WHERE source = ?", source)
+
+    def passed_over(self) -> list[PassedOver]:
+        """Return what the sources' last whole listings passed over. It lies in the cache, as each run renews it."""
+        found = []
+        for source in self.all():
+            with suppress(OSError, ValueError, TypeError):
+                found += [PassedOver(**one) for one in json.loads(self._counts_file(source.key).read_bytes())]
+        return PassedOver.summed(found)
+
+    def set_passed_over(self, source: int, counts: list[PassedOver]) -> None:
+        """Replace a source's counts."""
+        with replacing(self._counts_file(source)) as draft:
+            draft.write_text(json.dumps(list(map(asdict, counts))))
+
+    def _counts_file(self, source: int) -> Path:
+        return self._backend.cache / "passed-over" / f"{source}.json"

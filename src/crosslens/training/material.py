@@ -62,7 +62,7 @@ class Material:
             if not present and method == "auto" and not requested:
                 raise ModelError(
                     "There are no labels, clicks or captions to learn from. "
-                    "Label some items, index with --folder-labels, or pass --clicks."
+                    "Label some items or mark some results, or import a click log."
                 )
             raise refusals[(present or possible)[0]]
         unused |= {source: str(error) for source, error in refusals.items()}

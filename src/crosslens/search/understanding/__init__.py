@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from crosslens.search.query import Query
 from crosslens.search.understanding.context import Constraint, QueryContext
@@ -15,7 +15,7 @@ from crosslens.search.understanding.stock import find_stock
 from crosslens.search.understanding.videos import find_videos
 from crosslens.terms import STOP_WORDS, terms
 
-__all__ = ["FILLERS", "QueryContext", "understand", "without_spans"]
+__all__ = ["FILLERS", "QueryContext", "Understood", "understand", "without_spans"]
 
 _LONGEST_QUERY = 40  # words; a longer text is a document, not a request
 _GAP = "\0"
@@ -38,7 +38,14 @@ class Span(Protocol):
         """The position after the last."""
 
 
-def understand(query: Query, context: QueryContext, labels: Sequence[Span] = ()) -> tuple[Query, list[str]]:
+class Understood(NamedTuple):
+    """A constraint as a user is told of it, and the `rest` of the query's text."""
+
+    meaning: str
+    rest: str
+
+
+def understand(query: Query, context: QueryContext, labels: Sequence[Span] = ()) -> tuple[Query, list[Understood]]:
     """Return the query with its constraints moved out of its text, and a description of each.
 
     `labels` are where the text names the owner's labels. Those can be negated, but are no dates or names.
@@ -69,7 +76,9 @@ def understand(query: Query, context: QueryContext, labels: Sequence[Span] = ())
         where=[*query.where, *where],
         without=without,
     )
-    return understood, [*where, *(f"not {words}" for words in without)]
+    meanings = [(condition, one) for one in filters for condition in one.where]
+    meanings += [(f"not {words}", one) for one in found for words in one.without]
+    return understood, [Understood(meaning, without_spans(text, [one]) or "") for meaning, one in meanings]
 
 
 def without_spans(text: str, spans: Sequence[Span]) -> str | None:

@@ -1,0 +1,82 @@
+// The facets beside the results. On a narrow screen they are a sheet.
+import { refine, route } from "../state/address.js";
+import { pulse, useLive } from "../state/server.js";
+import { html, signal, useRef } from "../ui.js";
+import { Facet } from "./facets.js";
+import { Dialog } from "./parts.js";
+
+const FIRST = [
+  "date",
+  "price",
+  "category",
+  "label",
+  "person",
+  "country",
+  "city",
+  "folder",
+  "media",
+  "brand",
+  "keyword",
+];
+const NEVER =
+  /^(latitude|longitude|duration|group|split|handle|region|location)$|(^|_)(id|sku|code|barcode|gtin|mpn|link|url|description|title|text)$/;
+const MOST = 16;
+
+const narrow = matchMedia("(max-width: 50em)");
+const isNarrow = signal(narrow.matches);
+narrow.addEventListener("change", () => (isNarrow.value = narrow.matches));
+const isSheetOpen = signal(false);
+
+export function FiltersButton() {
+  return (
+    isNarrow.value && html`<button aria-haspopup="dialog" onClick=${() => (isSheetOpen.value = true)}>Filters</button>`
+  );
+}
+
+export function Filters({ search }) {
+  const close = () => (isSheetOpen.value = false);
+  if (!isNarrow.value) return html`<aside class="filters" aria-label="Filters"><${Facets} search=${search} /></aside>`;
+  if (!isSheetOpen.value) return null;
+  const total = search.list.value.summary?.total ?? 0;
+  return html`
+    <${Dialog} class="sheet" label="Filters" onClose=${close}>
+      <div class="filters"><${Facets} search=${search} /></div>
+      <button class="primary" onClick=${close}>Show ${total ? total.toLocaleString("en") : "the results"}</button>
+    <//>
+  `;
+}
+
+function Facets({ search }) {
+  const { fields } = pulse.value;
+  const names = [
+    ...FIRST.filter((name) => fields.includes(name)),
+    ...fields.filter((name) => !FIRST.includes(name) && !NEVER.test(name)),
+  ];
+  const facet = names.slice(0, MOST).map((name) => ({ date: "date:within", folder: "folder:2000" })[name] ?? name);
+  // The counts are those of the list that is shown, so they change when it does.
+  const { summary } = search.list.value;
+  const key = JSON.stringify([search.request, facet, summary?.query_id, summary?.total, search.edits.value]);
+  const { data } = useLive(key, () => summary && search.ask({ facet, k: 1 }), { follows: false });
+  const last = useRef({});
+  last.current = data?.facets ?? last.current;
+  return html`
+    ${Object.entries(last.current).map(([name, values]) => html`<${Facet} key=${name} name=${name} values=${values} />`)}
+    <details>
+      <summary>More filters</summary>
+      ${!search.isBrowsing && html`<${Addition} part="not" label="Without" example="people" />`}
+      <${Addition} part="where" label="Any field" example="rating>=4" />
+    </details>
+  `;
+}
+
+function Addition({ part, label, example }) {
+  function add(event) {
+    event.preventDefault();
+    const text = event.target.elements.text.value.trim();
+    if (text) refine({ [part]: [...new Set([...route.value[part], text])] });
+    event.target.reset();
+  }
+  return html`<form onSubmit=${add}>
+    <label>${label}<input name="text" placeholder=${example} autocomplete="off" /></label>
+  </form>`;
+}
