@@ -12,7 +12,7 @@ from crosslens.records import Floats
 PROBE_SECONDS = 0.5
 SIDE = 32
 MAX_MOMENTS = 2000
-# Chosen by benchmarks/video.py, on films of validation photos.
+# Set by judgement, and checked by benchmarks/video.py on films of validation photos.
 COLOUR_CHANGE = 0.3
 LAYOUT_CHANGE = 30.0
 LONGEST_SECONDS = 4.0

@@ -57,7 +57,7 @@ export function Duplicates() {
   const hidden = status.data?.deleted_ids ?? [];
   const hiddenRow = (id) =>
     html`<li class="row">
-      ${id}<button aria-label=${`Show ${id} again`} onClick=${() => show([{ id }])}>Show again</button>
+      ${id}<button aria-label=${`Show again: ${id}`} onClick=${() => show([{ id }])}>Show again</button>
     </li>`;
   return html`
     <div class="page">
@@ -103,7 +103,7 @@ function Group({ group, hide }) {
         >${[item.width && `${item.width} × ${item.height}`, ...item.labels].filter(Boolean).join(" · ")}</span
       >
       <span class="row">
-        <button aria-label=${`Keep only ${item.id}`} onClick=${once(group.filter((other) => other !== item))}>
+        <button aria-label=${`Keep only this: ${item.id}`} onClick=${once(group.filter((other) => other !== item))}>
           Keep only this
         </button>
         <button aria-label=${`Hide ${item.id}`} onClick=${once([item])}>Hide</button>
