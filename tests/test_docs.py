@@ -89,6 +89,6 @@ def test_every_method_is_documented():
 def test_the_wheel_has_the_page_and_the_statistics(tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     packed = set(zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist())
-    needed = [*(ROOT / "src").glob("crosslens/server/static/*"), *(ROOT / "src").rglob("*.safetensors")]
+    needed = [*(ROOT / "src/crosslens/server/static").rglob("*.*"), *(ROOT / "src").rglob("*.safetensors")]
     assert len(needed) > 10
     assert {path.relative_to(ROOT / "src").as_posix() for path in needed} <= packed

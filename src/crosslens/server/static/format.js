@@ -1,6 +1,7 @@
 // Numbers, dates and fields as people read them.
 
 const ISO_DATE = /^\d{4}(-\d\d(-\d\d(T\d\d:\d\d(:\d\d)?)?)?)?$/i;
+const RANGE = /^(-?\d[\d.:T-]*?)\.\.(-?\d[\d.:T-]*)$/;
 const SPOKEN_OPERATORS = {
   "=": ": ",
   "!=": " is not ",
@@ -42,11 +43,8 @@ const price = (text) => (/^\d+\.\d$/.test(text) ? `${text}0` : text);
 
 export function fieldValue(name, value) {
   const text = String(value);
-  if (text.includes(".."))
-    return text
-      .split("..", 2)
-      .map((end) => fieldValue(name, end))
-      .join(" – ");
+  const ends = text.match(RANGE)?.slice(1);
+  if (ends) return [...new Set(ends)].map((end) => fieldValue(name, end)).join(" – ");
   if (name.includes("price")) return price(text);
   if (name === "duration" && Number.isFinite(Number(text))) return clock(Number(text));
   if (name === "availability") return text.replaceAll("_", " ");

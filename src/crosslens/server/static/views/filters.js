@@ -46,15 +46,22 @@ export function Filters({ search }) {
   `;
 }
 
+/** A field that the query's words have narrowed offers only the values that are left. */
+function facetRequest(name, understood) {
+  const isNarrowed = understood.some((condition) => condition.split(/[<>!=]/)[0] === name);
+  if (name === "date" || isNarrowed) return `${name}:within`;
+  return name === "folder" ? "folder:2000" : name;
+}
+
 function Facets({ search }) {
   const { fields } = pulse.value;
   const names = [
     ...FIRST.filter((name) => fields.includes(name)),
     ...fields.filter((name) => !FIRST.includes(name) && !NEVER.test(name)),
   ];
-  const facet = names.slice(0, MOST).map((name) => ({ date: "date:within", folder: "folder:2000" })[name] ?? name);
   // The counts are those of the list that is shown, so they change when it does.
   const { summary } = search.list.value;
+  const facet = names.slice(0, MOST).map((name) => facetRequest(name, summary?.understood ?? []));
   const key = JSON.stringify([search.request, facet, summary?.query_id, summary?.total, search.edits.value]);
   const { data } = useLive(key, () => summary && search.ask({ facet, k: 1 }), { follows: false });
   const last = useRef({});

@@ -10,7 +10,8 @@ const [GAP, HEADING, FOOTER, LINE] = [0.25, 3, 3, 5.5]; // rem
  */
 export function layOut(hits, { width, rem, headingOf, hasFooter, asList }) {
   const [gap, tiles, headings] = [GAP * rem, [], []];
-  const usualHeight = Math.min(13 * rem, Math.max(width / 2.6, 7 * rem));
+  const lowest = hits.length && hasFooter(hits[0]) ? 11 : 7; // a title needs some width
+  const usualHeight = Math.min(13 * rem, Math.max(width / 2.6, lowest * rem));
   let [top, row, heading] = [0, [], null];
 
   const shape = (hit) => (asList ? Infinity : hasFooter(hit) ? Math.max(shapeOf(hit), 0.75) : shapeOf(hit));

@@ -93,9 +93,11 @@ function Side({ query, model }) {
 /** Two lists of models for a form, named `first` and `second`. */
 export function ModelChoices({ models, active }) {
   const other = models.findLast((model) => model.name !== active).name;
+  const option = (name, chosen) =>
+    html`<option value=${name} defaultSelected=${name === chosen}>${titleOf(name, { capital: true })}</option>`;
   const choice = (name, chosen) => html`
-    <select name=${name} aria-label=${`${capitalised(name)} model`} defaultValue=${chosen}>
-      ${models.map((model) => html`<option value=${model.name}>${titleOf(model.name, { capital: true })}</option>`)}
+    <select name=${name} aria-label=${`${capitalised(name)} model`}>
+      ${models.map((model) => option(model.name, chosen))}
     </select>
   `;
   return html`${choice("first", active)}${choice("second", other)}`;
