@@ -23,6 +23,7 @@ NAMES = (
     "shoppers",
     "storefront",
     "serving",
+    "page",
     "encoders",
     "gpu",
     "everything",

@@ -12,6 +12,7 @@ from PIL import Image
 
 from benchmarks import films
 from benchmarks.data import WORK, default_encoder, fresh, photo_folder, rows
+from benchmarks.matches import ABSENT_FOR_CHOOSING, ABSENT_FOR_TESTING, listed
 from benchmarks.measure import CROSSLENS, peak_memory, run, seconds, table
 from crosslens import Collection, encoders
 from crosslens.files import built_once
@@ -79,7 +80,10 @@ def finding_scenes(split):
     moments = {item.id: store.assets.moments(store.listings.of_item(item.key)[0].asset.key) for item in videos.items()}
     covered = [any(scene.start <= one < scene.end for one in moments[name]) for _, name, scene in placed]
     per_scene = sum(map(len, moments.values())) / len(placed)
-    return [f"{split}, {len(placed)} scenes", *np.mean(found, axis=0), np.mean(by_example), np.mean(covered), per_scene]
+    absent = listed(ABSENT_FOR_TESTING if split == "test" else ABSENT_FOR_CHOOSING)
+    silent = [not videos.search(text).total for text in absent]
+    shares = (*np.mean(found, axis=0), np.mean(by_example), np.mean(covered), np.mean(silent))
+    return [f"{split}, {len(placed)} scenes", *shares, per_scene]
 
 
 def full_hd(codec, preset, gop):
@@ -132,6 +136,6 @@ def speed():
 
 def main():
     header = ["Still photo", "Each scene's middle frame", "Film", "Film, by its photo", "Scenes with a moment"]
-    table("R@1", ["Films", *header, "Moments a scene"], map(finding_scenes, ("val", "test")))
+    table("R@1", ["Films", *header, "Absent, no match", "Moments a scene"], map(finding_scenes, ("val", "test")))
     header = ["1080p at 30 frames a second", "Keyframes", "`index`", "Every frame", "Ratio", "As a process"]
     table("Against real time", header, speed())

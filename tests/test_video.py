@@ -19,6 +19,7 @@ from benchmarks import films
 from crosslens.errors import ImageError
 from crosslens.media import isolation, scenes
 from crosslens.media.moments import Sampling, moments_at
+from crosslens.search.match_rule import TEXT_AND_PICTURE, MatchRule
 from crosslens.server.app import create_app
 from crosslens.server.policy import Policy
 from tests.conftest import by_id, ids, sql, start, wait_until
@@ -81,6 +82,16 @@ def test_a_hit_is_the_video_at_its_best_moment(collection, photos, cli):
     assert (ids(found), found.understood) == (["trip.mp4"], ["media=video"])
     assert collection.search("red video game").understood == []
     assert all("seconds" not in one.segment for one in collection.search("green") if one.id != "trip.mp4")
+
+
+def test_each_moment_raises_the_gate_as_a_photo_does(collection, photos, monkeypatch):
+    film(photos / "trip.mp4", ("red", 3), ("yellow", 3), ("white", 3))
+    collection.index(photos, encoder="patches")
+    pictures, gates, gate = len(list(collection.items())) + 2, set(), MatchRule.gate
+    as_photos = TEXT_AND_PICTURE.gate(pictures)
+    monkeypatch.setattr(MatchRule, "gate", lambda *both: gates.add(gate(*both)) or gate(*both))
+    collection.search("yellow", mode="visual")
+    assert gates == {as_photos}
 
 
 def test_photos_come_first_and_a_video_is_decoded_once(collection, photos):

@@ -15,7 +15,7 @@ from crosslens.records import Floats
 
 @dataclass(frozen=True)
 class MatchRule:
-    """The gate is `least_gate` for one item, and gains `gate_growth` for each factor of e, up to `highest_gate`."""
+    """The gate is `least_gate` for one picture, and gains `gate_growth` for each factor of e, up to `highest_gate`."""
 
     floor: float
     rise: float
@@ -25,10 +25,13 @@ class MatchRule:
     highest_gate: float = math.inf
     sure_quantile: float = 0.8
     """Of the scores that pass the gate. Unlike their maximum, it does not grow with the collection."""
+    extra_pictures: int = 0
+    """The items' pictures after their first, such as videos' moments. Each is another chance of a false match."""
 
     def gate(self, count: int) -> float:
         """Return the score that the best of `count` items must reach."""
-        return min(self.least_gate + self.gate_growth * math.log(max(count, 1)), self.highest_gate)
+        pictures = max(count + self.extra_pictures, 1)
+        return min(self.least_gate + self.gate_growth * math.log(pictures), self.highest_gate)
 
     def bar(self, scores: Floats) -> float:
         """Return the least of the items' scores that matches. It is infinite if none does."""

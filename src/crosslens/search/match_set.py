@@ -55,7 +55,7 @@ class Matcher:
         """Mark the items that show a text, or whose words say it. With no `words`, only the pixels count."""
         snapshot, calibration = self._snapshot, evidence.part.calibration
         assert calibration
-        rule = match_rule.TEXT_AND_PICTURE
+        rule = self._for_all_pictures(match_rule.TEXT_AND_PICTURE, self._pictured)
         pictures = _Scores.of(evidence.pictures, self._pictured, spread=calibration.spread)
         shown = self._at_least(pictures, rule.bar)
         if words is None:
@@ -69,6 +69,10 @@ class Matcher:
         is_present = worded.any() or self._at_least(replace(pictures, live=shown), lambda _: gate).any()
         described = self._described(evidence, words, captioned) if is_present else False
         return np.asarray(np.where(captioned, described, shown) | worded)
+
+    def _for_all_pictures(self, rule: match_rule.MatchRule, items: Mask) -> match_rule.MatchRule:
+        """Return the rule for items that score by the best of their pictures."""
+        return replace(rule, extra_pictures=int(np.count_nonzero(items[self._snapshot.extra_items])))
 
     def _described(self, evidence: VisualEvidence, words: WordMatch, captioned: Mask) -> Mask:
         """Judge the items that have captions. They have a bar of their own, or they would raise it for the others."""
@@ -87,8 +91,8 @@ class Matcher:
             captioned,
         )
         if words.length < 2:
-            return self._at_least(scores, match_rule.TEXT_AND_PICTURE.bar)
-        described = self._at_least(scores, match_rule.PHRASE_AND_CAPTIONED.bar)
+            return self._at_least(scores, self._for_all_pictures(match_rule.TEXT_AND_PICTURE, captioned).bar)
+        described = self._at_least(scores, self._for_all_pictures(match_rule.PHRASE_AND_CAPTIONED, captioned).bar)
         most = words.coverage.max(where=captioned, initial=0)
         if not most:
             return described
