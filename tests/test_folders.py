@@ -5,6 +5,7 @@ import os
 import tarfile
 
 import pytest
+from PIL import Image
 
 from crosslens.sources.names import shards_among
 from crosslens.sources.stacks import stacks_among
@@ -46,6 +47,28 @@ def test_a_stack_is_one_hit_that_shows_its_jpeg(collection, tmp_path):
     (root / "1.jpg").unlink()
     collection.index(root)
     assert collection.item("1.dng").group is None
+
+
+def test_namesakes_from_other_days_are_no_stack(collection, tmp_path):
+    def taken(date):
+        (exif := Image.Exif()).get_ifd(0x8769)[0x9003] = f"{date} 23:30:00"
+        paint(tmp_path / "a/1.jpg", "red", exif=exif)
+        collection.index(tmp_path / "a")
+        return collection.search().total
+
+    tags = {"creation_time": "2021-05-02T03:30:00Z"}
+    film(tmp_path / "a/1.mov", ("blue", 3), prepare=lambda container, _: container.metadata.update(tags))
+    assert [taken(date) for date in ("2021:05:01", "2019:05:01", "2021:05:02")] == [1, 2, 1]
+
+
+def test_googles_bin_is_passed_over_and_a_broken_json_is_reported(collection, tmp_path):
+    for name, content in {"Bin/a": '{"geoData": {}, "trashed": true}', "Bin/b": '{"geoData": {}}', "c": '{"ti'}.items():
+        paint(tmp_path / f"a/{name}.jpg", "red", seed=len(content))
+        (tmp_path / f"a/{name}.jpg.json").write_text(content)
+    report = collection.index(tmp_path / "a")
+    assert sorted(by_id(collection)) == ["Bin/b.jpg", "c.jpg"]
+    assert [one.reason for one in report.passed_over] == ["deleted in Google Photos"]
+    assert [os.path.basename(one.path) for one in report.skipped] == ["c.jpg.json"]
 
 
 def test_every_run_counts_what_it_passes_over(collection, photos, cli):

@@ -8,7 +8,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from crosslens import Collection, CrosslensError
-from crosslens.media.xmp import read_xmp
+from crosslens.media.xmp import keyword_sidecar, read_xmp
 from crosslens.server.app import create_app
 from crosslens.server.policy import Policy
 from tests.fakes import film, paint, paint_raw
@@ -89,7 +89,7 @@ def test_sidecars_beside_the_originals_replace_and_hide_nothing(archive, collect
     collection.label([f"{number}/IMG.jpg" for number in range(3)] + ["shot.jpg"], add=["Berta"])
     before = files_in(archive)
     report = collection.outputs.write_sidecars()
-    assert [one.path for one in report.skipped] == [str(archive / "0/IMG.jpg.xmp"), str(archive / "1/IMG.xmp")]
+    assert [one.path for one in report.skipped] == [str(archive / "0/IMG.jpg"), str(archive / "1/IMG.jpg")]
     after = files_in(archive)
     assert sorted(after.keys() - before.keys()) == ["2/IMG.jpg.xmp", "shot.jpg.xmp", "shot.xmp"]
     assert before.items() <= after.items()
@@ -122,3 +122,25 @@ def test_http_gives_the_same_as_zip_files(archive, collection, tmp_path):
     assert sorted(selected) == ["live.jpg", "skipped.txt"]
     public = TestClient(create_app(collection, Policy(public=True, source=str(archive))), "http://localhost")
     assert {public.get(f"/api/{name}.zip?key=1").status_code for name in ("matches", "originals", "sidecars")} == {404}
+
+
+def test_a_photos_files_are_copied_under_one_number_with_their_sidecars(archive, collection, tmp_path):
+    (archive / "shot.xmp").write_text("<a/>")
+    (archive / "live.jpg.supplemental-me.json").write_text('{"description": "kite"}')
+    collection.index(archive)
+    (target := tmp_path / "out").mkdir()
+    (target / "shot.jpg").write_text("mine")
+    keys = [collection.item(name).key for name in ("shot.jpg", "live.jpg")]
+    assert collection.outputs.copy(keys, target).written == 6
+    numbered = {"shot (2).jpg", "shot (2).dng", "shot (2).xmp"}
+    assert set(files_in(target)) == {"shot.jpg", "live.jpg", "live.mov", "live.jpg.json", *numbered}
+    assert collection.outputs.copy(keys, target).unchanged == 6
+    assert {"shot.xmp", "live.jpg.json"} < set(unzipped(b"".join(collection.outputs.zipped(keys))))
+
+
+def test_an_exported_sidecar_hides_no_later_keyword(archive, collection):
+    collection.update("live.jpg", keywords=["lunch"])
+    collection.outputs.write_sidecars()
+    (archive / "live.xmp").write_bytes(keyword_sidecar(["sardines"], []).replace(b'"crosslens"', b'"digiKam"'))
+    (other := Collection(archive.parent / "other")).index(archive)
+    assert sorted(other.item("live.jpg").keywords) == ["lunch", "sardines"]

@@ -241,7 +241,7 @@ def test_products_show_their_titles_prices_and_variants(browser, collection, fee
         expect(page.get_by_role("navigation")).to_have_count(0)
         tiles(page).first.locator(".open").click()
         page.locator(".strip").get_by_role("button", name="S").click()
-        expect(page.locator("dl")).to_contain_text(re.compile(r"Size\s*S.*March 5, 2021.*Pixels\s*32 × 32"))
+        expect(page.locator("dl")).to_contain_text(re.compile(r"Size\s*S.*March 5, 2021$"))
         expect(page.get_by_role("link", name="Download")).to_have_count(0)
 
 

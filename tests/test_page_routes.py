@@ -58,3 +58,18 @@ def test_a_public_server_gives_away_no_hidden_variant_or_field(shop):
     pulse = client.get("/api/pulse")
     assert "price" in pulse.json()["fields"]
     assert not any(secret in group.text + pulse.text for secret in ("Zebulon", "supplier", "stock", ".png"))
+
+
+def test_a_wrong_mark_leaves_the_whole_product_out(shop):
+    shop.mark("wool", wrong=["cap-m"])
+    assert ids(shop.search("wool", matches=True)) == ["vest"]
+    assert {"cap-s", "cap-l"} < set(ids(shop.search("wool", group=False)))
+    shop.mark("wool", right=["cap-l"])
+    assert ids(shop.search("wool", matches=True)) == ["cap-l", "vest"]
+
+
+def test_another_spelling_of_a_label_is_no_change(shop):
+    shop.label(["vest"], add=["Déjà"])
+    client = TestClient(create_app(shop, Policy()), base_url="http://localhost")
+    changed = client.post("/api/labels?report=true", json={"ids": ["vest", "boot"], "add": ["deja"]}).json()
+    assert [item["id"] for item in changed] == ["boot"]

@@ -207,3 +207,28 @@ def test_there_is_no_going_back_from_the_first_model(collection, photos):
     collection.index(photos)
     with pytest.raises(CrosslensError, match="no earlier model"):
         collection.models.use("previous")
+
+
+def test_a_product_is_taught_whole_and_a_wrong_mark_can_be_taken_back(browser, collection, feed):
+    feed("id,image,title,group,size", "s,r.png,Cap,cap,S", "m,r.png,Cap,cap,M", "g,g.png,Cap two,,", "b,b.png,Cap 3,,")
+    with Server() as server, opened(browser, f"{server.url}?q=red+cap") as page:
+        tiles(page).first.locator(".open").press("x")
+        page.get_by_label("Label", exact=True).fill("Promo")
+        page.keyboard.press("Enter")
+        expect(notices(page)).to_contain_text("Added “Promo” to 2 items")
+        page.get_by_role("button", name="2 versions").click()
+        expect(page.locator(".member span.fact")).to_have_text(["S", "M"])
+        tiles(page).first.locator(".open").click()
+        page.get_by_role("dialog").get_by_role("button", name="Wrong for this search").click()
+        expect(tiles(page)).to_have_count(2)
+        page.get_by_role("button", name="Next").click()
+        expect(page.get_by_role("dialog").get_by_role("heading", level=2)).not_to_have_text("Cap")
+        page.goto(f"{server.url}?q=red+cap")
+        page.get_by_text("Marked wrong (1)").click()
+        page.get_by_role("button", name="Take back: s").click()
+        expect(tiles(page)).to_have_count(3)
+        page.set_viewport_size({"width": 375, "height": 700})
+        page.get_by_role("button", name="Filters").click()
+        page.go_back()
+        expect(page.get_by_role("dialog")).to_have_count(0)
+        expect(tiles(page)).to_have_count(3)

@@ -234,3 +234,26 @@ def test_a_file_name_finds_its_file(collection, tmp_path):
 )
 def test_a_name_is_found_as_keyboards_vary(written, typed):
     assert set(terms(typed, query=True)) <= set(terms(written))
+
+
+@pytest.mark.parametrize(
+    ("text", "understood"),
+    [
+        ("Anna on the beach", ["person=Anna Lee|Anna Silva"]),
+        ("Anna Lee on the beach", ["person=Anna Lee"]),
+        ("beach without Carla", ["person!=Carla Ruiz"]),
+        ("Carla's hat", ["person=Carla Ruiz"]),
+        ("Anna Karenina", []),
+        ("Red car", []),
+        ("beach in Lisbon 2015", ["city=Lisbon", "date=2015"]),
+        ("Olympics 2012", []),
+    ],
+)
+def test_first_names_and_a_year_that_follows_a_name(collection, feed, text, understood):
+    feed(
+        "id,image,person,city,date",
+        "a,r.png,Red Cloud,Lisbon,2019-07-01",
+        "b,g.png,Anna Silva|Carla Ruiz,Porto,2021-07-01",
+        "c,b.png,Anna Lee,,",
+    )
+    assert collection.search(text).understood == understood

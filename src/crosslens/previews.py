@@ -25,6 +25,7 @@ class Picture(NamedTuple):
     asset: Asset
     name: str
     source: int
+    sidecars: str
 
     @classmethod
     def of(cls, store: Store, key: int, number: int = 0, source: int | None = None) -> Picture:
@@ -40,7 +41,7 @@ class Picture(NamedTuple):
         path = local_file(listing.locator)
         if path and not (os.path.realpath(path) == path and os.path.isfile(path) and os.access(path, os.R_OK)):
             raise UnknownItemError(f"The file of item {key} is not available.")
-        return cls(listing.locator, listing.asset, listing.name, listing.source)
+        return cls(listing.locator, listing.asset, listing.name, listing.source, listing.sidecars)
 
     @contextmanager
     def content(self, store: Store) -> Iterator[str | bytes]:

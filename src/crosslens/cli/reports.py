@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from crosslens.cli.shared import counted, say, show
+from crosslens.records import FOLDER
 
 if TYPE_CHECKING:
     from crosslens.ingest.tally import IndexReport
@@ -38,13 +39,19 @@ def _say_skipped(skipped: list[Skipped], whole_list: str) -> None:
         say(f"{whole_list} lists the rest.")
 
 
+def _count_of(kind: PassedOver) -> str:
+    return (
+        counted(kind.count, FOLDER) if kind.suffix == FOLDER else f"{kind.count:,} {kind.suffix or 'without a suffix'}"
+    )
+
+
 def show_passed_over(passed_over: list[PassedOver], printer: Callable[[str], None]) -> None:
     """Print a line for each reason."""
     by_reason = defaultdict(list)
     for one in passed_over:
         by_reason[one.reason].append(one)
     for reason, kinds in by_reason.items():
-        counts = [f"{one.count:,} {one.suffix or 'without a suffix'}" for one in kinds[:_SHOWN]]
+        counts = [_count_of(one) for one in kinds[:_SHOWN]]
         if rest := sum(one.count for one in kinds[_SHOWN:]):
             counts.append(f"{rest:,} others")
         printer(f"Passed over {', '.join(counts)}: {reason} (such as {kinds[0].example})")

@@ -97,7 +97,10 @@ def _copy_matches(collection: Collection, as_json: bool, folder: str, text: str,
 
     if not folder:
         raise click.UsageError("--copy-to needs a folder.")
-    hits.say_notes(collection.search(text, **query))
+    found = collection.search(text, **query)
+    hits.say_notes(found)
+    if not found.total:
+        say("Nothing matches, and weak hits are not copied.")
     if click.get_current_context().get_parameter_source("k") == click.ParameterSource.DEFAULT:
         del query["k"]
     report = collection.copy_matches(folder, text, **query)

@@ -1,6 +1,5 @@
 """Turns changed files into what the store needs, doing no work that was done before."""
 
-import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,7 +13,7 @@ from crosslens.media.content import file_hash, picture_hash
 from crosslens.media.metadata import Metadata, is_current
 from crosslens.records import Asset, Floats, Skipped, Unreachable
 from crosslens.sources.places import content_at
-from crosslens.sources.sidecars import read_sidecar
+from crosslens.sources.sidecars import read_sidecar, stamps_in
 from crosslens.store import Store
 from crosslens.store.spaces import Space
 from crosslens.store.staging import Change
@@ -121,11 +120,10 @@ class FileReader:
 
     def _read_sidecars(self, reading: Reading) -> None:
         listing, whole = reading.change.listing, Metadata()
-        for line in listing.sidecars.split("\n"):
-            for path, stamp in json.loads(line):
-                try:
-                    whole = whole.corrected_by(read_sidecar(path, stamp, self.encoding))
-                except SourceError as error:
-                    reading.sidecars_failed = True
-                    reading.problems.append(Unreachable(path, str(error)))
+        for path, stamp in stamps_in(listing.sidecars):
+            try:
+                whole = whole.corrected_by(read_sidecar(path, stamp, self.encoding))
+            except SourceError as error:
+                reading.sidecars_failed = True
+                reading.problems.append(Unreachable(path, str(error)))
         listing.sidecar_words = whole.dumps()

@@ -70,3 +70,8 @@ def in_local_time(date: str, local: str) -> str:
     apart = abs((datetime.fromisoformat(date[:-1]) - datetime.fromisoformat(local)).total_seconds())
     is_a_zone = apart <= _WIDEST_ZONE + _SLACK and (apart + _SLACK) % _ZONE_STEP <= 2 * _SLACK
     return local if is_a_zone else date
+
+
+def days_between(date: str, other: str) -> int:
+    """Count by the calendar, so that a time zone makes a difference of one at most."""
+    return abs((datetime.fromisoformat(date[:10]) - datetime.fromisoformat(other[:10])).days)

@@ -33,7 +33,11 @@ class Metadata:
     """The keywords of an exported sidecar that were labels."""
     lines: list[str] = field(default_factory=list)
     """The captions of a text sidecar, which correct nothing."""
+    exported: list[str] = field(default_factory=list)
+    """The keywords of a sidecar that crosslens wrote. As corrections, they would hide the file's later ones."""
     fields: dict[str, list[Value]] = field(default_factory=dict)
+    stack_date: str = ""
+    """When the photo that leads the picture's stack was taken."""
     problem: str = ""
     """Why only a part of the file could be read."""
 
@@ -47,6 +51,7 @@ class Metadata:
             whole.keywords = distinct(whole.keywords + part.keywords)
             whole.labels = distinct(whole.labels + part.labels)
             whole.lines = distinct(whole.lines + part.lines)
+            whole.exported = distinct(whole.exported + part.exported)
             whole.fields = part.fields | whole.fields
             people += part.fields.get("person", [])
         if people:
@@ -67,7 +72,9 @@ class Metadata:
             keywords=newer.keywords or self.keywords,
             labels=distinct(self.labels + newer.labels),
             lines=distinct(self.lines + newer.lines),
+            exported=distinct(self.exported + newer.exported),
             fields=fields,
+            stack_date=newer.stack_date or self.stack_date,
         )
 
     @property
@@ -97,7 +104,7 @@ class Metadata:
             del fields["rating"]
         people = [str(name) for name in fields.get("person", [])]
         captions = distinct(self.lines + self.titles + self.captions)
-        return Description(captions, distinct(self.keywords + people), self.labels, fields)
+        return Description(captions, distinct(self.keywords + self.exported + people), self.labels, fields)
 
     @classmethod
     def loads(cls, line: str) -> Metadata:

@@ -81,7 +81,8 @@ def read_xmp(content: bytes | str) -> Metadata:
     if isinstance(content, bytes) and not (encoding := json.detect_encoding(content)).startswith("utf-8"):
         content = content.decode(encoding)
     stripped = content.strip(b"\0 \t\r\n") if isinstance(content, bytes) else content.strip("\0 \t\r\n")
-    packet = _Packet(ElementTree.fromstring(stripped))
+    root = ElementTree.fromstring(stripped)
+    packet = _Packet(root)
     keywords, tagged_people = _keywords_and_people(packet)
     metadata = tidied(
         titles=packet.values("dc:title", "photoshop:Headline"),
@@ -98,6 +99,8 @@ def read_xmp(content: bytes | str) -> Metadata:
     # As keywords, exported labels would give the answers away in evaluation.
     metadata.labels = [keyword for keyword in metadata.keywords if keyword in packet.values("crosslens:Labels")]
     metadata.keywords = [keyword for keyword in metadata.keywords if keyword not in metadata.labels]
+    if root.get("{adobe:ns:meta/}xmptk") == "crosslens":  # a program that edits it puts its own name there
+        metadata.exported, metadata.keywords = metadata.keywords, []
     return metadata
 
 

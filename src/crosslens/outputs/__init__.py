@@ -1,13 +1,15 @@
 """Gets things out of a collection: copies of items' files, and sidecars with the owner's words. Nothing is replaced."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from itertools import count
 from pathlib import Path
 
-from crosslens.errors import QueryError, UnknownItemError
+from crosslens.errors import QueryError
 from crosslens.facade import PathLike, touches_disk
 from crosslens.outputs import sidecars
-from crosslens.outputs.copies import copy_under_a_free_name, numbered
-from crosslens.outputs.pictures import OutputReport, file_name, pictures_of
+from crosslens.outputs.copies import copy_under_free_names, namesakes_of, opened
+from crosslens.outputs.pictures import OutputReport
 from crosslens.outputs.zip_stream import ZipStream
 from crosslens.progress import Progress
 from crosslens.records import printable
@@ -25,16 +27,16 @@ class Outputs:
 
     @touches_disk
     def copy(self, keys: Iterable[int], folder: PathLike) -> OutputReport:
-        """Copy all the files of some items and their stacks into a folder. A name that is taken gets a number."""
+        """Copy the files of some items, their stacks and their sidecars into a folder. A taken name gets a number."""
         target, report = self._checked(folder), OutputReport()
-        pictures = list(pictures_of(self._store, keys, report))
-        with self._progress("Copying", len(pictures)) as advance:
-            for picture in pictures:
+        photos = namesakes_of(self._store, keys, report)
+        with self._progress("Copying", len(photos)) as advance:
+            for pictures in photos:
                 try:
-                    with picture.content(self._store) as content:
-                        report.count(is_new=copy_under_a_free_name(content, target / file_name(picture)))
-                except (OSError, UnknownItemError) as error:
-                    report.skip(picture.locator.path, error)
+                    with ExitStack() as stack:
+                        copy_under_free_names(opened(self._store, pictures, report, stack), target, report)
+                except OSError as error:
+                    report.skip(pictures[0].locator.path, error)
                 advance(1)
         return report
 
@@ -52,14 +54,16 @@ class Outputs:
     def zipped(self, keys: Iterable[int]) -> Iterator[bytes]:
         """Yield, a block at a time, a ZIP file of what `copy` writes. `skipped.txt` lists what it lacks."""
         report, stream, taken = OutputReport(), ZipStream(), {_SKIPPED}
-        for picture in pictures_of(self._store, keys, report):
-            name = next(one for one in numbered(file_name(picture)) if one.lower() not in taken)
-            taken.add(name.lower())
-            try:
-                with picture.content(self._store) as content:
-                    yield from stream.add(printable(name), content)
-            except (OSError, UnknownItemError) as error:
-                report.skip(picture.locator.path, error)
+        for pictures in namesakes_of(self._store, keys, report):
+            with ExitStack() as stack:
+                copies = opened(self._store, pictures, report, stack)
+                number = next(one for one in count(1) if taken.isdisjoint(copy.name(one).lower() for copy in copies))
+                for copy in copies:
+                    taken.add(copy.name(number).lower())
+                    try:
+                        yield from stream.add(printable(copy.name(number)), copy.content)
+                    except OSError as error:
+                        report.skip(copy.path, error)
         yield from _ending(stream, report)
 
     def zipped_sidecars(self) -> Iterator[bytes]:

@@ -44,7 +44,7 @@ class Sidecar:
             if path in existing and path.read_bytes() == self.content:
                 report.count(is_new=False)
             elif differing := [one for one in existing if one.read_bytes() != self.content]:
-                report.skip(differing[0], "it exists already, and is left as it is")
+                report.skip(original.path, f"it has the sidecar {differing[0].name} already, which is left as it is")
             elif write_new(path, lambda draft: draft.write_bytes(self.content)):
                 report.count(is_new=True)
             else:

@@ -35,7 +35,7 @@ class EncodedQuery:
     pinned: Mask
     """The items that are marked right."""
     rejected: Mask
-    """The items that are marked wrong."""
+    """The items that are marked wrong, with their groups."""
 
     @property
     def browses(self) -> bool:

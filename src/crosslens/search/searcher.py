@@ -218,6 +218,7 @@ class Searcher:
         excluded = negated | pushed_down
         words = self._match_words(query, excluded)
         feedback = reading.feedback.without(negated, pushed_down)
+        pinned, wrong = self.snapshot.mask(feedback.pinned), self.snapshot.mask(feedback.rejected)
         return EncodedQuery(
             query=query,
             parts=parts,
@@ -227,16 +228,20 @@ class Searcher:
             negated=negated,
             excluded=excluded,
             feedback=feedback,
-            pinned=self.snapshot.mask(feedback.pinned),
-            rejected=self.snapshot.mask(feedback.rejected),
+            pinned=pinned,
+            rejected=wrong | (self._with_their_groups(wrong, query) & ~pinned),
         )
 
     def _examples(self, query: Query) -> Mask:
-        """Mark the items that are examples and, where a group is one hit, the rest of their groups."""
+        """Mark the items that are examples, with their groups."""
         ids = (*query.likes, *query.leave_out) if query.target == "images" else ()
         examples = self.snapshot.mask(np.array([self.snapshot.store.items.find(one) for one in ids], np.int64))
-        groups = self.selection.groups(query.source) if ids and query.group else None
-        return examples if groups is None else np.isin(groups, groups[examples])
+        return self._with_their_groups(examples, query)
+
+    def _with_their_groups(self, items: Mask, query: Query) -> Mask:
+        """Where a group is one hit, another member would take the place of one that is left out."""
+        groups = self.selection.groups(query.source) if query.group and items.any() else None
+        return items if groups is None else np.isin(groups, groups[items])
 
     def _parts(self, query: Query, reading: Reading) -> list[Part]:
         if query.mode == "keyword" and query.target == "images":

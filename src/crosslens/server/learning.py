@@ -63,7 +63,7 @@ def read_status(site: TheSite) -> Json:
 def list_models(site: TheSite) -> Json:
     """List the models. `cannot_train` gives the install command if the `train` extra is missing."""
     models, missing = site.collection.models, missing_extra("train")
-    names = {"active": models.active, "previous": models.previous}
+    names = {"active": models.active, "previous": models.previous, "is_comparing": bool(models.comparison)}
     return Json({**names, "models": models.manifests(), "cannot_train": missing and str(missing)})
 
 

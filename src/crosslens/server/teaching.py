@@ -9,6 +9,7 @@ from starlette.responses import Response
 from crosslens.records import Candidate, Item, Mark
 from crosslens.server.context import Body, Json, Text, Texts, TheSite
 from crosslens.server.policy import MAX_K
+from crosslens.terms import fold
 
 router = APIRouter(prefix="/api", tags=["teaching"])
 Ids = Annotated[list[Text], Field(max_length=5000)]
@@ -34,11 +35,16 @@ class Marking(Body):
 @router.post("/labels", status_code=204, responses={200: {"model": list[Item]}})
 def label_items(site: TheSite, labelling: Labelling, report: bool = False) -> Response:
     """Add and remove labels. With `report`, return the items whose labels that changed."""
-    before = {item.key: item.labels for item in map(site.collection.item, labelling.ids if report else ())}
+    before = {item.key: _label_names(item) for item in map(site.collection.item, labelling.ids if report else ())}
     site.collection.label(**labelling.model_dump())
     if not report:
         return Response(status_code=204)
-    return Json([item for item in site.items(list(before)).values() if item.labels != before[item.key]])
+    return Json([item for item in site.items(list(before)).values() if _label_names(item) != before[item.key]])
+
+
+def _label_names(item: Item) -> set[str]:
+    """Another spelling is no change, or undoing it would take the label off."""
+    return set(map(fold, item.labels))
 
 
 @router.get("/labels/to-confirm", response_model=list[Candidate])

@@ -8,11 +8,12 @@ from crosslens.description import Description
 from crosslens.locators import locate
 from crosslens.media import is_video
 from crosslens.records import Entry, PassedOver, Skipped, Unreachable, printable
+from crosslens.sources import takeout
 from crosslens.sources.apple_photos import Library
 from crosslens.sources.names import shards_among
 from crosslens.sources.places import has_neighbours
 from crosslens.sources.request import Found, ListRequest
-from crosslens.sources.sidecars import pair_up, stamped
+from crosslens.sources.sidecars import is_trashed, pair_up, stamped
 from crosslens.sources.stacks import shared_stem, stacks_among
 from crosslens.sources.trees import Child, Tree
 
@@ -44,13 +45,16 @@ class FolderContents:
                 yield stamp
 
     def _list_media(self) -> Found:
-        names = [child.name for child, _ in self.media]
-        leads = stacks_among(names)
-        paired = pair_up([name.lower() for name in names], self.sidecars) if self.sidecars else {}
+        paths = {child.name: child.path for child, _ in self.media}
+        leads = stacks_among(paths)
+        paired = pair_up([name.lower() for name in paths], self.sidecars) if self.sidecars else {}
+        is_a_bin = os.path.basename(self.prefix[:-1]).lower() in takeout.BINS
         label = printable(os.path.basename(self.prefix[:-1])) if self.request.options.folder_labels else ""
         for child, path in self.media:
             if self.library and shared_stem(child.name) in self.library.hidden:
                 yield PassedOver.file(path, "hidden or deleted in Photos")
+            elif is_a_bin and any(map(is_trashed, paired.get(child.name.lower(), []))):
+                yield PassedOver.file(path, "deleted in Google Photos")
             elif path in self.request.busy:
                 continue
             elif isinstance(stamp := self._stamp(child, path), str):
@@ -62,6 +66,8 @@ class FolderContents:
                 beside = paired.get(child.name.lower(), [])
                 if is_video(child.name) and not beside:  # Takeout describes a Live Photo once
                     beside = [one for one in paired.get(lead.lower(), []) if one.lower().endswith(".json")]
+                if lead and lead != child.name:
+                    beside = [*beside, paths[lead]]  # its date says whether this is the same shot
                 yield Entry(
                     locate(path), self.prefix + child.name, stamp, "", description, self._stamped(child, beside)
                 )

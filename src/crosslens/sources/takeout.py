@@ -12,6 +12,8 @@ from crosslens.media.properties import tidied
 
 MARKS = (b"photoTakenTime", b"geoData", b"imageViews")
 """Names that other programs' files do not have."""
+BINS = ("trash", "bin", "papierkorb", "corbeille", "papelera", "cestino", "prullenbak", "lixeira", "kosz", "ゴミ箱")
+TRASHED = re.compile(rb'"trashed"\s*:\s*true')
 _LONG_FORM = ".supplemental-metadata"
 _CUT_AT = 46  # characters, before the number and `.json`
 _NUMBERED = re.compile(r"(.*?)(\(\d+\))?", re.DOTALL)

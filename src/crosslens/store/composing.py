@@ -5,7 +5,7 @@ import posixpath
 from typing import NamedTuple
 
 from crosslens.description import Description, distinct
-from crosslens.media.dates import date_in_name
+from crosslens.media.dates import date_in_name, days_between
 from crosslens.media.metadata import Metadata, says_anything
 from crosslens.store.edits import Edits
 from crosslens.store.listing import Listing, State
@@ -110,15 +110,25 @@ def _describe(listings: list[Listing], recorded: Description) -> Description:
         description = Description.loads(listings[0].words)
     else:
         description = _join(listings, recorded)
-    is_a_film = float(recorded.fields.get("duration", [0])[0]) > _LONGEST_LIVE_PHOTO
-    if is_a_film and not any(listing.id for listing in listings) and "group" not in description.fields:
-        description.group = ""  # it merely has a photo's name
+    if description.group and "group" not in description.fields and _is_a_namesake(listings, recorded):
+        description.group = ""
     if len(description.fields.get("date", ())) > 1:  # an item has one date
         description.set_field("date", {description.fields["date"][0]: description.spelled("date")[0]})
     if len(description.labels) > 1:
         spellings = {fold(label): label for label in reversed(description.labels)}
         description.labels = [label for label in description.labels if spellings[fold(label)] == label]
     return description
+
+
+def _is_a_namesake(listings: list[Listing], recorded: Description) -> bool:
+    """A film, or a file from another day, merely has the name of a stack's photo. Cameras' counters repeat."""
+    if any(listing.id for listing in listings):
+        return False
+    if float(recorded.fields.get("duration", [0])[0]) > _LONGEST_LIVE_PHOTO:
+        return True
+    own = Metadata.loads(listings[0].asset.embedded if listings[0].asset else "").fields.get("date")
+    leads = Metadata.loads(listings[0].sidecar_words).stack_date
+    return bool(own and leads and days_between(str(own[0]), leads) > 1)
 
 
 def _join(listings: list[Listing], recorded: Description) -> Description:

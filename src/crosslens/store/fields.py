@@ -101,10 +101,12 @@ class FieldIndex:
         spelling: str | None = self._backend.value(sql, name, fold(text))
         return spelling
 
-    def has_longer(self, name: str, texts: Sequence[str]) -> bool:
-        """Say whether one of the texts is the first words of another of a field's values."""
-        sql = "SELECT 1 FROM text_values WHERE name = ? AND value > ? AND value < ? LIMIT 1"
-        return any(self._backend.value(sql, name, f"{fold(text)} ", f"{fold(text)}!") for text in texts)
+    def longer(self, name: str, text: str) -> list[str]:
+        """Return the spellings of a field's values whose first words are a text."""
+        sql = """
+            SELECT min(coalesce(spelling, value)) FROM text_values WHERE name = ? AND value > ? AND value < ?
+            GROUP BY value ORDER BY value"""
+        return self._backend.column(sql, name, f"{fold(text)} ", f"{fold(text)}!")
 
     def distinct_texts(self, name: str) -> list[str]:
         """Return a field's text values in folded case."""

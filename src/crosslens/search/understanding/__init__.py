@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from crosslens.search.query import Query
-from crosslens.search.understanding.context import Constraint, QueryContext
+from crosslens.search.understanding.context import GAP, Constraint, QueryContext
 from crosslens.search.understanding.dates import find_dates
 from crosslens.search.understanding.names import find_names
 from crosslens.search.understanding.negation import find_negations
@@ -18,7 +18,6 @@ from crosslens.terms import STOP_WORDS, terms
 __all__ = ["FILLERS", "QueryContext", "Understood", "understand", "without_spans"]
 
 _LONGEST_QUERY = 40  # words; a longer text is a document, not a request
-_GAP = "\0"
 _JOINERS = STOP_WORDS | {"but", "taken"}
 FILLERS = _JOINERS | set(
     terms("photo photos picture pictures pic pics image images shots item items product products things stuff")
@@ -50,11 +49,12 @@ def understand(query: Query, context: QueryContext, labels: Sequence[Span] = ())
 
     `labels` are where the text names the owner's labels. Those can be negated, but are no dates or names.
     """
-    text = (query.text or "").replace(_GAP, " ")
+    text = (query.text or "").replace(GAP, " ")
     if not text or len(terms(text, query=True)) > _LONGEST_QUERY:
         return query, []
     found: list[Constraint] = []
-    for find in (find_prices, find_dates, find_stock, find_videos, find_names):
+    # Dates come twice, since a year that stands beside a name is surely one.
+    for find in (find_prices, find_dates, find_stock, find_videos, find_names, find_dates):
         found += find(_with_gaps(text, [*found, *labels]), context)
     for negation in find_negations(_with_gaps(text, found), context):
         if not any(label.start <= negation.start < label.end for label in labels):
@@ -89,14 +89,14 @@ def without_spans(text: str, spans: Sequence[Span]) -> str | None:
 def _with_gaps(text: str, found: Sequence[Span]) -> str:
     """Blank out what has been read. Gaps of the same length keep the positions of the rest."""
     for span in found:
-        text = text[: span.start] + _GAP * (span.end - span.start) + text[span.end :]
+        text = text[: span.start] + GAP * (span.end - span.start) + text[span.end :]
     return text
 
 
 def _remainder(text: str) -> str | None:
     """Close the gaps, dropping the little words that led up to or away from them."""
     words: list[str] = []
-    pieces = re.split(f"{_GAP}+", text)
+    pieces = re.split(f"{GAP}+", text)
     for number, piece in enumerate(pieces):
         own = piece.strip(" ,;").split()
         while own and number < len(pieces) - 1 and set(terms(own[-1])) <= _JOINERS:

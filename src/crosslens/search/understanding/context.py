@@ -18,6 +18,8 @@ from crosslens.search.visual import VisualEvidence
 from crosslens.store.stemming import stems_of
 from crosslens.terms import terms
 
+GAP = "\0"
+"""Stands for each character of a query that has been read."""
 _READ_FOR_A_PHRASE = 500
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from crosslens.search.understanding.context import Constraint, QueryContext
+from crosslens.search.understanding.context import GAP, Constraint, QueryContext
 from crosslens.search.understanding.cues import with_negation
 from crosslens.search.understanding.date_phrases import MONTH, PERIOD, YEAR, Period, read_period
 
@@ -71,8 +71,11 @@ def _is_meant(match: re.Match[str], condition: str, context: QueryContext) -> bo
     if not _MAY_BE_A_NAME.fullmatch(match[0]):
         # Scanned photos may have the year in their captions alone.
         return bool(passing.any() or not context.has_phrase(match[0]))
-    if not passing.any() or (match[0].lower().endswith("s") and not match["lead"]):
+    if match[0].lower().endswith("s") and not match["lead"]:
         return False
+    if not passing.any():
+        follows_a_filter = match.string[: match.start()].rstrip(" ,").endswith(GAP)
+        return follows_a_filter and not context.mentioning(match[0]).any()
     before, after = match.string[: match.start()].split(), match.string[match.end() :].split()
     neighbours = [f"{word} {match[0]}" for word in before[-1:]] + [f"{match[0]} {word}" for word in after[:1]]
     is_in_a_name = any(map(context.has_phrase, neighbours))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from crosslens.index.flat import spread_keys
-from crosslens.records import Integers
+from crosslens.records import Mask
 from crosslens.search import match_rule
 from crosslens.search.filters import MENTIONS
 from crosslens.search.periods import MONTHS
@@ -48,7 +48,7 @@ def find_names(text: str, context: QueryContext) -> Iterator[Constraint]:
         end = listed[-1].end + (2 if text.startswith(_POSSESSIVES, listed[-1].end) else 0)
         spellings: dict[str, list[str]] = {}
         for name in listed:
-            spellings.setdefault(name.field, []).append(name.spelling)
+            spellings.setdefault(name.field, []).extend(name.spelling.split("|"))
         where = [f"{_widest_field(field, own, context)}{operator}{'|'.join(own)}" for field, own in spellings.items()]
         # No one filter offers a choice between two fields.
         if len(where) == 1 or operator == "!=":
@@ -104,6 +104,19 @@ def _names(text: str, context: QueryContext) -> Iterator[_Name]:
                     taken_until = last.end()
                     yield _Name(first.start(), last.end(), field, spelling)
                     break
+            else:
+                if first is last and "person" in fields and (people := _with_first_name(typed, context)):
+                    yield _Name(first.start(), last.end(), "person", people)
+
+
+def _with_first_name(typed: str, context: QueryContext) -> str:
+    """Return the people whose full names start with a word, as a filter's value. "Baby" is not "Baby Tom"."""
+    names = context.snapshot.store.fields.longer("person", typed)
+    people = "|".join(name for name in names if "|" not in name and context.passing(f"person={name}").any())
+    if not (people and _is_a_name(typed, people, "person", context)):
+        return ""
+    can_look = context.query.mode != "keyword" and context.snapshot.space.spec.aligned
+    return "" if can_look and _is_shown(typed, context.passing(f"person={people}"), context) else people
 
 
 def _is_a_name(typed: str, spelling: str, field: str, context: QueryContext) -> bool:
@@ -119,13 +132,12 @@ def _is_a_name(typed: str, spelling: str, field: str, context: QueryContext) -> 
     ordinary = ("lower", "rare") if field == "keyword" else ("lower",)
     if typed.islower() and all(context.encoder().usual_case(word) in ordinary for word in typed.split()):
         return False
-    return field != "keyword" or not _is_shown(
-        typed, spread_keys(tagged & context.snapshot.images.live, _PICTURES_LOOKED_AT), context
-    )
+    return field != "keyword" or not _is_shown(typed, tagged, context)
 
 
-def _is_shown(word: str, keys: Integers, context: QueryContext) -> bool:
+def _is_shown(word: str, tagged: Mask, context: QueryContext) -> bool:
     """Say whether the encoder sees a word in most of the pictures that are tagged with it."""
+    keys = spread_keys(tagged & context.snapshot.images.live, _PICTURES_LOOKED_AT)
     if not len(keys):
         return False
     evidence = context.evidence(word)
@@ -142,4 +154,5 @@ def _widest_field(field: str, spellings: list[str], context: QueryContext) -> st
     tagged = context.passing(f"{field}={'|'.join(spellings)}")
     is_wider = (mentioning & ~tagged).any() and not (tagged & ~mentioning).any()
     # "Anna" is not "Anna Lee".
-    return MENTIONS if is_wider and not context.snapshot.store.fields.has_longer(field, spellings) else field
+    has_longer = is_wider and any(context.snapshot.store.fields.longer(field, one) for one in spellings)
+    return MENTIONS if is_wider and not has_longer else field

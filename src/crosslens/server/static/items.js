@@ -15,6 +15,13 @@ export const isVideo = (item) => item.segment?.seconds !== undefined || item.fie
 
 export const shapeOf = (item) => (hasPicture(item) ? item.width / item.height : 1);
 
+/** Returns what tells an item from the other members of its group: fields such as a size, or its file's suffix. */
+export function versionOf(item, members) {
+  const differs = (name) => members.some((one) => one.display[name] !== item.display[name]);
+  const fields = ["color", "colour", "size", "material", "style"].filter(differs).map((name) => item.display[name]);
+  return fields.join(" ").trim() || (item.fields.group ? item.id : item.id.split(".").at(-1).toUpperCase());
+}
+
 /** Previews the picture and the moment that matched, unless others are given. */
 export function thumbnail(item, size = "small", { picture = 0, seconds = 0 } = item.segment ?? {}) {
   // `of` keeps a browser from showing what another collection on this port had under that key.

@@ -1,12 +1,13 @@
 // The address is the source of the page's state. Views read `route`, and change it only through `navigate`.
 import { computed, signal } from "../ui.js";
 
-const SINGLE = ["view", "q", "box", "sort", "target", "literal", "label", "stack", "item", "at"];
+const SINGLE = ["view", "q", "box", "sort", "target", "literal", "label", "stack", "item", "at", "sheet"];
 const REPEATED = ["like", "where", "not"];
 /** The parts that say where the reader is within a search. */
 const PLACE = { stack: "", item: "", at: "" };
 export const NO_SEARCH = {
   ...PLACE,
+  sheet: "",
   q: "",
   image: "",
   box: "",
@@ -43,6 +44,15 @@ export function navigate(changes, { replace = false, state = replace ? history.s
   if (target === location.href) return;
   history[replace ? "replaceState" : "pushState"](state, "", target);
   href.value = target;
+}
+
+/** Opens a dialog as a step in the history, so that Back closes it. */
+export const openDialog = (changes) => navigate(changes, { state: "opened" });
+
+/** `part` is the part of the address that holds it open. */
+export function closeDialog(part) {
+  if (history.state === "opened" && route.peek()[part]) history.back();
+  else navigate({ [part]: "" }, { replace: true });
 }
 
 /** Returns the changes that alter the search, and start at its top. */

@@ -26,7 +26,11 @@ async function shrunk(blob) {
 export const exampleSource = (image) => `data:image/jpeg;base64,${image}`;
 
 export const searchByFile = reporting(async (file) => {
-  if (file) refine({ image: await shrunk(file), like: [], box: "" });
+  if (!file) return;
+  const image = await shrunk(file).catch((error) => {
+    throw new Error(`Cannot search by ${file.name}: ${error.message}`);
+  });
+  refine({ image, like: [], box: "" });
 });
 
 /** `shown` is the picture and the moment that the reader sees, and `box` any part of that. */

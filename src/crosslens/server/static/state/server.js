@@ -34,7 +34,7 @@ export async function api(path, body, { method = body ? "POST" : "GET", raw = fa
   const message = Array.isArray(detail) ? `${detail[0].loc.at(-1)}: ${detail[0].msg}` : detail;
   if (response.status === 401) outage.value = "This server needs its token. Open the link that it printed.";
   if ([502, 504].includes(response.status)) outage.value = "The server is not answering. This page keeps trying.";
-  throw new Error(message);
+  throw Object.assign(new Error(message), { isFinal: [400, 404, 422].includes(response.status) });
 }
 
 export async function takePulse() {

@@ -16,8 +16,17 @@ async function sendLabel(items, name, change) {
   return changed;
 }
 
+/** A product's tile stands for all of its variants, unless they are open beside it. */
+async function withVariants(items) {
+  const isFolded = (item) => item.fields.group && item.group_size > 1 && !item.version;
+  const all = [];
+  for (const item of items) all.push(...(isFolded(item) ? await api(`items/${item.key}/group`) : [item]));
+  return all;
+}
+
 /** Adds a label, or with `change` "remove" takes it off. Returns whether the server took the request. */
-export const label = reporting(async (items, name, change = "add") => {
+export const label = reporting(async (chosen, name, change = "add") => {
+  const items = await withVariants(chosen);
   const changed = await sendLabel(items, name, change);
   const [verb, preposition, state] =
     change === "add" ? ["Added", "to", "already had"] : ["Removed", "from", "did not have"];
@@ -33,11 +42,15 @@ export const label = reporting(async (items, name, change = "add") => {
   return true;
 });
 
+export async function unmark(query, { id }) {
+  await api(`marks?${new URLSearchParams({ query, id })}`, null, { method: "DELETE" });
+  marksChanged.value++;
+}
+
 async function sendMark(search, hit, verdict) {
   const query = search.request.q;
-  if (verdict) await api("marks", { query, [verdict]: [hit.id] });
-  else await api(`marks?${new URLSearchParams({ query, id: hit.id })}`, null, { method: "DELETE" });
-  marksChanged.value++;
+  if (verdict) await api("marks", { query, [verdict]: [hit.id] }).then(() => marksChanged.value++);
+  else await unmark(query, hit);
   await search.reload();
 }
 

@@ -1,9 +1,9 @@
 // The open item: its picture or video, its words, and the way to its neighbours.
-import { hasPicture, hitId, isVideo, nameOf, original, priceOf, thumbnail } from "../items.js";
-import { navigate, route } from "../state/address.js";
+import { hasPicture, hitId, isVideo, nameOf, original, priceOf, thumbnail, versionOf } from "../items.js";
+import { closeDialog, navigate, route } from "../state/address.js";
 import { searchByItem } from "../state/examples.js";
 import { about, api, useLive } from "../state/server.js";
-import { html, useEffect, useState } from "../ui.js";
+import { html, useEffect, useRef, useState } from "../ui.js";
 import { Box, BoxPicker, Framed } from "./box-picker.js";
 import { Facts, Reasons } from "./facts.js";
 import { Notices } from "./notices.js";
@@ -24,12 +24,12 @@ export function Detail({ search, hits, marks }) {
     if (hit && !search.error.peek()) search.need(place + 20);
   }, [id, Boolean(hit)]);
 
-  function close() {
-    const { item, at } = route.peek();
-    if (history.state === "opened" && item) history.back();
-    else navigate({ item: "", at }, { replace: true });
-  }
-  const neighbour = (step) => place >= 0 && hits[place + step];
+  const close = () => closeDialog("item");
+  // An item that is marked wrong leaves the list, and the hit that takes its place is the next.
+  const last = useRef({});
+  if (hit) last.current = { id, place };
+  const gap = last.current.id === id ? last.current.place : NaN;
+  const neighbour = (step) => hits[hit ? place + step : gap + Math.min(step, 0)];
   const go = (step) => neighbour(step) && navigate({ item: hitId(neighbour(step)) }, { replace: true });
   const given = marks && (marks.get(key) ?? "");
   const marking =
@@ -151,16 +151,9 @@ function Versions({ item }) {
     follows: false,
   });
   if (members.length < 2) return null;
-  // What tells the members apart: fields such as a size, or else their files' suffixes.
-  const differing = Object.keys(item.display).filter((name) =>
-    members.some((one) => one.display[name] !== item.display[name]),
-  );
-  const telling = differing.filter((name) => ["color", "colour", "size", "material", "style"].includes(name));
-  const tag = (one) =>
-    telling.map((name) => one.display[name]).join(" ") || (one.fields.group ? one.id : one.id.split(".").at(-1));
   const button = (one) => html`
     <button aria-pressed=${one.key === item.key} onClick=${() => navigate({ item: hitId(one) }, { replace: true })}>
-      <${Thumbnail} item=${one} alt="" instead="" loading="lazy" /><small>${tag(one)}</small>
+      <${Thumbnail} item=${one} alt="" instead="" loading="lazy" /><small>${versionOf(one, members)}</small>
     </button>
   `;
   return html`<h3>Versions</h3>

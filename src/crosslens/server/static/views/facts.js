@@ -14,7 +14,7 @@ const searchFor = (changes) => refined({ ...NO_SEARCH, ...changes });
 
 function Section({ title, children }) {
   return (
-    [children].flat().some(Boolean) &&
+    [children].flat(Infinity).some(Boolean) &&
     html`<h3>${title}</h3>
       <div>${children}</div>`
   );
@@ -58,7 +58,7 @@ function details(item) {
     return format.fieldValue(name, name === "date" ? values[0] : item.display[name]);
   }
   const rows = Object.keys(item.display).map((name) => [format.capitalised(name), valueOf(name)]);
-  if (item.width) rows.push(["Pixels", `${item.width} × ${item.height}`]);
+  if (item.width && !about.value.public) rows.push(["Pixels", `${item.width} × ${item.height}`]);
   if (item.path && !item.path.endsWith(item.id)) rows.push(["Id", item.id]);
   if (item.path) rows.push(["File", item.path]);
   return rows;

@@ -1,5 +1,5 @@
 // The facets beside the results. On a narrow screen they are a sheet.
-import { refine, route } from "../state/address.js";
+import { closeDialog, openDialog, refine, route } from "../state/address.js";
 import { pulse, useLive } from "../state/server.js";
 import { html, signal, useRef } from "../ui.js";
 import { Facet } from "./facets.js";
@@ -25,18 +25,17 @@ const MOST = 16;
 const narrow = matchMedia("(max-width: 50em)");
 const isNarrow = signal(narrow.matches);
 narrow.addEventListener("change", () => (isNarrow.value = narrow.matches));
-const isSheetOpen = signal(false);
 
 export function FiltersButton() {
   return (
-    isNarrow.value && html`<button aria-haspopup="dialog" onClick=${() => (isSheetOpen.value = true)}>Filters</button>`
+    isNarrow.value && html`<button aria-haspopup="dialog" onClick=${() => openDialog({ sheet: "1" })}>Filters</button>`
   );
 }
 
 export function Filters({ search }) {
-  const close = () => (isSheetOpen.value = false);
+  const close = () => closeDialog("sheet");
   if (!isNarrow.value) return html`<aside class="filters" aria-label="Filters"><${Facets} search=${search} /></aside>`;
-  if (!isSheetOpen.value) return null;
+  if (!route.value.sheet) return null;
   const total = search.list.value.summary?.total ?? 0;
   return html`
     <${Dialog} class="sheet" label="Filters" onClose=${close}>

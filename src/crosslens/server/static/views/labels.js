@@ -4,8 +4,9 @@ import { nameOf, thumbnail } from "../items.js";
 import { NO_SEARCH, refined, route } from "../state/address.js";
 import { reporting, tell } from "../state/messages.js";
 import { api, useLive } from "../state/server.js";
-import { label } from "../state/teaching.js";
+import { label, marksChanged } from "../state/teaching.js";
 import { html, useRef, useState } from "../ui.js";
+import { LeftOut } from "./left-out.js";
 import { IconButton, Link, Loaded, Preview, Thumbnail, useKeys } from "./parts.js";
 
 const [EXAMPLES, SUGGESTIONS, LABELS] = [60, 8, 300];
@@ -52,6 +53,10 @@ function AllLabels() {
 function Concept({ name }) {
   const where = [`label=${name}`];
   const examples = useLive(name, () => api("search", { where, k: EXAMPLES, group: false }));
+  function reload() {
+    marksChanged.value++;
+    examples.reload();
+  }
   const example = (item) => html`
     <li key=${item.key}>
       <${Link} to=${refined({ ...NO_SEARCH, where, item: item.key })}><${Thumbnail} item=${item} loading="lazy" /><//>
@@ -74,8 +79,9 @@ function Concept({ name }) {
       <p><${Link} to=${{ label: "" }}>← All labels<//></p>
       <h1>${name}</h1>
       <p><${Link} to=${refined({ ...NO_SEARCH, q: name })}>Search for “${name}”<//></p>
-      <${Suggestions} name=${name} onAnswer=${examples.reload} />
+      <${Suggestions} name=${name} onAnswer=${reload} />
       <${Loaded} from=${examples}>${list}<//>
+      <${LeftOut} query=${name} title=${`Not “${name}”`} />
     </div>
   `;
 }

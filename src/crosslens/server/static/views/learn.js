@@ -18,7 +18,16 @@ export function Learn() {
   </div>`;
 }
 
-function Models({ active, previous, models, cannot_train: cannotTrain, status, marks, reload }) {
+function Models({
+  active,
+  previous,
+  models,
+  cannot_train: cannotTrain,
+  is_comparing: isComparing,
+  status,
+  marks,
+  reload,
+}) {
   const named = (name) => models.find((model) => model.name === name);
   const use = (name) =>
     reporting(async (event) => {
@@ -28,7 +37,9 @@ function Models({ active, previous, models, cannot_train: cannotTrain, status, m
       } finally {
         await reload();
       }
-      tell(`Searches now use ${titleOf((await api("models")).active)}.`);
+      const now = await api("models");
+      const ending = isComparing && !now.is_comparing ? " That ended the live comparison." : "";
+      tell(`Searches now use ${titleOf(now.active)}.${ending}`);
     });
   const card = (model) => html`
     <li key=${model.name} class="card" data-model=${model.name}>
@@ -47,6 +58,7 @@ function Models({ active, previous, models, cannot_train: cannotTrain, status, m
         ${created ? `It was trained on ${instant(created)}.` : "It needs no training."} Your labels and marks count at
         once, under any model.
       </p>
+      ${isComparing && html`<p>For now they mix two models, in the live comparison below. Switching models ends it.</p>`}
       ${previous && html`<button onClick=${use("previous")}>Go back to ${titleOf(previous)}</button>`}
     </section>
     <${Training} status=${status} marks=${marks} cannotTrain=${cannotTrain} newest=${models.at(-1)} active=${active} />
@@ -55,7 +67,7 @@ function Models({ active, previous, models, cannot_train: cannotTrain, status, m
       ${models.toReversed().map(card)}
     </ul>
     ${models.length > 1 && html`<${SideBySide} models=${models} active=${active} />`}
-    <${Report} models=${models} active=${active} />
+    <${Report} models=${models} active=${active} onChange=${reload} />
   `;
 }
 

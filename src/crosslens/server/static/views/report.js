@@ -9,7 +9,7 @@ import { ModelChoices, titleOf } from "./verdict.js";
 
 const RENEWED_MILLISECONDS = 15_000; // visitors' searches change no revision
 
-export function Report({ models, active }) {
+export function Report({ models, active, onChange }) {
   const { data: report, reload } = useLive("report", () => api("report"));
   useEffect(() => {
     const timer = setInterval(reload, RENEWED_MILLISECONDS);
@@ -33,7 +33,7 @@ export function Report({ models, active }) {
         </div>
       </section>`
     }
-    ${(models.length > 1 || report.comparison) && html`<${Comparison} standing=${report.comparison} models=${models} active=${active} reload=${reload} />`}
+    ${(models.length > 1 || report.comparison) && html`<${Comparison} standing=${report.comparison} models=${models} active=${active} reload=${() => Promise.all([reload(), onChange()])} />`}
   `;
 }
 

@@ -1,7 +1,7 @@
 // The search view, which with no query is the timeline.
 import { counted, number } from "../format.js";
-import { hitId } from "../items.js";
-import { navigate, refine, route } from "../state/address.js";
+import { hitId, versionOf } from "../items.js";
+import { NO_SEARCH, navigate, refine, route } from "../state/address.js";
 import { results } from "../state/results.js";
 import { about, api, jobOf, onEachVersion, useLive } from "../state/server.js";
 import { marksChanged } from "../state/teaching.js";
@@ -9,6 +9,7 @@ import { html, useEffect, useMemo, useRef } from "../ui.js";
 import { Detail } from "./detail.js";
 import { Filters } from "./filters.js";
 import { Grid } from "./grid.js";
+import { LeftOut } from "./left-out.js";
 import { SelectionBar } from "./selection.js";
 import { Toolbar } from "./toolbar.js";
 
@@ -29,6 +30,7 @@ export function Search() {
       <${Filters} search=${last.current.search} />
       <div class="found" aria-busy=${!summary && !search.error.value}>
         <${Toolbar} search=${last.current.search} />
+        ${marks && html`<${LeftOut} query=${search.request.q} title="Marked wrong" onChange=${() => search.reload()} />`}
         <${Grid} search=${last.current.search} hits=${last.current.shown} marks=${marks} />
         <${Ending} search=${search} />
       </div>
@@ -65,7 +67,8 @@ function useWithStack(hits, stack) {
   return useMemo(() => {
     const others = (hit) =>
       members.filter((one) => one.key !== hit.key).map((one) => ({ ...one, weak: hit.weak, memberOf: hit }));
-    return members?.length ? hits.flatMap((hit) => (hitId(hit) === stack ? [hit, ...others(hit)] : [hit])) : hits;
+    const opened = (hit) => [hit, ...others(hit)].map((one) => ({ ...one, version: versionOf(one, members) }));
+    return members?.length ? hits.flatMap((hit) => (hitId(hit) === stack ? opened(hit) : [hit])) : hits;
   }, [hits, members]);
 }
 
@@ -110,6 +113,8 @@ function Ending({ search }) {
       <p>${text}</p>
       ${action && html`<button onClick=${onClick}>${action}</button>`}
     </div>`;
+  if (!summary && error?.isFinal)
+    return notice("That did not work", error.message, "Show all items", () => refine(NO_SEARCH));
   if (!summary) return error && notice("That did not work", error.message, "Try again", () => search.need(0));
   if (search.isCutShort)
     return notice(

@@ -1,7 +1,7 @@
 // One hit in the grid, with what can be done to it.
 import * as format from "../format.js";
 import { hitId, isVideo, nameOf, priceOf } from "../items.js";
-import { navigate, route } from "../state/address.js";
+import { navigate, openDialog, route } from "../state/address.js";
 import { about } from "../state/server.js";
 import { mark } from "../state/teaching.js";
 import { html } from "../ui.js";
@@ -14,7 +14,7 @@ export function Tile({ search, hits, place, box, mark: given, isActive, onFocus 
   const [id, isOwner, tabindex] = [hitId(hit), !about.value.public, isActive ? "0" : "-1"];
   const isSelected = search.ticked.value.has(id);
   const select = (event) => toggleSelected(search, hits, place, { isRange: event.shiftKey });
-  const open = () => navigate({ item: id }, { state: "opened" });
+  const open = () => openDialog({ item: id });
 
   function press(event) {
     const key = event.ctrlKey || event.metaKey || event.altKey ? "" : event.key.toLowerCase();
@@ -57,7 +57,7 @@ export function Tile({ search, hits, place, box, mark: given, isActive, onFocus 
             <${Icon} name="stack" />${hit.group_size}
           </button>`
         }
-        ${hit.memberOf && !hasWords && html`<span class="fact">${hit.id.split(".").at(-1).toUpperCase()}</span>`}
+        ${hit.version && html`<span class="fact">${hit.version}</span>`}
         ${!hasWords && hit.labels.length > 0 && html`<span class="fact labels">${hit.labels.join(", ")}</span>`}
       </span>
     </div>

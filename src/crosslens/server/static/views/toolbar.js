@@ -51,6 +51,7 @@ export function Toolbar({ search }) {
 
 function total(search, summary) {
   if (search.isBrowsing) return format.counted(summary.total, "item");
+  if (!summary.hits.length) return "No results";
   return summary.total ? format.counted(summary.total, "match", "matches") : "No sure match";
 }
 
