@@ -13,6 +13,7 @@ from crosslens import Collection
 
 ITEMS, PHOTOS, NEW_PHOTOS = 10_000, 100, 5
 PIXELS_A_SECOND = {"Reading": 1_500, "Flinging": 12_000}
+OWN_WORK = ("ScriptDuration", "RecalcStyleDuration", "LayoutDuration")
 SCROLLING = """async ([speed, seconds]) => {
     const [gaps, start, from] = [[], performance.now(), scrollY];
     let [last, elements] = [start, 0];
@@ -37,21 +38,26 @@ def archive():
 
 
 def scrolling(url):
-    """Scroll the last thousands of the items, with all of them loaded."""
+    """Load all the items, then scroll from the middle. The page's own work is script, style and layout."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1280, "height": 800})
-        page.goto(url)
-        page.wait_for_selector(".tile")
-        height = 0
-        while height < (height := page.evaluate("document.documentElement.scrollHeight")):
-            page.evaluate("scrollTo(0, 1e9)")
-            page.wait_for_timeout(1500)
+        page.goto(f"{url}?at={ITEMS - 1}")
+        page.wait_for_function("() => scrollY > 0", timeout=120_000)
+        height, devtools = page.evaluate("scrollY"), page.context.new_cdp_session(page)
+        devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+        def own_seconds():
+            metrics = devtools.send("Performance.getMetrics")["metrics"]
+            return sum(one["value"] for one in metrics if one["name"] in OWN_WORK)
+
         for name, speed in PIXELS_A_SECOND.items():
             page.evaluate("(top) => scrollTo(0, top)", height // 2)
             page.wait_for_timeout(1500)
+            before = own_seconds()
             gaps, elements, heap = page.evaluate(SCROLLING, [speed, 10])
-            times = (f"{took:.0f} ms" for took in np.percentile(gaps, [50, 95]))
+            own = 1000 * (own_seconds() - before) / len(gaps)
+            times = (f"{took:.0f} ms" for took in (*np.percentile(gaps, [50, 95]), own))
             yield f"{name}, {speed:,} px/s of {height:,}", *times, elements, f"{heap / 1e6:.0f} MB"
 
 
@@ -68,7 +74,7 @@ def main():
     with serving(*CROSSLENS, "serve", folder, "-c", WORK / "archive-collection", "--port") as (client, _):
         while any(job["state"] == "running" for job in client.get("/api/pulse").json()["jobs"]):
             time.sleep(1)
-        header = ["Scrolling", "A frame, median", "p95", "Most elements", "JavaScript heap"]
+        header = ["Scrolling", "A frame, median", "p95", "Own work", "Most elements", "JavaScript heap"]
         table(f"{ITEMS:,} items", header, scrolling(str(client.base_url)))
         waits = [seconds_until_found(client, folder, row["path"]) for row in rows("coco", "test")[:NEW_PHOTOS]]
         table("A new photo", ["Seconds until found, median", "Most"], [[float(np.median(waits)), max(waits)]])

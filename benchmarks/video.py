@@ -113,14 +113,8 @@ def speed():
         for keyframes, gop in KEYFRAMES.items():
             folder, length = full_hd(codec, preset, gop)
             with mock.patch.object(encoders, "load_encoder", lambda *_, **__: encoder):
-                pairs = [
-                    (
-                        seconds(partial(Collection(fresh("timed")).index, folder)),
-                        seconds(partial(every_frame, folder / "film.mp4")),
-                    )
-                    for _ in range(3)
-                ]
-            ours, peer = np.median(pairs, axis=0)
+                ours = seconds(partial(Collection(fresh("timed")).index, folder))
+                peer = seconds(partial(every_frame, folder / "film.mp4"))
             with peak_memory(every=0.2) as memory:
                 whole, *_ = run(*CROSSLENS, "index", folder, "-c", fresh("timed"))
             rate = 8 * os.path.getsize(folder / "film.mp4") / length / 1e6
