@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from crosslens.cli.shared import counted, say, show
-from crosslens.records import FOLDER
 
 if TYPE_CHECKING:
     from crosslens.ingest.tally import IndexReport
@@ -40,6 +39,8 @@ def _say_skipped(skipped: list[Skipped], whole_list: str) -> None:
 
 
 def _count_of(kind: PassedOver) -> str:
+    from crosslens.records import FOLDER
+
     return (
         counted(kind.count, FOLDER) if kind.suffix == FOLDER else f"{kind.count:,} {kind.suffix or 'without a suffix'}"
     )
