@@ -289,7 +289,8 @@ def test_decoders_end_with_the_indexer(tmp_path, monkeypatch, number):
     paint(tmp_path / "films" / "a.png", "red")
     films.write(tmp_path / "films" / "long.mp4", images, rate=1)
     monkeypatch.setenv("FAKE_ENCODER_DELAY", "1")
-    with start("index", tmp_path / "films") as indexer:
+    # A shell's background job, which the tests may be, ignores SIGINT and passes that on.
+    with start("index", tmp_path / "films", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as indexer:
         wait_until(lambda: decoders(indexer.pid))
         (decoder,) = decoders(indexer.pid)
         indexer.send_signal(number)
