@@ -115,7 +115,8 @@ def test_the_storefront_works_behind_nginx_while_a_server_dies(shop, browser, tm
         )
         assert neighbours[0]["url"].startswith(f"https://localhost:{port}/search/api/items/")
         page.goto(f"https://localhost:{port}/search/?q=scarf")
-        expect(page.locator("#results .tile img").first).to_have_attribute("alt", re.compile("scarf"))
+        expect(page.locator(".tile").first).to_contain_text("scarf")
+        expect(page.locator(".tile img").first).not_to_have_js_property("naturalWidth", 0)
 
         index = tmp_path / "storefront" / "index.html"
         index.with_name("afar.html").write_text(index.read_text().replace('"search/"', f'"http://{second}/"'))
