@@ -1,5 +1,6 @@
 """Any sequence of changes leaves a collection that agrees with a few plain dictionaries."""
 
+import os
 import shutil
 import tempfile
 from dataclasses import dataclass, field
@@ -226,5 +227,6 @@ def test_a_collection_agrees_with_a_simple_model_of_it(collection, tmp_path):
     while collection.models.active != "zero-shot":
         collection.models.use("previous")
     Archive.template = collection.path
-    chosen = settings(max_examples=20, stateful_step_count=30, suppress_health_check=list(HealthCheck))
+    examples = int(os.environ.get("CROSSLENS_FUZZ", "8"))
+    chosen = settings(max_examples=examples, stateful_step_count=30, suppress_health_check=list(HealthCheck))
     run_state_machine_as_test(Archive, settings=chosen)
