@@ -144,8 +144,10 @@ class ModelRegistry:
     @property
     def previous(self) -> str | None:
         """The name of the model that was active before this one, if another was."""
-        *_, before, active = ZERO_SHOT, *self._history()
-        return None if before == active == ZERO_SHOT and len(set(self._history())) == 1 else before
+        history = self._history()
+        if set(history) == {ZERO_SHOT}:
+            return None
+        return [ZERO_SHOT, *history][-2]
 
     def activate(self, name: str) -> None:
         """Make a model active. `previous` steps back, as often as there were switches."""
