@@ -11,6 +11,7 @@ from benchmarks.data import DATA, WORK, encoded, fresh, photos
 from crosslens import Collection
 from crosslens.encoders.base import unit
 from crosslens.encoders.hub import DEFAULT_ENCODER
+from crosslens.files import built_once, cached_arrays
 from crosslens.regions import Regions
 from crosslens.store.vectors import EncodedImage
 
@@ -38,25 +39,50 @@ def _real():
     )
 
 
-def shard(first, count, *, captions):
-    """Each item mixes two real training images, and its caption splices theirs. The noise has the real covariance."""
-    words, images, texts = _real()
-    random = np.random.default_rng(first)
-    parents, share = (
-        random.integers(len(images), size=(2, count)),
-        random.uniform(0.5, 1, (count, 1)).astype(np.float32),
-    )
+def _mixer(random, size, count):
+    """Return the rows that each of `count` new vectors mixes, and a function that mixes them."""
+    parents = random.integers(size, size=(2, count))
+    share = random.uniform(0.5, 1, (count, 1)).astype(np.float32)
 
     def mixed(real):
         _, spread, axes = np.linalg.svd((real - real.mean(axis=0)) / np.sqrt(len(real)), full_matrices=False)
         noise = random.standard_normal((count, len(axes)), np.float32) * spread @ axes
         return unit(share * real[parents[0]] + (1 - share) * real[parents[1]] + 0.4 * noise)
 
+    return parents, mixed
+
+
+def shard(first, count, *, captions):
+    """Each item mixes two real training images, and its caption splices theirs. The noise has the real covariance."""
+    words, images, texts = _real()
+    parents, mixed = _mixer(np.random.default_rng(first), len(images), count)
     rows = [{"image_path": f"{number}.jpg", "year": 2000 + number % 25} for number in range(first, first + count)]
     if captions:
         for row, one, other in zip(rows, *parents, strict=True):
             row["caption"] = " ".join([*words[one][:7], *words[other][-4:], row["image_path"][:-4]])
     return rows, mixed(images), mixed(texts) if captions else None
+
+
+def coco_mixes(seed, count):
+    """Return vectors that are mixed as `shard`'s are, from COCO's photos alone, which take far less time to encode."""
+
+    def encode():
+        return {"vectors": photos("coco")._engine.searchers.snapshot().images.vectors[1:]}
+
+    real = cached_arrays("coco-vectors", encode, WORK)["vectors"]
+    return _mixer(np.random.default_rng(seed), len(real), count)[1](real)
+
+
+def coco_source(size):
+    """Return a source of such vectors, kept between runs. Each has one of 25 years, and one of 1,000 shelves."""
+
+    def write(folder):
+        for number, first in enumerate(range(0, size, SHARD)):
+            places = range(first, min(first + SHARD, size))
+            rows = [{"image_path": f"{n}.jpg", "year": 2000 + n % 25, "shelf": n % 1000} for n in places]
+            write_shard(folder, number, rows, coco_mixes(first, len(rows)))
+
+    return built_once(WORK / f"coco-mixes-{size}", write)
 
 
 def large_collection(size, *, captions=False):

@@ -1,4 +1,6 @@
 import json
+import os
+import secrets
 import shutil
 import sqlite3
 import subprocess
@@ -12,8 +14,11 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 from benchmarks.data import DATA
+from benchmarks.postgres_server import PROGRAMS, PostgresServer
 from crosslens import Collection, encoders
 from crosslens.cli import main
+from crosslens.files import cache_folder
+from crosslens.store.address import backend_at
 from tests.fakes import load_fake, paint
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -27,8 +32,49 @@ DAMAGES = [
 
 
 @pytest.fixture(autouse=True)
-def own_collection(tmp_path, monkeypatch):
-    monkeypatch.setenv("CROSSLENS_COLLECTION", str(tmp_path / "collection"))
+def own_collection(tmp_path, monkeypatch, request):
+    """`CROSSLENS_TEST_BACKEND=postgres` runs any test on PostgreSQL. Those that look into the folder then fail."""
+    on_postgres = os.environ.get("CROSSLENS_TEST_BACKEND") == "postgres"
+    address = request.getfixturevalue("new_url")() if on_postgres else str(tmp_path / "collection")
+    monkeypatch.setenv("CROSSLENS_COLLECTION", address)
+
+
+def postgres_server(*primary, **settings):
+    if not PROGRAMS:
+        pytest.skip("PostgreSQL is not installed")
+    return PostgresServer(*primary, fsync="off", **settings)  # no test cuts the power
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with postgres_server() as server:
+        yield server
+
+
+@pytest.fixture
+def own_caches():
+    """Deletes the caches that a test's PostgreSQL collections leave beside the encoders."""
+    yield
+    for folder in (cache_folder() / "postgres").glob(f"test-{os.getpid()}-*"):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def new_name():
+    return f"test-{os.getpid()}-{secrets.token_hex(4)}"
+
+
+@pytest.fixture
+def new_url(postgres, own_caches):
+    """Gives the addresses of PostgreSQL collections that do not exist yet."""
+    return lambda: postgres.url(new_name())
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def new_address(request, tmp_path):
+    """Does the same for each back end in turn."""
+    if request.param == "postgres":
+        return request.getfixturevalue("new_url")
+    return lambda: tmp_path / new_name()
 
 
 @pytest.fixture
@@ -111,6 +157,8 @@ def feed(collection, photos):
 
 def sql(collection, statement, *parameters):
     """Look at the file itself, as a backup tool would."""
+    if collection.is_shared:
+        return backend_at(collection.address).rows(statement, *parameters)
     with closing(sqlite3.connect(collection.path / "collection.sqlite", isolation_level=None)) as connection:
         return connection.execute(statement, parameters).fetchall()
 

@@ -23,11 +23,11 @@ from PIL import Image
 
 from benchmarks import films
 from crosslens import Collection
+from crosslens.buckets import s3
 from crosslens.errors import SourceError
 from crosslens.ingest.ray_session import quiet_home
 from crosslens.server.app import create_app
 from crosslens.sources.names import shards_among
-from crosslens.sources.places import s3
 from tests.conftest import ROOT, by_id, ids, start, wait_until
 from tests.fakes import film, paint, picture
 from tests.worlds import labelled_folder, shard_of

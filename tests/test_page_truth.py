@@ -8,8 +8,6 @@ import pytest
 from playwright.sync_api import expect
 
 from crosslens import Collection, CrosslensError
-from crosslens.server.jobs import Job, Jobs
-from crosslens.server.last_training import LastTraining
 from tests.conftest import wait_until
 from tests.fakes import paint
 from tests.pages import Server, expect_on_screen, on_screen, opened, scrolled_through, search, serious_findings, tiles
@@ -194,11 +192,9 @@ def test_training_survives_restarts_and_going_back_is_one_step(browser, collecti
 
 def test_a_training_that_is_stopped_after_saving_reports_its_model(collection, tmp_path):
     collection.index(labelled_folder(tmp_path / "photos"))
-    jobs, job = Jobs(collection.path), Job(1, "train")
-    LastTraining(collection).follow(jobs)
-    jobs._tell(job)
+    started = collection.job_log.start("train", "server")
     report = collection.train("cca")
-    jobs._end(job, "It was stopped.")
+    job = collection.job_log.failed(started, "It was stopped.")
     assert (job.state, job.error, job.result["name"]) == ("done", None, report.name)
     assert job.result["activated"] == (collection.models.active == report.name)
 

@@ -1,5 +1,6 @@
-"""The contract of a store. A back end joins by adding a line to `BACKENDS`."""
+"""The contract of a store, which each back end keeps."""
 
+import pickle
 import sqlite3
 import threading
 
@@ -11,27 +12,27 @@ from hypothesis import strategies as st
 from crosslens.description import Description
 from crosslens.errors import StoreError
 from crosslens.locators import File, S3Object, TarMember, Upload, VectorRow
+from crosslens.progress import ignore_steps
 from crosslens.records import Asked, Asset, EncoderSpec, Entry, Tuning, content_hash
-from crosslens.store import Store, changes, open_store
+from crosslens.store import changes, open_store, store_exists
+from crosslens.store.address import address_of
 from crosslens.store.captions import text_hash
 from crosslens.store.edits import Edits
 from crosslens.store.fields import Bound
 from crosslens.store.listing import Listing, State
 from crosslens.store.models import StoredModel
 from crosslens.store.splits import Assignment
-from crosslens.store.sqlite import SqliteBackend
 from crosslens.store.stemming import stems_of
 from crosslens.store.vectors import EncodedImage
-from crosslens.terms import terms
+from crosslens.terms import phrase, spelling_key, terms
 
-BACKENDS = {"sqlite": SqliteBackend}
-"""Each opens the same empty database whenever it is given the same folder."""
 SPEC = EncoderSpec("colours", "1")
 
 
-@pytest.fixture(params=BACKENDS)
-def connect(request, tmp_path):
-    return lambda: Store(BACKENDS[request.param](tmp_path / "store"))
+@pytest.fixture
+def connect(new_address):
+    address = address_of(new_address())
+    return lambda: open_store(address)
 
 
 @pytest.fixture
@@ -148,14 +149,15 @@ def test_staging_finds_what_is_new_changed_and_vanished(store):
         add(store, name, captions=[name])
     source, staging = source_of(store), store.staging()
     rows = [("d", "d"), ("a", "a"), ("b", "other"), ("d", "again")]
-    staging.load(Entry(None, "", "", name, Description([caption])) for name, caption in rows)
-    assert (staging.count, staging.compare(source)) == (3, 2)
-    found = [
-        (change.listing.id, Description.loads(change.listing.words).captions, bool(change.stored))
-        for change in staging.changes(source)
-    ]
-    assert found == [("d", ["d", "again"], False), ("b", ["other"], True)]
-    assert [listing.id for listing in store.listings.get(staging.vanished()).values()] == ["c"]
+    with store.indexing():
+        staging.load(Entry(None, "", "", name, Description([caption])) for name, caption in rows)
+        assert (staging.count, staging.compare(source)) == (3, 2)
+        found = [
+            (change.listing.id, Description.loads(change.listing.words).captions, bool(change.stored))
+            for change in staging.changes(source)
+        ]
+        assert found == [("d", ["d", "again"], False), ("b", ["other"], True)]
+        assert [listing.id for listing in store.listings.get(staging.vanished()).values()] == ["c"]
 
 
 def test_postings_count_stems_by_column_and_follow_changes(store):
@@ -267,17 +269,90 @@ def test_an_item_that_nothing_lists_is_hidden_and_kept(store):
         assert (store.items.count(), store.captions.count(), store.items.last_with_id("a")) == (expected, expected, key)
 
 
-def test_models_and_a_copy(store, tmp_path):
+@pytest.mark.parametrize("target", ["sqlite", "postgres"])
+def test_a_copy_is_whole_and_goes_on_from_the_same_keys(store, target, tmp_path, request):
+    address = address_of(request.getfixturevalue("new_url")() if target == "postgres" else tmp_path / "copy")
     model = StoredModel("uid", "name", "{}", "{}", b"\0\1", {"image": b"\xff\0"})
     store.models.save(model)
     store.models.set_history(["zero-shot", "name"])
-    add(store, "a", captions=["one"])
-    (tmp_path / "copy").mkdir()
-    store.copy_to(tmp_path / "copy")
-    store.models.delete("name")
-    copy = open_store(tmp_path / "copy")
+    keys = [add(store, f"{number}", f"/{number}.jpg", fields={"price": [number / 3]}) for number in range(20)]
+    store.erase(keys[-1:])
+    store.files.write({"trash/a.png": b"old"}, time=1000)
+    with pytest.raises(KeyError), store.copied(address, ignore_steps):
+        raise KeyError
+    assert not store_exists(address)
+    with store.copied(address, ignore_steps):
+        store.models.delete("name")
+    copy = open_store(address)
     assert (store.models.load("name"), store.models.history()) == (None, ["zero-shot"])
-    assert (copy.models.load("name"), copy.items.count(), copy.changes.latest()) == (model, 1, store.changes.latest())
+    assert (copy.models.load("name"), copy.changes.latest()) == (model, store.changes.latest())
+    assert copy.items.read(keys) == store.items.read(keys)
+    assert copy.fields.values("price").values == [number / 3 for number in range(19)]
+    assert (copy.files.read("trash/a.png"), copy.files.time_of("trash/a.png")) == (b"old", 1000)
+    assert (copy.searches.signing_key(), add(copy, "new", "/new.jpg")) == (store.searches.signing_key(), 21)
+    with pytest.raises(StoreError, match="exists already"), store.copied(address, ignore_steps):
+        pass
+
+
+def test_a_writer_that_began_first_is_not_skipped_by_the_feed(store, connect):
+    """Were the quick writer to commit first, a reader that had seen its revision would never look before that."""
+    quick = threading.Thread(target=add, args=(connect(), "quick"), kwargs={"captions": ["two"]})
+    with store.transaction():
+        store.changes.note("items", [77])
+        quick.start()
+        quick.join(0.3)
+        assert connect().changes.latest().number == 0
+    quick.join()
+    assert store.changes.between("items", 0, store.changes.latest().number).tolist() == [1, 77]
+
+
+@pytest.mark.parametrize("copies", [1, 20], ids=["singly", "in bulk"])
+def test_any_text_and_number_comes_back_and_sorts_alike(store, copies):
+    long = "".join(np.random.default_rng(0).choice(list("abcdefghijklmnopqrstuvwxyzäöя"), 9000))
+    texts = ["a", "a\0", "a\0b", "a\1", "a\1\2", "a b", "a'?%\\", "ab", "a~", f"b{long}", f"b{long}c", "中"]
+    numbers = [-1e300, -(2**62), -1, 1e-300, 0.1, 0.1 + 0.2, 1, 2**53 + 1, 1e19]
+    fields = {f"text{copy}": texts for copy in range(copies)} | {f"number{copy}": numbers for copy in range(copies)}
+    key = add(store, "a", captions=texts * copies, keywords=[long], labels=[long], fields=fields)
+    assert store.fields.values("number0").values == numbers
+    assert all(store.fields.with_numbers("number0", [Bound("=", one)]).tolist() == [key] for one in numbers)
+    assert not len(store.fields.with_numbers("number0", [Bound("=", 0.3)]))
+    assert all(store.fields.with_text("text0", [text]).tolist() == [key] for text in texts)
+    assert not len(store.fields.with_text("text0", [f"b{long}d"]))
+    stored = store.fields.values("text0")
+    assert stored.values == sorted(stored.values)
+    assert {f"b{long}", f"b{long}c", "a'?%\\"} < set(stored.spellings)
+    assert set(store.captions.read(list(range(999))).values()) == set(texts)
+    assert (
+        store.postings.exactly(phrase(long), ["text"]).tolist()
+        == store.labels.items(spelling_key(long)).tolist()
+        == [key]
+    )
+
+
+def test_kept_files_are_the_same_for_everyone(store, connect):
+    files, theirs = store.files, connect().files
+    assert [files.claim("uploads/a.png"), theirs.claim("uploads/a.png")] == [True, False]
+    files.write({"uploads/a.png": b"\0\xff", "downloads/ab/cd": b"old"})
+    files.write({"downloads/ab/cd": b"new"})
+    files.move("uploads/a.png", "trash/a.png")
+    assert (theirs.names("uploads"), theirs.names("downloads")) == (set(), {"downloads/ab/cd"})
+    assert (theirs.read("trash/a.png"), pickle.loads(pickle.dumps(theirs)).read("downloads/ab/cd")) == (
+        b"\0\xff",
+        b"new",
+    )
+    (files.on_disk("encoders") / "one").mkdir(parents=True)
+    (files.on_disk("encoders") / "one" / "graph").write_bytes(b"graph")
+    files.share("encoders")
+    files.delete(["trash/a.png", "trash/never.png"])
+    assert (theirs.read("encoders/one/graph"), theirs.time_of("trash/a.png")) == (b"graph", None)
+    with pytest.raises(FileNotFoundError):
+        theirs.read("trash/a.png")
+
+
+def test_a_server_is_present_while_it_says_so(store, connect):
+    with store.jobs.presence("one"):
+        assert [connect().jobs.is_alive(name) for name in ("one", "other")] == [True, False]
+    assert not connect().jobs.is_alive("one")
 
 
 @given(st.lists(st.text("abegilnosty", min_size=1, max_size=9) | st.text(max_size=6), max_size=8))

@@ -27,6 +27,7 @@ from crosslens.records import Candidate, Completion, EncoderSpec, Item, Mark, Re
 from crosslens.saved_models import Models
 from crosslens.status import SourceInfo, Status, location_of, read_status
 from crosslens.store import store_exists
+from crosslens.store.address import Address, address_of, folder_of
 from crosslens.store.postings import COLUMNS
 from crosslens.store.sqlite import storage_errors
 
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from crosslens.ingest.item_parts import ItemParts
     from crosslens.ingest.reencoding import ReencodeReport
     from crosslens.ingest.tally import IndexReport
+    from crosslens.job_log import JobLog
     from crosslens.media.decode import ImageLike
     from crosslens.models.tagging import Suggestions
     from crosslens.outputs import OutputReport, Outputs
@@ -52,25 +54,34 @@ log = logging.getLogger(__name__)
 
 
 class Collection:
-    """A searchable set of images and their words, kept in a folder. Threads may share one."""
+    """A searchable set of images and their words, kept in a folder or in PostgreSQL. Threads may share one."""
 
-    def __init__(self, path: PathLike | None = None, *, progress: Progress = silent) -> None:
-        """Open the folder `path`, else `$CROSSLENS_COLLECTION`, else the user's data folder. `index` creates it."""
+    def __init__(self, path: PathLike | Address | None = None, *, progress: Progress = silent) -> None:
+        """Open `path`, else `$CROSSLENS_COLLECTION`, else the user's data folder. `index` creates it.
+
+        It is a folder, or `postgresql://USER@HOST/DATABASE?collection=NAME`.
+        """
         path = path or os.environ.get("CROSSLENS_COLLECTION") or platformdirs.user_data_dir("crosslens")
-        self.path = Path(path).expanduser().resolve()
+        self.address = address_of(path)
+        """Opens this collection again. As text it has no password."""
+        self.path = folder_of(self.address)
+        """Its folder. For one in PostgreSQL, that holds only this machine's caches."""
         self.progress = progress
         self._opened: Engine | None = None
         self._lock = threading.Lock()
 
     @property
     def _engine(self) -> Engine:
-        if not self._opened and not store_exists(self.path):
-            raise StoreError(f"There is no collection in {self.path}. Run `crosslens index FOLDER` first.")
+        if not self._exists():
+            raise StoreError(f"There is no collection in {self.address}. Run `crosslens index FOLDER` first.")
         return self._open()
+
+    def _exists(self) -> bool:
+        return bool(self._opened) or store_exists(self.address)
 
     def _open(self) -> Engine:
         with self._lock:
-            self._opened = self._opened or Engine(self.path, self.progress)
+            self._opened = self._opened or Engine(self.address, self.progress)
             return self._opened
 
     @touches_disk
@@ -177,12 +188,12 @@ class Collection:
         return maintenance.reencode(self._engine, request, force=force)
 
     @touches_disk
-    def copy(self, target: PathLike) -> Collection:
-        """Copy the whole collection, as of one moment, to the new or empty folder `target`. Return the copy."""
+    def copy(self, target: PathLike | Address) -> Collection:
+        """Copy the whole collection, as of one moment, to a new or empty folder or to PostgreSQL. Return the copy."""
         from crosslens import maintenance
 
-        copy = Collection(Path(target), progress=self.progress)
-        maintenance.copy(self._engine, copy.path)
+        copy = Collection(address_of(target), progress=self.progress)
+        maintenance.copy(self._engine, copy.address)
         return copy
 
     @touches_disk
@@ -306,14 +317,14 @@ class Collection:
     @touches_disk
     def status(self) -> Status:
         """Count the items, and list the sources and the files that were skipped."""
-        if not store_exists(self.path):
-            return Status(str(self.path))
+        if not self._exists():
+            return Status(str(self.address))
         return read_status(self._engine.store, self._engine.models.active)
 
     @touches_disk
     def sources(self) -> list[SourceInfo]:
         """List the sources, without counting their items."""
-        if not store_exists(self.path):
+        if not self._exists():
             return []
         store = self._engine.store
         return [
@@ -335,7 +346,7 @@ class Collection:
     @touches_disk
     def encoder(self) -> EncoderSpec | None:
         """What made the collection's vectors, or None while nothing has been indexed."""
-        return self._engine.fixed_encoder() if self._opened or store_exists(self.path) else None
+        return self._engine.fixed_encoder() if self._exists() else None
 
     @touches_disk
     def browse(self, /, *, where: str | Sequence[str] = (), k: int = 10, offset: int = 0, **serving: Any) -> list[Item]:
@@ -383,6 +394,27 @@ class Collection:
         engine = self._engine
         return f"{engine.store.changes.latest().nonce:x}-{engine.models.uid(engine.models.active)[:8]}"
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether other machines can use the collection, as they can one in PostgreSQL."""
+        return not isinstance(self.address, Path)
+
+    @touches_disk
+    def refresh_caches(self) -> None:
+        """Catch up with what other machines have changed, which the next search would otherwise do."""
+        from crosslens.ingest.upkeep import prune_caches
+
+        self._engine.refresh_caches()
+        prune_caches(self._engine.store)
+
+    @property
+    @touches_disk
+    def job_log(self) -> JobLog:
+        """For a server: the background jobs of all of the collection's servers."""
+        from crosslens.job_log import JobLog
+
+        return JobLog(self._engine)
+
     @touches_disk
     def thumbnail(
         self,
@@ -401,7 +433,7 @@ class Collection:
 
     @touches_disk
     def original(self, key: int, *, picture: int = 0) -> str | bytes:
-        """Return the path of one of an item's pictures or, if that is in a shard or a bucket, its bytes."""
+        """Return the path of one of an item's pictures or, if that is no plain file, its bytes."""
         from crosslens.previews import Picture
 
         return Picture.of(self._engine.store, key, picture).original(self._engine.store)
@@ -577,7 +609,8 @@ class Collection:
             chosen["bits"] = bits
         if finetune is not None:
             chosen["finetune"] = finetune
-        return train(self._engine, method, learn_from, chosen, name=name, seed=seed)
+        with self._engine.store.training():
+            return train(self._engine, method, learn_from, chosen, name=name, seed=seed)
 
     @touches_disk
     def evaluate(

@@ -2,16 +2,17 @@
 
 import shutil
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from crosslens.encoders.choice import EncoderSlot, weights_file
+from crosslens.encoders.choice import EncoderSlot, weights_folder
+from crosslens.errors import BusyError
 from crosslens.models.onnx_graph import OnnxGraph
 from crosslens.models.pipeline import ZERO_SHOT
 from crosslens.models.saved import Manifest, ModelRegistry
 from crosslens.progress import Progress
 from crosslens.records import EncoderSpec, Tuning
 from crosslens.store import open_store
+from crosslens.store.address import Address
 
 if TYPE_CHECKING:
     from crosslens.ingest.backlog import Backlog
@@ -22,10 +23,10 @@ if TYPE_CHECKING:
 class Engine:
     """Opening one creates or migrates the collection. The larger parts are imported when first used."""
 
-    def __init__(self, folder: Path, progress: Progress) -> None:
+    def __init__(self, address: Address, progress: Progress) -> None:
         self.progress = progress
-        self.store = open_store(folder)
-        self.slot = EncoderSlot(folder, progress)
+        self.store = open_store(address)
+        self.slot = EncoderSlot(self.store.files.on_disk, progress)
         self.models = ModelRegistry(self.store)
 
     @cached_property
@@ -60,6 +61,12 @@ class Engine:
         else:
             self.searchers.prepare(model)
 
+    def share_encoders(self) -> None:
+        """Keep the encoders that this machine has exported, so that others need neither PyTorch nor the originals."""
+        self.store.files.share("encoders")
+        for weights in {name for manifest in self.models.manifests() for name in manifest.tuning if name}:
+            self.store.files.share(weights_folder(weights))
+
     def fixed_encoder(self) -> EncoderSpec | None:
         """Return the collection's encoder, which it has once it has items."""
         space = self.store.spaces.active()
@@ -73,6 +80,7 @@ class Engine:
         if space and active.fits(space.spec) and not self.store.spaces.tuned(space):  # it was emptied and filled again
             self._build_space_of(active)
         self.refresh_caches()
+        self.share_encoders()
         prune(self.store)
 
     def encode_for(self, tuning: Tuning) -> int:
@@ -83,10 +91,13 @@ class Engine:
         """Store every item's grid."""
         self.backlog.fill_in_grid(self.searchers.space(tuning))
 
-    def use_model(self, name: str) -> None:
+    def use_model(self, name: str, expected: str | None = None) -> None:
         """Make a model active, having first readied it so that searches need not wait."""
         self.prepare_model(name)
-        self.models.activate(name)
+        with self.store.transaction():
+            if expected not in (None, self.models.active):
+                raise BusyError(f"The active model is {self.models.active} by now, so nothing was changed.")
+            self.models.activate(name)
 
     def prepare_model(self, name: str) -> None:
         """Build a model's space and caches."""
@@ -123,4 +134,5 @@ class Engine:
         if any(tuning):
             prune_spaces(self.store)
         for weights in set(filter(None, tuning)).difference(*in_use):
-            shutil.rmtree(weights_file(self.store.folder, weights).parent, ignore_errors=True)
+            self.store.files.delete(self.store.files.names(weights_folder(weights)))
+            shutil.rmtree(self.store.folder / weights_folder(weights), ignore_errors=True)

@@ -36,6 +36,10 @@ class LockedError(StoreError):
     """Another process is doing work that only one may do at a time."""
 
 
+class UnavailableError(StoreError):
+    """The database cannot be reached, for now."""
+
+
 class QueryError(CrosslensError):
     """A search cannot be run as asked."""
 
@@ -63,7 +67,12 @@ class UnknownFieldError(QueryError):
     """No item has the field. The message lists the ones that exist."""
 
 
-_EXTRAS = {"train": ("torch", "onnxscript", "transformers"), "timm": ("timm", "torchvision"), "ray": ("ray", "pandas")}
+_EXTRAS = {
+    "train": ("torch", "onnxscript", "transformers"),
+    "timm": ("timm", "torchvision"),
+    "ray": ("ray", "pandas"),
+    "postgres": ("psycopg", "setproctitle"),
+}
 
 
 def missing_extra(extra: str) -> MissingExtraError | None:

@@ -1,6 +1,7 @@
 """Where an asset's bytes are. Each locator has a `path`, which is unique to the place and is shown to the user."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 
 S3_SCHEME = "s3://"
@@ -54,6 +55,8 @@ class VectorRow:
 
 
 Locator = File | S3Object | TarMember | Upload | Download | VectorRow
+type ReadKept = Callable[[str], str | bytes]
+"""Gives the path, or else the bytes, of a file that the collection keeps."""
 
 
 def in_s3(location: str) -> bool:
@@ -67,9 +70,9 @@ def is_url(location: str) -> bool:
 
 
 def download_name(url: str) -> str:
-    """Return the path of a URL's copy, within the collection's downloads."""
+    """Return the path of a URL's copy, among the collection's kept files."""
     digest = hashlib.sha256(url.encode(errors="surrogatepass")).hexdigest()
-    return f"{digest[:2]}/{digest[2:32]}"
+    return f"downloads/{digest[:2]}/{digest[2:32]}"
 
 
 def locate(path: str) -> File | S3Object:

@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, fields
 from pathlib import Path
 from threading import Event
@@ -11,13 +11,21 @@ from typing import TYPE_CHECKING, Any
 
 from crosslens.encoders.choice import choose_spec
 from crosslens.engine import Engine
-from crosslens.errors import CrosslensError, EncoderError, LockedError, NeedsForceError, SourceError, StoreError
-from crosslens.files import flush_to_disk, replacing
+from crosslens.errors import (
+    CrosslensError,
+    EncoderError,
+    LockedError,
+    NeedsForceError,
+    SourceError,
+    StoreError,
+    UnavailableError,
+)
 from crosslens.ingest.tally import IndexReport
+from crosslens.passwords import without_secrets
 from crosslens.records import EncoderSpec, SourceOptions, printable
 from crosslens.sources.places import may_exist, resolved
 from crosslens.status import location_of
-from crosslens.store.folder import KEPT_FOLDERS
+from crosslens.store.address import Address
 from crosslens.store.sources import UPLOADS
 from crosslens.store.sqlite import storage_errors
 
@@ -50,7 +58,9 @@ def checked_location(folder: Path, source: str, request: EncoderRequest, options
 
     location = resolved(source)
     if not source or not may_exist(location):
-        raise SourceError(f"There is no file or folder {source}. Check the path, and that it is mounted.")
+        raise SourceError(
+            f"There is no file or folder {without_secrets(source)}. Check the path, and that it is mounted."
+        )
     if location == str(folder):
         raise SourceError("A collection cannot be its own source. Give -c a folder of its own, which may be inside.")
     if not request.encoder and holds_vectors(location):
@@ -92,6 +102,7 @@ def index(
 ) -> IndexReport:
     """Add or refresh a source, or apply a delta to one."""
     from crosslens.ingest.indexer import Indexer
+    from crosslens.ingest.previewing import Previewer
     from crosslens.ingest.scanning import Scanner
     from crosslens.ingest.streaming import in_background
 
@@ -100,7 +111,7 @@ def index(
         raise SourceError("A source's name cannot be empty.")
     if Path(location).is_relative_to(store.uploads):  # each was indexed as it was added, under its own id
         source = store.sources.at(UPLOADS) or store.sources.new(UPLOADS)
-        return IndexReport(str(store.uploads), 0, 0, 0, 0, store.listings.count_items(source.key), 0, [], source.name)
+        return IndexReport(store.uploads, 0, 0, 0, 0, store.listings.count_items(source.key), 0, [], source.name)
     if options.get("images"):
         options = options | {"images": resolved(options["images"])}
     if options.get("columns"):
@@ -113,9 +124,19 @@ def index(
         scanner.scope, scanner.busy = changes
     with store.indexing():
         spec = choose_spec(engine.fixed_encoder(), request.encoder, request.preset)
-        with _workers(engine, spec, request) as workers, in_background(engine.refresh_caches) as refresh_caches:
-            indexer = Indexer(store, spec, workers, engine.backlog, engine.progress, refresh_caches)
-            report = indexer.update(scanner, name) if partial else indexer.index(scanner, name)
+        previewer = Previewer(store)
+
+        def keep_up() -> None:
+            engine.refresh_caches()
+            engine.share_encoders()
+            previewer.keep_up()
+
+        with _workers(engine, spec, request) as workers:
+            scanner.map = workers.map
+            with in_background(keep_up) as after_commit:
+                indexer = Indexer(store, spec, workers, engine.backlog, engine.progress, after_commit)
+                report = indexer.update(scanner, name) if partial else indexer.index(scanner, name)
+            previewer.finish(workers.map, engine.progress)
         engine.tidy_up()
     return report
 
@@ -133,7 +154,7 @@ def watch(
             try:
                 with storage_errors(engine.store.folder):
                     report = run(changes=changes if is_current else Changes(None, changes.busy), force=force)
-            except LockedError:
+            except LockedError, UnavailableError:
                 stop.wait(1)
                 continue
             except (SourceError, StoreError) as error:
@@ -187,13 +208,12 @@ def remove(engine: Engine, source: str, *, force: bool) -> int:
     return count
 
 
-def copy(engine: Engine, target: Path) -> None:
-    """Copy the collection to a folder, which appears whole or not at all."""
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise StoreError(f"{target} exists already, and a copy replaces nothing. Give a new or empty folder.")
-    if any(target.is_relative_to(engine.store.folder / name) for name in (*KEPT_FOLDERS, "cache")):
-        raise StoreError(f"{target} is part of the collection. Give a folder outside it.")
-    with engine.progress("Copying", None), replacing(target) as draft:
-        draft.mkdir(0o700)
-        engine.store.copy_to(draft)
-        flush_to_disk(draft)
+def copy(engine: Engine, target: Address) -> None:
+    """Copy the collection. The copy appears whole or not at all."""
+    from crosslens.ingest.previewing import Previewer
+    from crosslens.ingest.streaming import in_threads
+
+    with ExitStack() as stack:
+        with engine.progress("Copying", None) as advance:
+            draft = stack.enter_context(engine.store.copied(target, advance))
+        Previewer(draft).finish(in_threads, engine.progress)

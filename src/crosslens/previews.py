@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from crosslens.errors import ImageError, UnknownItemError
 from crosslens.locators import Locator, VectorRow
@@ -11,9 +11,6 @@ from crosslens.media.content import file_hash
 from crosslens.records import Asset
 from crosslens.sources.places import content_at, image_at, local_file
 from crosslens.store import Store
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
 
 _UNREACHABLE = "The item's file has changed or cannot be reached."
 
@@ -37,22 +34,26 @@ class Picture(NamedTuple):
             listing = next((one for one in store.listings.of_item(key) if one.readable and one.path in paths), None)
         if not (listing and listing.locator and listing.asset) or isinstance(listing.locator, VectorRow):
             raise UnknownItemError(f"Item {key} has no {'such ' if number else ''}picture.")
-        # A file that has become a link since it was indexed could lead anywhere.
-        path = local_file(listing.locator)
-        if path and not (os.path.realpath(path) == path and os.path.isfile(path) and os.access(path, os.R_OK)):
-            raise UnknownItemError(f"The file of item {key} is not available.")
         return cls(listing.locator, listing.asset, listing.name, listing.source, listing.sidecars)
+
+    def check_available(self) -> None:
+        """Refuse a file that this machine lacks, or that has become a link, which could lead anywhere."""
+        path = local_file(self.locator)
+        if path and not (os.path.realpath(path) == path and os.path.isfile(path) and os.access(path, os.R_OK)):
+            raise UnknownItemError("The item's file is not available.")
 
     @contextmanager
     def content(self, store: Store) -> Iterator[str | bytes]:
         """Yield a path, which may not outlast the block, or bytes. Raises `OSError` or `UnknownItemError`."""
-        with content_at(self.locator, store.uploads) as content:
+        self.check_available()
+        with content_at(self.locator, store.files.content) as content:
             yield self._checked(content)
 
     def original(self, store: Store) -> str | bytes:
         """Return its path or, if it is no plain file, its bytes."""
+        self.check_available()
         try:
-            return self._checked(image_at(self.locator, store.uploads))
+            return self._checked(image_at(self.locator, store.files.content))
         except OSError as error:
             raise UnknownItemError(_UNREACHABLE) from error
 
@@ -67,17 +68,29 @@ def thumbnail(store: Store, key: int, picture: Picture, size: str, seconds: floa
     """Return a JPEG with no metadata. Of a video it shows the moment that is nearest to `seconds`."""
     from crosslens.media import thumbnails
 
-    moment = min(store.assets.moments(picture.asset.key), key=lambda own: abs(own - (seconds or 0)), default=None)
+    moments = store.assets.moments(picture.asset.key).items()
+    segment, moment = min(moments, key=lambda own: abs((own[1] or 0) - (seconds or 0)), default=(0, None))
+    is_stored = store.previews.has(segment)
+    if not is_stored:
+        picture.check_available()
 
-    def load(at_least: int) -> Image:
+    def make() -> bytes:
         from crosslens.media.moments import picture_of
 
-        with picture.content(store) as content:
-            return picture_of(content, moment, at_least=at_least, name=picture.locator.path)
+        at_least = thumbnails.needed(size)
+        if not is_stored:
+            with picture.content(store) as content:
+                return thumbnails.shrunk(
+                    picture_of(content, moment, at_least=at_least, name=picture.locator.path), size
+                )
+        large = store.previews.get(segment)
+        return (
+            large if size == "large" else thumbnails.shrunk(picture_of(large, None, at_least=at_least, name=""), size)
+        )
 
     name = f"{key}-{picture.asset.hash.hex().upper()}-{size}{'' if moment is None else f'-{moment}'}.jpg"
     try:
-        return thumbnails.thumbnail(load, size, store.cache / "thumbnails" / str(key % 256) / name)
+        return thumbnails.cached_jpeg(store.cache / "thumbnails" / str(key % 256) / name, make)
     except (OSError, ImageError) as error:
         raise UnknownItemError(f"The file of item {key} is no longer a readable image.") from error
 

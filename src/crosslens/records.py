@@ -360,3 +360,17 @@ class Visit(NamedTuple):
     page: LoggedSearch
     visitor: bytes
     worth_offering: str
+
+
+@dataclass
+class Job:
+    """A server's background job. `state` is running, done or failed. `done` and `total` count the steps of `stage`."""
+
+    id: int
+    kind: str
+    state: str = "running"
+    stage: str = "Starting"
+    done: int = 0
+    total: int | None = None
+    result: Any = None
+    error: str | None = None

@@ -36,9 +36,12 @@ class Models:
         return self._engine.models.manifest(self._engine.models.resolve(name))
 
     @touches_disk
-    def use(self, name: str) -> None:
-        """Make a model active, and end any comparison. `previous` steps back, as often as there were switches."""
-        self._engine.use_model(name)
+    def use(self, name: str, *, expected: str | None = None) -> None:
+        """Make a model active, and end any comparison. `previous` steps back, as often as there were switches.
+
+        With `expected`, it is refused unless that model is the active one.
+        """
+        self._engine.use_model(name, expected)
         self._engine.store.comparisons.end()
 
     @touches_disk

@@ -46,7 +46,7 @@ class Status:
 
 def location_of(store: Store, source: Source) -> str:
     """Return a source's path as the user knows it."""
-    return str(store.uploads) if source.location == UPLOADS else source.location
+    return store.uploads if source.location == UPLOADS else source.location
 
 
 def read_status(store: Store, model: str) -> Status:
@@ -61,7 +61,7 @@ def read_status(store: Store, model: str) -> Status:
             store.vectors(space).lacking_captions(0 if incomplete else caught_up, store.changes.latest().number)
         )
     return Status(
-        path=printable(str(store.folder)),
+        path=printable(store.name),
         items=store.items.count(),
         missing=len(hidden) - len(deleted),
         captions=store.captions.count(),
@@ -77,7 +77,7 @@ def read_status(store: Store, model: str) -> Status:
                 "location": printable(location_of(store, source)),
                 "items": store.listings.count_items(source.key)
                 - len(store.listings.among(source.key, hidden_keys, leaving_too=False)),
-                "reachable": may_exist(location_of(store, source)),
+                "reachable": source.location == UPLOADS or may_exist(location_of(store, source)),
             }
             for source in sources
         ],

@@ -184,10 +184,10 @@ def reencode(collection: Collection, as_json: bool, **options: Any) -> None:
 
 
 @click.command()
-@click.argument("target")
+@click.argument("target", envvar="CROSSLENS_COPY_TO")
 @with_collection
 def copy(collection: Collection, as_json: bool, target: str) -> None:
-    """Back the whole collection up to a new folder, even while it is in use."""
+    """Copy the whole collection to a new folder or to postgresql://..., even while it is in use."""
     found = collection.copy(target).status()
     show_result(
         as_json, {"items": found.items, "path": found.path}, f"Copied {counted(found.items, 'item')} to {found.path}"

@@ -13,11 +13,12 @@ from urllib.parse import urlencode
 import click
 
 from crosslens.cli.shared import say, show_json, with_collection
-from crosslens.errors import CrosslensError, SourceError, UnknownFieldError
+from crosslens.errors import CrosslensError, SourceError, StoreError, UnknownFieldError
 
 if TYPE_CHECKING:
     from crosslens.collection import Collection
-    from crosslens.server.jobs import Job
+    from crosslens.records import Job
+    from crosslens.server.jobs import Jobs
 
 
 @click.command()
@@ -45,6 +46,13 @@ if TYPE_CHECKING:
 @click.option("--allow-origin", "origins", metavar="URL", multiple=True, help="With --public: a site that may call it.")
 @click.option("--watch/--no-watch", default=True, help="Follow changes to a local SOURCE, as is the default.")
 @click.option("--open/--no-open", "opens", default=None, help="Open a browser. By default, when run in a terminal.")
+@click.option(
+    "--drain",
+    metavar="SECONDS",
+    type=click.FloatRange(0, 3600),
+    default=0,
+    help="After SIGTERM, serve on for this long while /readyz fails.",
+)
 @with_collection
 def serve(
     collection: Collection,
@@ -53,13 +61,12 @@ def serve(
     port: int,
     opens: bool | None,
     watch: bool,
+    drain: float,
     **options: Any,
 ) -> None:
     """Serve the web page and the HTTP API, indexing SOURCE behind them unless it is a source's name."""
-    import uvicorn
-
-    from crosslens.locators import in_s3
     from crosslens.server.app import create_app
+    from crosslens.server.draining import DrainingServer
     from crosslens.server.policy import Policy, is_loopback
     from crosslens.sources.places import may_exist
 
@@ -76,9 +83,7 @@ def serve(
     except OSError as error:
         raise CrosslensError(f"Cannot listen on {host}:{port}: {error.strerror}. Change --host or --port.") from error
     if source and not is_name:
-        follows = ["--watch"] if watch and not in_s3(source) else []
-        app.state.site.jobs.listeners.append(_say_outcome)
-        app.state.site.jobs.start("index", [*follows, "--", source])
+        _index_behind(app.state.site.jobs, source, watch=watch)
     url = _url(host, listener.getsockname()[1], None if options["public"] else options["token"])
     if options["public"] and options["token"]:
         say("Anyone may search this server. The token guards only /metrics.")
@@ -87,12 +92,23 @@ def serve(
     if as_json:
         show_json({"url": url})
     else:
-        say(f"Serving {collection.path} at {url} (Ctrl+C stops)")
+        say(f"Serving {collection.address} at {url} (Ctrl+C stops)")
     if opens is None:
         opens = sys.stderr.isatty() and not os.environ.get("SSH_CONNECTION")
     if opens:
         threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
-    uvicorn.Server(uvicorn.Config(app, log_level="warning", server_header=False, ws="none")).run([listener])
+    DrainingServer(app, drain).run([listener])
+
+
+def _index_behind(jobs: Jobs, source: str, *, watch: bool) -> None:
+    from crosslens.locators import in_s3
+
+    follows = ["--watch"] if watch and not in_s3(source) else []
+    jobs.listeners.append(_say_outcome)
+    try:
+        jobs.start("index", [*follows, "--", source])
+    except StoreError as error:  # a read-only collection can still be searched
+        say(f"Not indexed: {error}")
 
 
 def _say_outcome(job: Job) -> None:

@@ -16,7 +16,8 @@ from typing import Any
 
 import click
 
-from crosslens.errors import CrosslensError
+from crosslens.errors import CrosslensError, missing_extra
+from crosslens.passwords import without_secrets
 from crosslens.progress import Advance
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -30,10 +31,12 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except CrosslensError as error:
-            raise click.ClickException(one_line(error)) from error
+            raise click.ClickException(one_line(without_secrets(str(error)))) from error
         except click.UsageError as error:
             path = error.ctx.command_path if error.ctx else "crosslens"
-            raise click.UsageError(f"{one_line(error.format_message())} See `{path} --help`.") from error
+            raise click.UsageError(
+                f"{one_line(without_secrets(error.format_message()))} See `{path} --help`."
+            ) from error
 
 
 class _Messages(logging.Handler):
@@ -45,7 +48,11 @@ def with_collection(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command `-c` and `--json`, and pass it the opened collection."""
 
     @click.option(
-        "-c", "--collection", "path", metavar="DIR", help="Else $CROSSLENS_COLLECTION, else your data folder."
+        "-c",
+        "--collection",
+        "path",
+        metavar="DIR|URL",
+        help="A folder or postgresql://... Else $CROSSLENS_COLLECTION, else your data folder.",
     )
     @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
     @functools.wraps(command)
@@ -54,11 +61,22 @@ def with_collection(command: Callable[..., None]) -> Callable[..., None]:
 
         if os.environ.pop("CROSSLENS_JOB", None):
             threading.Thread(target=_end_with_the_server, daemon=True).start()
+        _hide_passwords_in_arguments()
         log = logging.getLogger("crosslens")
         log.handlers, log.level = [_Messages()], logging.INFO
         command(Collection(path, progress=progress_bar), **options)
 
     return run
+
+
+def _hide_passwords_in_arguments() -> None:
+    """Any account can list a process's arguments, and Ray writes them to its logs."""
+    masked = list(map(without_secrets, sys.argv))
+    if masked != sys.argv and not missing_extra("postgres"):
+        from setproctitle import setproctitle
+
+        sys.argv[:] = masked
+        setproctitle(" ".join(masked))
 
 
 def _end_with_the_server() -> None:

@@ -3,6 +3,7 @@
 import functools
 import threading
 from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,16 +30,25 @@ def choose_spec(stored: EncoderSpec | None, text: str | None, preset: str | None
     return stored
 
 
+WEIGHTS = "weights.safetensors"
+
+
+def weights_folder(name: str) -> str:
+    """Return where fine-tuned weights are, among a collection's kept files."""
+    return f"weights/{name}"
+
+
 def weights_file(collection: Path, name: str) -> Path:
-    """Return where a collection keeps fine-tuned weights."""
-    return collection / "weights" / name / "weights.safetensors"
+    """Return where they are in its folder."""
+    return collection / weights_folder(name) / WEIGHTS
 
 
 class EncoderSlot:
     """Holds the encoders that a collection last asked for, and their tuned forms."""
 
-    def __init__(self, collection: Path, progress: Progress) -> None:
-        self._collection, self._progress = collection, progress
+    def __init__(self, on_disk: Callable[[str], Path], progress: Progress) -> None:
+        """`on_disk` gives this machine's copy of one of the folders that the collection keeps."""
+        self._on_disk, self._progress = on_disk, progress
         self._encoders: deque[Encoder] = deque(maxlen=2)  # `reencode` uses one while searches use the other
         self._tuned = functools.lru_cache(maxsize=2)(self._tune)
         self._lock = threading.Lock()
@@ -48,21 +58,23 @@ class EncoderSlot:
         with self._lock:
             held = next((encoder for encoder in self._encoders if _is_of(encoder, spec)), None)
             if not held:
-                home = self._collection / "encoders"
+                home = self._on_disk("encoders")
                 held = encoders.load_encoder(spec.name, spec.revision or None, spec.preset, self._progress, home)
                 self._encoders.append(held)
             return self._tuned(held, tuning) if any(tuning) else held
 
     def _tune(self, encoder: Encoder, tuning: Tuning) -> Encoder:
-        if lost := [path for path in self.files(tuning).values() if not path.exists()]:
+        files = self.files(tuning)
+        if lost := [path for path in files.values() if not path.exists()]:
             raise EncoderError(
                 f"{lost[0]} is missing. Restore it from a backup, or run `crosslens models use zero-shot`."
             )
-        return encoder.tuned(self.files(tuning))
+        return encoder.tuned(files)
 
     def files(self, tuning: Tuning) -> dict[Side, Path]:
         """Return the weights of the tuned sides."""
-        return {side: weights_file(self._collection, name) for side, name in zip(SIDES, tuning, strict=True) if name}
+        named = zip(SIDES, tuning, strict=True)
+        return {side: self._on_disk(weights_folder(name)) / WEIGHTS for side, name in named if name}
 
 
 def _is_of(encoder: Encoder, spec: EncoderSpec) -> bool:

@@ -127,7 +127,7 @@ def _images(keys: Integers, snapshot: Snapshot, encoder: Callable[[], Encoder]) 
     def pixels(key: int) -> Pixels:
         store = snapshot.store
         cover = store.items.cover(key) or 0
-        if not (image := StoredImage.of(store.listings.get([cover]).get(cover), store.uploads)):
+        if not (image := StoredImage.of(store.listings.get([cover]).get(cover), store.files.content)):
             raise SourceError("An item was deleted while training. Train again.")
         try:
             return image.pixels(encoder().framing, store.items.pictures("items", [key])[key][1])

@@ -10,7 +10,7 @@ from functools import partial
 from crosslens.encoders.choice import EncoderSlot
 from crosslens.errors import EncoderError
 from crosslens.ingest.encoding import ImageWork, Wanted, WithEncoding
-from crosslens.ingest.stored_images import StoredImage, StoredVideo, encode_videos, read_segment
+from crosslens.ingest.stored_images import StoredImage, StoredVideo, encode_videos, read_segment, unread_segment
 from crosslens.ingest.streaming import batched
 from crosslens.ingest.workers import TEXTS_PER_IMAGE, Workers, encode_texts
 from crosslens.progress import Progress, ignore_steps
@@ -167,11 +167,11 @@ class Backlog:
                 stills.append((segment, listing))
         if stills:
             with self.progress("Encoding images", len(stills)) as advance:
-                work = ImageWork(read_segment, wanted)
+                work = ImageWork(read_segment, wanted, unread_segment)
                 yield from workers.run_on_images(work, self._images(stills), len(stills), advance)
         if by_listing:
-            listings, uploads = self.store.listings.get(list(by_listing)), self.store.uploads
-            videos = [StoredVideo(StoredImage.of(listings.get(key), uploads), own) for key, own in by_listing.items()]
+            listings, kept = self.store.listings.get(list(by_listing)), self.store.files.content
+            videos = [StoredVideo(StoredImage.of(listings.get(key), kept), own) for key, own in by_listing.items()]
             with self.progress("Encoding videos", len(videos)) as advance:
                 yield from workers.run_on_videos(partial(encode_videos, wanted), videos, advance)
 
@@ -179,7 +179,7 @@ class Backlog:
         for page in batched(lacking, 1024):
             listings = self.store.listings.get([listing for _, listing in page])
             yield from (
-                (segment, StoredImage.of(listings.get(listing), self.store.uploads)) for segment, listing in page
+                (segment, StoredImage.of(listings.get(listing), self.store.files.content)) for segment, listing in page
             )
 
     def _texts(self, captions: list[int]) -> Iterator[tuple[bytes, str]]:

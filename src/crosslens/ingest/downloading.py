@@ -10,7 +10,6 @@ from itertools import chain, takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
 from crosslens.errors import ImageError
-from crosslens.files import write_durably
 from crosslens.ingest.streaming import gathered, unordered
 from crosslens.locators import download_name
 from crosslens.progress import Progress
@@ -97,7 +96,7 @@ def _download(fetcher: Fetcher, store: Store, wanted: Wanted) -> _Outcome:
         stamp = f"{len(content)} {content_hash(content).hex()}"
         if not old or stamp != old.stamp:
             decode(content, at_least=32)  # a page of apologies must not replace a picture
-            write_durably(store.downloads.file_of(url), content)
+            store.downloads.write(url, content)
         return _Outcome(url, Downloaded(stamp, etag, modified, time.time()))
     except (FetchError, ImageError) as error:
         if old:  # it goes to the back of the queue, or failures would take up every run's time

@@ -88,7 +88,7 @@ class Editor:
         with uploads.kept(store, content, given_id) as upload:
             vectors = store.vectors(space or store.spaces.start(encoder.spec))
             listing = Listing(upload, 0, given_id, upload.path, "uploaded", words.dumps())
-            work = ImageWork(FileReader(store.uploads, store=store, space=vectors.space), Wanted.by(vectors))
+            work = ImageWork(FileReader(store.files.content, store=store, space=vectors.space), Wanted.by(vectors))
             (reading,) = completed(work(encoder, [Change(listing)]))
             if reading.problems:
                 raise ImageError(f"Cannot add the image: {reading.problems[0].reason}.")

@@ -49,6 +49,8 @@ class ImageWork[Input, Result]:
 
     read: Read[Input, Result]
     wanted: Wanted
+    unread: Callable[[Input], Result] | None = None
+    """Gives the result for an input whose reading crashes the process."""
 
     def __call__(self, encoder: Encoder, inputs: Sequence[Input]) -> list[WithEncoding[Result]]:
         """Do both steps for a batch."""

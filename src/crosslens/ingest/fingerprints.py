@@ -28,7 +28,7 @@ class Fingerprints:
     def _of_file(self, listing: Listing) -> list[bytes]:
         with suppress(OSError):
             if listing.locator:
-                with content_at(listing.locator, self.store.uploads) as content:
+                with content_at(listing.locator, self.store.files.content) as content:
                     digest = file_hash(content)
                     known = self.store.assets.by_hash([digest]).get(digest)
                     return [digest, known.picture if known else picture_hash(content) or digest]

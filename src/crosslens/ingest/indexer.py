@@ -12,7 +12,7 @@ from crosslens.errors import EncoderError, MissingExtraError, SourceError
 from crosslens.ingest.backlog import Backlog
 from crosslens.ingest.encoding import ImageWork, Wanted
 from crosslens.ingest.fingerprints import Fingerprints
-from crosslens.ingest.reading import FileReader, Reading, completed
+from crosslens.ingest.reading import FileReader, Reading, completed, crashed
 from crosslens.ingest.ready import VectorReader
 from crosslens.ingest.removal_guard import refuse_cut_cell, refuse_mass_removal
 from crosslens.ingest.retiring import Retirer
@@ -232,12 +232,13 @@ class Indexer:
             if self._ready:
                 yield from in_commits(self._ready, changes, VectorReader.batch_size, advance)
                 return
-            reader = FileReader(self.store.uploads, source.options.encoding)
+            reader = FileReader(self.store.files.content, source.options.encoding)
             if self.workers.see_the_store:
                 reader = replace(reader, store=self.store, space=space)
             self.workers.encoder().prepare()
             wanted, stills = Wanted.by(self.store.vectors(space)), _setting_videos_aside(changes, videos, advance)
-            yield from map(completed, self.workers.run_on_images(ImageWork(reader, wanted), stills, count, advance))
+            work = ImageWork(reader, wanted, crashed)
+            yield from map(completed, self.workers.run_on_images(work, stills, count, advance))
         if videos:
             self.backlog.clear_all(space, self.workers, self.after_commit)  # the photos' captions must not wait
             with self.progress("Indexing videos", len(videos)) as advance:

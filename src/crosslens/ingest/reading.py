@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 
 from crosslens.encoders.framing import Framing
 from crosslens.errors import ImageError, SourceError
 from crosslens.ingest.encoding import Decoded, WithEncoding
-from crosslens.locators import Locator
+from crosslens.locators import Locator, ReadKept
 from crosslens.media.content import file_hash, picture_hash
 from crosslens.media.metadata import Metadata, is_current
 from crosslens.records import Asset, Floats, Skipped, Unreachable
@@ -54,11 +53,17 @@ def completed(results: Iterable[WithEncoding[Reading]]) -> list[Reading]:
     return readings
 
 
+def crashed(change: Change) -> Reading:
+    """Return the outcome for a file that no worker survives. It may have lacked memory, so the item stays as it was."""
+    problem = Unreachable(change.listing.path, "it crashed a worker again and again; the next run tries it once more")
+    return Reading(change, is_unreachable=True, sidecars_failed=True, problems=[problem])
+
+
 @dataclass(frozen=True)
 class FileReader:
     """Reads files, in any thread, process or machine. With a `store`, it reuses what copies have in its `space`."""
 
-    uploads: Path
+    kept: ReadKept
     encoding: str = "utf-8"
     store: Store | None = None
     space: Space | None = None
@@ -88,7 +93,7 @@ class FileReader:
         if stored and stored.readable and stored.asset and stored.stamp == listing.stamp:
             reading.asset = self._with_current_metadata(stored.asset, listing.locator)
             return None
-        with content_at(listing.locator, self.uploads) as content:
+        with content_at(listing.locator, self.kept) as content:
             digest = file_hash(content)
             known = stored.asset if stored and stored.asset and stored.asset.hash == digest else None
             if self.store and not known:
@@ -103,7 +108,7 @@ class FileReader:
             return asset
         from crosslens.media.decode import read_metadata
 
-        with content_at(locator, self.uploads) as content:
+        with content_at(locator, self.kept) as content:
             return asset._replace(embedded=read_metadata(content, name=locator.path).dumps())
 
     def _decode_image(self, framing: Framing, reading: Reading, image: str | bytes, digest: bytes) -> Decoded | None:

@@ -37,9 +37,10 @@ def remove_source(store: Store, source: Source, *, force: bool) -> int:
         tally.publish()
         count = present - len(store.items.ids_of(list(shared)))
     store.downloads.prune(math.inf)
-    cached = [store.cache / "thumbnails", store.cache / "shards"]
-    for folder in [*cached, store.uploads, store.trash] if source.location == UPLOADS else cached:
-        shutil.rmtree(folder, ignore_errors=True)
+    if source.location == UPLOADS:
+        store.files.delete(store.files.names("uploads") | store.files.names("trash"))
+    for cached in ("thumbnails", "shards"):
+        shutil.rmtree(store.cache / cached, ignore_errors=True)
     return count
 
 

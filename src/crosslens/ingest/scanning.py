@@ -6,6 +6,7 @@ from typing import Any
 
 from crosslens.ingest.downloading import Downloading
 from crosslens.ingest.stored_fields import StoredFields
+from crosslens.ingest.streaming import Mapper, in_threads
 from crosslens.progress import Advance, Progress
 from crosslens.records import Entry, LastCell, PassedOver, Scope, Skipped, SourceOptions, TableVersion, content_hash
 from crosslens.sources.folder import ScopeTooNarrowError
@@ -51,6 +52,7 @@ class Scanner:
     scope: Scope | None = None
     """Where a folder is known to have changed. More is read if that is needed."""
     busy: frozenset[str] = frozenset()
+    map: Mapper = in_threads
     _last: Scan | None = None
 
     def scan(self, source: Source) -> Scan:
@@ -77,12 +79,25 @@ class Scanner:
             known_fields=StoredFields(self.store) if self.partial else None,
             scope=scope,
             busy=self.busy,
+            map=self.map,
         )
         scan = Scan(options, self.store.staging(), version=ascii(self.location), scope=scope)
         with self.progress("Listing", None) as advance:
-            scan.staging.load(_entries(list_source(self.location, request), scan, advance))
+            found = list_source(self.location, request)
+            if limit := self.store.longest_name:
+                found = (_within(limit, record) if isinstance(record, Entry) else record for record in found)
+            scan.staging.load(_entries(found, scan, advance))
         scan.passed_over = PassedOver.summed(scan.passed_over)
         return scan
+
+
+def _within(limit: int, entry: Entry) -> Entry | Skipped:
+    name = entry.id + (entry.locator.path if entry.locator else "")
+    if 4 * len(name) <= limit or len(name.encode(errors="replace")) <= limit:
+        return entry
+    return Skipped(
+        f"{name[:200]}…", f"its id and its path or URL have over {limit:,} bytes, which PostgreSQL cannot index"
+    )
 
 
 def _entries(found: Found, scan: Scan, advance: Advance) -> Iterator[Entry]:

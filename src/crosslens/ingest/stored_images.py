@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from crosslens.encoders.base import Encoder
@@ -10,7 +9,7 @@ from crosslens.encoders.framing import Framing, Pixels
 from crosslens.errors import ImageError
 from crosslens.ingest.encoding import Decoded, Wanted, WithEncoding
 from crosslens.ingest.videos import encode_moments
-from crosslens.locators import Locator
+from crosslens.locators import Locator, ReadKept
 from crosslens.media.content import file_hash
 from crosslens.sources.places import content_at
 from crosslens.store.listing import Listing
@@ -21,19 +20,17 @@ class StoredImage(NamedTuple):
 
     locator: Locator
     hash: bytes
-    uploads: Path
+    kept: ReadKept
 
     @classmethod
-    def of(cls, listing: Listing | None, uploads: Path) -> StoredImage | None:
+    def of(cls, listing: Listing | None, kept: ReadKept) -> StoredImage | None:
         """Return the image of a listing, if it has one."""
-        return (
-            cls(listing.locator, listing.asset.hash, uploads) if listing and listing.locator and listing.asset else None
-        )
+        return cls(listing.locator, listing.asset.hash, kept) if listing and listing.locator and listing.asset else None
 
     @contextmanager
     def content(self) -> Iterator[str | bytes]:
         """Yield its path or bytes, unless its file now holds another. Raises `OSError` or `ImageError`."""
-        with content_at(self.locator, self.uploads) as content:
+        with content_at(self.locator, self.kept) as content:
             if file_hash(content) != self.hash:
                 raise ImageError("it has changed since it was indexed")
             yield content
@@ -53,6 +50,11 @@ def read_segment(framing: Framing, stored: tuple[int, StoredImage | None]) -> tu
         if image:
             return segment, Decoded.of(image.pixels(framing))
     return segment, None
+
+
+def unread_segment(stored: tuple[int, StoredImage | None]) -> int:
+    """Return what `read_segment` does for a picture that cannot be read."""
+    return stored[0]
 
 
 class StoredVideo(NamedTuple):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from itertools import islice
+from typing import Protocol
 
 from crosslens.cores import cores
 from crosslens.progress import Advance
@@ -42,6 +43,18 @@ def ahead[Input, Result](
             yield running.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+class Mapper(Protocol):
+    """Does as `map` does, in parallel. The work and its inputs may be pickled."""
+
+    def __call__[Input, Result](self, work: Callable[[Input], Result], inputs: Iterable[Input]) -> Iterator[Result]:
+        """Yield the results in order."""
+
+
+def in_threads[Input, Result](work: Callable[[Input], Result], inputs: Iterable[Input]) -> Iterator[Result]:
+    """Do as `map` does, in threads."""
+    return ahead(lambda batch: work(batch[0]), inputs, 1)
 
 
 def unordered[Input, Result](

@@ -22,6 +22,11 @@ def prune(store: Store) -> None:
 def prune_spaces(store: Store) -> None:
     """Delete the vectors and caches of retired spaces."""
     store.spaces.prune()
+    prune_caches(store)
+
+
+def prune_caches(store: Store) -> None:
+    """Delete this machine's caches of spaces that are gone."""
     in_use = {cache_of(store, space) for space in store.spaces.all()}
     for folder in set(store.cache.glob("space-*")) - in_use:
         shutil.rmtree(folder, ignore_errors=True)

@@ -10,7 +10,7 @@ from typing import ClassVar
 from crosslens.encoders.base import Encoder, Side
 from crosslens.encoders.devices import on_device
 from crosslens.ingest.encoding import ImageWork, WithEncoding
-from crosslens.ingest.streaming import in_commits
+from crosslens.ingest.streaming import in_commits, in_threads
 from crosslens.progress import Advance
 from crosslens.records import Floats
 
@@ -31,6 +31,10 @@ class Workers:
     weights: Mapping[Side, Path] = field(default_factory=dict)
     """What a tuned encoder was loaded from."""
     see_the_store: ClassVar = True
+
+    def map[Input, Result](self, work: Callable[[Input], Result], inputs: Iterable[Input]) -> Iterator[Result]:
+        """Yield, in order, the results of work that needs no encoder."""
+        return in_threads(work, inputs)
 
     def run[Input, Result](
         self,

@@ -13,18 +13,24 @@ SIZES = {"small": 400, "large": 1400}
 _EXAMPLE_SIDE = 480
 
 
-def thumbnail(load: Callable[[int], Image.Image], size: str, cached: Path) -> bytes:
-    """Return a JPEG no taller than the named size, keeping it at `cached` if there is room.
+def needed(size: str) -> int:
+    """Return how long a picture's sides must at least be, for a named size."""
+    return SIZES[size] * 2 // 3
 
-    `load` is told how long the picture's sides must at least be.
-    """
-    with suppress(OSError):
-        if (content := cached.read_bytes()).startswith(b"\xff\xd8") and content.endswith(b"\xff\xd9"):
-            return content
-    image = load(SIZES[size] * 2 // 3)
+
+def shrunk(image: Image.Image, size: str) -> bytes:
+    """Return a JPEG no taller than the named size."""
     image.thumbnail((3 * SIZES[size], SIZES[size]))
-    content = _as_jpeg(image)
-    with suppress(OSError), replacing(cached) as draft:
+    return _as_jpeg(image)
+
+
+def cached_jpeg(path: Path, make: Callable[[], bytes]) -> bytes:
+    """Return the JPEG at a path, or else make it, and keep it there if there is room."""
+    with suppress(OSError):
+        if (content := path.read_bytes()).startswith(b"\xff\xd8") and content.endswith(b"\xff\xd9"):
+            return content
+    content = make()
+    with suppress(OSError), replacing(path) as draft:
         draft.write_bytes(content)
     return content
 

@@ -57,7 +57,7 @@ def opened(store: Store, pictures: list[Picture], report: OutputReport, stack: E
         try:
             copies[path] = Copy(path, stack.enter_context(picture.content(store)), stem, suffix)
             for path, ending in _sidecar_endings(picture, suffix):
-                content = stack.enter_context(content_at(locate(path), store.uploads))
+                content = stack.enter_context(content_at(locate(path)))
                 copies.setdefault(path, Copy(path, content, stem, ending))
         except (OSError, UnknownItemError) as error:
             report.skip(path, error)

@@ -43,7 +43,9 @@ def pictures_of(store: Store, keys: Iterable[int], report: OutputReport) -> Iter
             for number, path in enumerate(item.paths):
                 try:
                     if path not in seen:
-                        yield Picture.of(store, item.key, number)
+                        picture = Picture.of(store, item.key, number)
+                        picture.check_available()
+                        yield picture
                 except UnknownItemError as error:
                     report.skip(path, error)
                 seen.add(path)

@@ -153,7 +153,7 @@ class Benchmark:
     def _encoder(self) -> Callable[[], Encoder]:
         if not holds_features(Path(self.source)):
             return self._engine.searchers.encoder
-        slot = EncoderSlot(self.workspace, self.progress)
+        slot = EncoderSlot(self.workspace.joinpath, self.progress)
         options = self.index_options
         return cache(lambda: slot.load(choose_spec(None, options.get("encoder"), options.get("preset"))))
 

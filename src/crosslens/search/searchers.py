@@ -34,7 +34,7 @@ class Searchers:
         """Return the collection's space, or a tuned form of it."""
         spaces = self._store.spaces
         if not (base := spaces.active()):
-            raise StoreError(f"{self._store.folder} has no images yet. Run `crosslens index FOLDER` first.")
+            raise StoreError(f"{self._store.name} has no images yet. Run `crosslens index FOLDER` first.")
         if not any(tuning):
             return base
         for space in spaces.tuned(base):

@@ -2,9 +2,8 @@
 
 import importlib.metadata
 import logging
-import threading
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import Any
 
 import anyio.to_thread
@@ -22,14 +21,14 @@ from crosslens.errors import (
     ImageError,
     QueryError,
     StoreError,
+    UnavailableError,
     UnknownFieldError,
     UnknownItemError,
 )
-from crosslens.server import clip_retrieval, events, items, learning, page, searching, teaching
+from crosslens.server import clip_retrieval, events, health, items, learning, page, searching, teaching
 from crosslens.server.context import Json, Site
 from crosslens.server.guard import Guard
 from crosslens.server.jobs import Jobs
-from crosslens.server.last_training import LastTraining
 from crosslens.server.metrics import Metrics
 from crosslens.server.policy import Policy
 from crosslens.server.scope import PublicSource
@@ -53,16 +52,16 @@ def create_app(collection: Collection, policy: Policy | None = None) -> FastAPI:
     collection.create()
     policy = checked(policy or Policy(), collection)
     public_source = PublicSource(collection, policy.source) if policy.public else None
-    site = Site(collection, policy, Jobs(collection.path), public_source)
-    if not policy.public:
-        LastTraining(collection).follow(site.jobs)
+    site = Site(collection, policy, Jobs(collection), public_source)
+    readiness = health.Readiness(collection, lambda: collection.search("warm up", **site.limits()))
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         anyio.to_thread.current_default_thread_limiter().total_tokens = _THREADS
-        threading.Thread(target=_warm_up, args=(site,)).start()
+        readiness.start()
         yield
-        site.jobs.stop()
+        readiness.stop()
+        site.jobs.close()
         site.journal.flush()
 
     # FastAPI's own documentation pages would load scripts from a CDN.
@@ -73,8 +72,8 @@ def create_app(collection: Collection, policy: Policy | None = None) -> FastAPI:
         redoc_url=None,
         lifespan=lifespan,
     )
-    app.state.site = site
-    routers = [page.router, searching.router, items.previews, clip_retrieval.router]
+    app.state.site, app.state.readiness = site, readiness
+    routers = [health.router, page.router, searching.router, items.previews, clip_retrieval.router]
     if policy.takes_clicks:
         routers.append(events.router)
     if not policy.public:
@@ -82,7 +81,6 @@ def create_app(collection: Collection, policy: Policy | None = None) -> FastAPI:
     for router in routers:
         app.include_router(router)
     app.mount("/static", page.Static())
-    app.get("/healthz")(_health)
     _add_errors(app, site.policy)
     app.add_middleware(Guard, policy=policy)
     if policy.origins:
@@ -96,19 +94,12 @@ def create_app(collection: Collection, policy: Policy | None = None) -> FastAPI:
     return app
 
 
-def _warm_up(site: Site) -> None:
-    with suppress(CrosslensError):
-        site.collection.search("warm up", **site.limits())
-
-
-async def _health() -> dict[str, str]:
-    """Answer without a token."""
-    return {"status": "ok"}
-
-
 def _add_errors(app: FastAPI, policy: Policy) -> None:
     async def known(request: Request, error: Any) -> Response:
         status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+        if isinstance(error, UnavailableError):  # `Readiness` logs it, once
+            detail = "The server cannot reach its database." if policy.public else str(error)
+            return page.for_the_reader(request, Json({"detail": detail}, status, {"retry-after": "1"}))
         if status == 503:
             log.warning("%s", error)
         # Other messages can name the server's folders, models and hidden fields.

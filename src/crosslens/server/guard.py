@@ -13,6 +13,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from crosslens.server import health
 from crosslens.server.bodies import received
 from crosslens.server.page import for_the_reader
 from crosslens.server.policy import MAX_BODY_BYTES, MAX_IN_FLIGHT, Policy, is_loopback
@@ -77,7 +78,7 @@ class Guard:
                 receive = await received(request, length) if length else request.receive
             if not receive:
                 return _refusal(408, "The request's body did not arrive in time.")
-            if self._counts["in flight"] >= MAX_IN_FLIGHT and scope["path"] != "/healthz":
+            if self._counts["in flight"] >= MAX_IN_FLIGHT and scope["path"] not in health.PATHS:
                 return _refusal(429, _BUSY)
             with self._counting("in flight", 1):
                 await self._app(scope, receive, send)
@@ -99,7 +100,7 @@ class Guard:
             return _refusal(400, "The Host or Origin header is malformed.")
         if not policy.accepts_host(host.hostname or ""):
             return _refusal(421, "This server does not answer to that name. Start it with --allow-host NAME.")
-        if not (policy.token or policy.public) and is_proxied(request) and request.scope["path"] != "/healthz":
+        if not (policy.token or policy.public) and is_proxied(request) and request.scope["path"] not in health.PATHS:
             return _refusal(403, "Behind a proxy this server needs a token. Start it with --token, or with --public.")
         opens_page = request.method == "GET" and request.scope["path"] == "/"
         if not (opens_page or self._is_from_here(request, host, origin) or self._is_from_a_shop(request)):
@@ -126,7 +127,7 @@ class Guard:
 
     def _check_token(self, request: Request) -> Response | None:
         token, path = self._policy.token, request.scope["path"]
-        if not token or path == "/healthz" or (self._policy.public and path != "/metrics"):
+        if not token or path in health.PATHS or (self._policy.public and path != "/metrics"):
             return None
 
         def is_right(given: str) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from crosslens.collection import Collection
-from crosslens.errors import CrosslensError
+from crosslens.errors import CrosslensError, UnavailableError
 from crosslens.records import Visit
 
 log = logging.getLogger(__name__)
@@ -46,6 +46,8 @@ class Journal:
                 return
             try:
                 self._collection.events.log(pages, self._source())
+            except UnavailableError:  # they wait for the next search
+                self._waiting.extendleft(reversed(pages))
             except CrosslensError as error:
                 if not self._is_failing:
                     log.warning("Searches are not being logged: %s", error)

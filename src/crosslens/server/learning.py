@@ -1,6 +1,5 @@
 """Routes for the collection's state, its models, its log and its jobs."""
 
-import threading
 import uuid
 from typing import Annotated, Any, Literal
 
@@ -9,15 +8,15 @@ from pydantic import Field
 from starlette.background import BackgroundTask
 from starlette.responses import FileResponse, Response
 
-from crosslens.errors import BusyError, missing_extra
+from crosslens.errors import missing_extra
+from crosslens.records import Job
 from crosslens.report import SearchReport
 from crosslens.server.context import Body, Json, Key, Text, TheSite
-from crosslens.server.jobs import Job
 from crosslens.server.policy import MAX_K
 from crosslens.status import Status
+from crosslens.store.postgres.address import PostgresAddress
 
 router = APIRouter(prefix="/api", tags=["learning"])
-_switching = threading.Lock()
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$")]
 
 
@@ -41,7 +40,7 @@ class Reencoding(Body):
 
 
 class Backup(Body):
-    """The copy goes to the folder `backups/NAME` of the collection."""
+    """The copy goes to the folder `backups/NAME` of the collection or, in PostgreSQL, to `COLLECTION-NAME`."""
 
     name: Name
 
@@ -70,11 +69,7 @@ def list_models(site: TheSite) -> Json:
 @router.put("/models/active", status_code=204)
 def use_model(site: TheSite, choice: Choice) -> None:
     """Switch models."""
-    models = site.collection.models
-    with _switching:
-        if choice.expected not in (None, models.active):
-            raise BusyError(f"The active model is {models.active} by now, so nothing was changed.")
-        models.use(choice.name)
+    site.collection.models.use(choice.name, expected=choice.expected)
 
 
 @router.delete("/models/{name}", status_code=204)
@@ -130,7 +125,7 @@ def expire_events(site: TheSite, days: Annotated[float, Query(ge=0, le=1e6)]) ->
 @router.get("/jobs", response_model=list[Job])
 def list_jobs(site: TheSite) -> Json:
     """List the recent background jobs."""
-    return Json(site.jobs.recent)
+    return Json(site.jobs.recent())
 
 
 @router.post("/jobs/train", status_code=202, response_model=Job)
@@ -151,13 +146,18 @@ def start_reencoding(site: TheSite, reencoding: Reencoding) -> Json:
     arguments = [f"--{name}={value}" for name, value in options.items()]
     if reencoding.force:
         arguments.append("--force")
-    return Json(site.jobs.start("reencode", arguments, offline=True), 202)
+    return Json(site.jobs.start("reencode", arguments, {"HF_HUB_OFFLINE": "1"}), 202)
 
 
 @router.post("/jobs/copy", status_code=202, response_model=Job)
 def start_backup(site: TheSite, backup: Backup) -> Json:
     """Copy the collection in the background."""
-    return Json(site.jobs.start("copy", [str(site.collection.path / "backups" / backup.name)]), 202)
+    address = site.collection.address
+    if isinstance(address, PostgresAddress):
+        target = address.for_collection(f"{address.collection}-{backup.name}").url
+    else:
+        target = str(address / "backups" / backup.name)
+    return Json(site.jobs.start("copy", [], {"CROSSLENS_COPY_TO": target}), 202)
 
 
 @router.delete("/jobs/{key}", status_code=204)

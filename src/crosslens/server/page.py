@@ -12,8 +12,8 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, Response
 from starlette.staticfiles import StaticFiles
 
+from crosslens.records import Job
 from crosslens.server.context import Json, TheSite
-from crosslens.server.jobs import Job
 
 router = APIRouter(tags=["page"])
 _STATIC = Path(__file__).with_name("static")
@@ -79,7 +79,9 @@ def pulse(site: TheSite) -> Json:
     collection, shown = site.collection, site.policy.fields
     return Json(
         {
-            "collection": site.signer.digest("collection", bytes(collection.path)).hex(),
+            "collection": site.signer.digest(
+                "collection", b"" if collection.is_shared else bytes(collection.path)
+            ).hex(),
             "revision": site.signer.digest("revision", collection.revision.encode()).hex(),
             "fields": [name for name in collection.field_names() if shown is None or name in shown],
             "jobs": [] if site.policy.public else site.jobs.latest(),

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from pyarrow.fs import FileSelector, FileType, LocalFileSystem, copy_files
 
+from crosslens.buckets import ADVICE, s3
 from crosslens.errors import SourceError
 from crosslens.locators import S3_SCHEME
-from crosslens.sources.places import s3
 from crosslens.sources.trees import Child
 
 
@@ -41,9 +41,7 @@ class BucketTree:
                 found = s3().get_file_info(FileSelector(bare, recursive=True))
         except (OSError, ValueError) as error:
             cause = "there is nothing there" if isinstance(error, FileNotFoundError) else error
-            raise SourceError(
-                f"Cannot list {location}: {cause}. Check the name, AWS_ENDPOINT_URL, AWS_REGION and your credentials."
-            ) from error
+            raise SourceError(f"Cannot list {location}: {cause}. {ADVICE}") from error
         self.stamps: dict[str, str] = {}
         self._children: dict[str, list[Child]] = defaultdict(list)
         for info in found:

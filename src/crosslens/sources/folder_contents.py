@@ -33,16 +33,21 @@ class FolderContents:
 
     def __iter__(self) -> Found:
         yield from self._list_media()
-        shards = shards_among(child.name.lower() for child, _ in self.tars)
+        if self.tars:
+            yield from self._list_tars()
+
+    def _list_tars(self) -> Found:
+        from crosslens.sources.shards import Shard, list_shards
+
+        numbered, shards = shards_among(child.name.lower() for child, _ in self.tars), []
         for child, path in self.tars:
-            if child.name.lower() not in shards:
+            if child.name.lower() not in numbered:
                 yield PassedOver.file(path, "not numbered as a shard is; index it by name if it is one")
             elif isinstance(stamp := self._stamp(child, path), str):
-                from crosslens.sources.shards import list_shard
-
-                yield from list_shard(path, f"{self.prefix}{child.name}/", stamp, self.request)
+                shards.append(Shard(path, f"{self.prefix}{child.name}/", stamp))
             else:
                 yield stamp
+        yield from list_shards(shards, self.request)
 
     def _list_media(self) -> Found:
         paths = {child.name: child.path for child, _ in self.media}

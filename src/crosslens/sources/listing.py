@@ -42,9 +42,9 @@ def _list_file(tree: Tree, location: str, stamp: str, request: ListRequest) -> F
     if suffix in SUFFIXES:
         return iter([Entry(locate(location), os.path.basename(location), stamp)])
     if suffix == ".tar":
-        from crosslens.sources.shards import list_shard
+        from crosslens.sources.shards import Shard, list_shards
 
-        return list_shard(location, "", stamp, request)
+        return list_shards([Shard(location, "", stamp)], request)
     if suffix in TABLE_SUFFIXES:
         from crosslens.sources.catalogue import list_catalogue
 

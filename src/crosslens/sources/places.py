@@ -1,20 +1,20 @@
 """Reaches the bytes that a locator points to: on a disk, in S3-compatible storage, or in a tar shard."""
 
 import errno
-import functools
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
+from crosslens.buckets import s3
 from crosslens.locators import (
     S3_SCHEME,
     Download,
     File,
     Locator,
+    ReadKept,
     S3Object,
     TarMember,
     Upload,
@@ -23,9 +23,6 @@ from crosslens.locators import (
     in_s3,
 )
 from crosslens.media import is_video
-
-if TYPE_CHECKING:
-    from pyarrow.fs import S3FileSystem
 
 
 def resolved(location: str | os.PathLike[str]) -> str:
@@ -81,15 +78,6 @@ def is_gone(locator: Locator | None) -> bool:
     return False
 
 
-@functools.cache
-def s3() -> S3FileSystem:
-    """Connect, with the credentials, region and endpoint of the usual `AWS_` variables."""
-    from pyarrow.fs import S3FileSystem
-
-    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-    return S3FileSystem(endpoint_override=endpoint, region=os.environ.get("AWS_REGION"))
-
-
 def open_file(path: str) -> BinaryIO:
     """Open a local file or an object, for reading at any offset."""
     if not in_s3(path):
@@ -101,15 +89,19 @@ def open_file(path: str) -> BinaryIO:
     return file
 
 
-def image_at(locator: Locator, uploads: Path) -> str | bytes:
+def _nothing_kept(name: str) -> bytes:
+    raise OSError(errno.ENOENT, "only its collection can read it", name)
+
+
+def image_at(locator: Locator, kept: ReadKept) -> str | bytes:
     """Return what `decode` takes: a plain file's path, or any other image's bytes. Raises `OSError`."""
     match locator:
         case File(path):
             return path
         case Upload(name):
-            return str(uploads / name)
+            return kept(f"uploads/{name}")
         case Download(url):
-            return str(uploads.with_name("downloads") / download_name(url))
+            return kept(download_name(url))
         case S3Object(path):
             return _read(path, 0, None)
         case TarMember(_, shard, offset, size):
@@ -118,10 +110,10 @@ def image_at(locator: Locator, uploads: Path) -> str | bytes:
 
 
 @contextmanager
-def content_at(locator: Locator, uploads: Path) -> Iterator[str | bytes]:
+def content_at(locator: Locator, kept: ReadKept = _nothing_kept) -> Iterator[str | bytes]:
     """Do as `image_at` does, but give any video as a local file, so that it need not fit in memory."""
     if not (isinstance(locator, S3Object | TarMember) and is_video(locator.path)):
-        yield image_at(locator, uploads)
+        yield image_at(locator, kept)
         return
     with tempfile.TemporaryDirectory(prefix="crosslens-") as folder:
         with open(path := os.path.join(folder, "video"), "wb") as copy:

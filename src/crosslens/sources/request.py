@@ -1,8 +1,9 @@
 """What a source's reader is told, and what it yields."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from crosslens.records import Entry, LastCell, PassedOver, Scope, Skipped, SourceOptions, TableVersion
 from crosslens.sources.fields import KnownFields
@@ -29,3 +30,5 @@ class ListRequest:
     """The part of a folder to list, if not all."""
     busy: frozenset[str] = frozenset()
     """Files that are still being written, and are left for later."""
+    map: Callable[[Callable[[Any], Any], list[Any]], Iterator[Any]] = map
+    """Reads shards, perhaps in parallel and on other machines."""

@@ -1,15 +1,16 @@
 """WebDataset shards: tar files in which an image's `.txt`, `.cls` and `.json` share its name up to a dot."""
 
-import hashlib
+import functools
 import io
 import itertools
 import json
-import os
 import posixpath
+import shutil
 import tarfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import astuple
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from crosslens.description import Description
@@ -17,7 +18,7 @@ from crosslens.errors import SourceError
 from crosslens.files import replacing
 from crosslens.locators import TarMember
 from crosslens.media import SUFFIXES, suffix_in
-from crosslens.records import Entry, PassedOver, Skipped, SourceOptions, TableVersion, Unreachable
+from crosslens.records import Entry, PassedOver, Skipped, SourceOptions, TableVersion, Unreachable, content_hash
 from crosslens.sources.columns import Columns
 from crosslens.sources.fields import FieldReader
 from crosslens.sources.places import open_file
@@ -48,29 +49,72 @@ class _Sample(NamedTuple):
     problems: list[str]
 
 
-def list_shard(path: str, prefix: str, stamp: str, request: ListRequest) -> Found:
-    """List a shard's images. That takes a pass over it, so the collection keeps the list until the shard changes."""
-    kept = request.cache / "shards" / hashlib.sha256(os.fsencode(path)).hexdigest()[:24]
-    identity = repr((stamp, request.options))
+class Shard(NamedTuple):
+    """A tar file. `prefix` comes before its members' names."""
+
+    path: str
+    prefix: str
+    stamp: str
+
+
+class _Contents(NamedTuple):
+    images: list[_Image]
+    unused: list[PassedOver]
+
+
+def list_shards(shards: list[Shard], request: ListRequest) -> Found:
+    """List shards' images. That takes a pass over each, so the collection keeps the list until the shard changes."""
+    kept = {shard: _kept_list(shard, request) for shard in shards}
+    is_new = {shard: not kept[shard].exists() for shard in shards}
+    read = functools.partial(_read, request.options)
+    new_contents = request.map(read, [shard.path for shard in shards if is_new[shard]])
+    for shard in shards:
+        contents = None if is_new[shard] else _loaded(kept[shard])
+        if not contents:
+            found = next(new_contents) if is_new[shard] else read(shard.path)
+            if isinstance(found, Unreachable):  # what it held before is kept
+                yield found
+                continue
+            _keep(contents := found, kept[shard])
+        yield from _entries(shard, contents)
+
+
+def _kept_list(shard: Shard, request: ListRequest) -> Path:
+    """Each shard has a folder, with one file for its present version."""
+    place, version = (content_hash(ascii(part).encode()).hex() for part in (shard.path, (shard.stamp, request.options)))
+    return request.cache / "shards" / place / f"{version}.json"
+
+
+def _loaded(path: Path) -> _Contents | None:
     try:
-        listed = json.loads(kept.read_bytes())[identity]
-        images, unused = [_Image(*row) for row in listed["images"]], [PassedOver(*row) for row in listed["unused"]]
-    except OSError, ValueError, KeyError, TypeError:
-        try:
-            found = list(_samples(path, request.options))
-        except (OSError, ValueError, tarfile.TarError) as error:  # what it held before is kept
-            yield Unreachable(path, f"not a whole, uncompressed tar file: {error}")
-            return
-        images = _images([one for one in found if isinstance(one, _Sample)], request.options)
-        unused = PassedOver.summed(one for one in found if isinstance(one, PassedOver))
-        with replacing(kept) as draft:
-            draft.write_text(json.dumps({identity: {"images": images, "unused": list(map(astuple, unused))}}))
-    yield from unused
-    yield TableVersion(stamp)
-    for image in images:
-        member = TarMember(f"{path}/{image.name}", path, image.offset, image.size)
+        images, unused = json.loads(path.read_bytes())
+        return _Contents([_Image(*row) for row in images], [PassedOver(*row) for row in unused])
+    except OSError, ValueError, TypeError:
+        return None
+
+
+def _keep(contents: _Contents, path: Path) -> None:
+    shutil.rmtree(path.parent, ignore_errors=True)
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(contents, default=astuple))
+
+
+def _read(options: SourceOptions, path: str) -> _Contents | Unreachable:
+    try:
+        found = list(_samples(path, options))
+    except (OSError, ValueError, tarfile.TarError) as error:
+        return Unreachable(path, f"not a whole, uncompressed tar file: {error}")
+    images = _images([one for one in found if isinstance(one, _Sample)], options)
+    return _Contents(images, PassedOver.summed(one for one in found if isinstance(one, PassedOver)))
+
+
+def _entries(shard: Shard, contents: _Contents) -> Found:
+    yield from contents.unused
+    yield TableVersion(shard.stamp)
+    for image in contents.images:
+        member = TarMember(f"{shard.path}/{image.name}", shard.path, image.offset, image.size)
         yield from (Skipped(member.path, problem) for problem in image.problems)
-        yield Entry(member, prefix + image.name, stamp, image.id, Description.loads(image.words))
+        yield Entry(member, shard.prefix + image.name, shard.stamp, image.id, Description.loads(image.words))
 
 
 def _samples(path: str, options: SourceOptions) -> Iterator[_Sample | PassedOver]:

@@ -4,7 +4,6 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
 
 from crosslens.description import distinct
 from crosslens.errors import ImageError, SourceError
@@ -93,7 +92,7 @@ def _date_of(lead: str) -> str:
     """A lead that cannot be read is reported for itself."""
     from crosslens.media.decode import read_metadata
 
-    with suppress(OSError, ImageError), content_at(locate(lead), Path()) as content:
+    with suppress(OSError, ImageError), content_at(locate(lead)) as content:
         return str(read_metadata(content, name=lead).fields.get("date", [""])[0])
     return ""
 

@@ -1,18 +1,22 @@
 """The record, behind one interface. All SQL is in this package."""
 
-from pathlib import Path
-
-from crosslens.store.sqlite import FILE_NAME, SqliteBackend
+from crosslens.store.address import Address, backend_at
+from crosslens.store.postgres.address import PostgresAddress
+from crosslens.store.sqlite import FILE_NAME
 from crosslens.store.store import Store
 
 __all__ = ["Store", "open_store", "store_exists"]
 
 
-def store_exists(folder: Path) -> bool:
-    """Say whether a folder holds a collection."""
-    return (folder / FILE_NAME).exists()
+def store_exists(address: Address) -> bool:
+    """Say whether there is a collection at an address."""
+    if isinstance(address, PostgresAddress):
+        return backend_at(address).version() > 0
+    return (address / FILE_NAME).exists()
 
 
-def open_store(folder: Path) -> Store:
+def open_store(address: Address) -> Store:
     """Open a collection, creating or migrating it if need be."""
-    return Store(SqliteBackend(folder))
+    backend = backend_at(address)
+    backend.migrate()
+    return Store(backend)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from crosslens.records import Asset
 from crosslens.store.backend import Backend
+from crosslens.store.previews import preview_name
 
 _COLUMNS = ", ".join(Asset._fields)
 
@@ -37,16 +38,15 @@ class Assets:
 
     def set_metadata(self, assets: Iterable[Asset]) -> None:
         """Store what stored assets have `embedded` now."""
-        sql = "UPDATE assets SET embedded = ? WHERE hash = ?"
-        self._backend.execute_many(sql, [(asset.embedded, asset.hash) for asset in assets])
+        self._backend.update_rows("assets", ("embedded",), "hash", [(one.embedded, one.hash) for one in assets])
 
     def times(self, segments: list[int]) -> dict[int, float]:
         """Return the times of those of the segments that are moments."""
         return dict(self._backend.rows("SELECT key, seconds FROM segments WHERE seconds >= 0 AND key IN ?", segments))
 
-    def moments(self, asset: int) -> list[float]:
-        """Return the times of a video's moments, in order. A still picture has none."""
-        return self._backend.column("SELECT seconds FROM segments WHERE asset = ? AND seconds >= 0 ORDER BY key", asset)
+    def moments(self, asset: int) -> dict[int, float | None]:
+        """Return an asset's segments in order, each with its time. That of a still picture is None."""
+        return dict(self._backend.rows("SELECT key, seconds FROM segments WHERE asset = ? ORDER BY key", asset))
 
     def segments(self, assets: list[int]) -> dict[int, list[int]]:
         """Return the keys of each asset's segments, in order."""
@@ -57,13 +57,19 @@ class Assets:
             found.setdefault(asset, []).append(key)
         return found
 
+    def last_segment(self) -> int:
+        """Return the highest key of a segment, or 0."""
+        return int(self._backend.value("SELECT max(key) FROM segments") or 0)
+
     def prune(self) -> None:
-        """Delete the assets that have lost their last listing, with their segments and vectors."""
+        """Delete the assets that have lost their last listing, with their segments, vectors and previews."""
         backend = self._backend
         with backend.transaction():
             sql = "SELECT asset FROM discarded WHERE NOT EXISTS (SELECT 1 FROM listings WHERE asset = discarded.asset)"
             unused = backend.column(sql)
-            backend.execute("DELETE FROM vectors WHERE segment IN (SELECT key FROM segments WHERE asset IN ?)", unused)
+            segments = backend.column("SELECT key FROM segments WHERE asset IN ?", unused)
+            backend.execute("DELETE FROM vectors WHERE segment IN ?", segments)
             backend.execute("DELETE FROM segments WHERE asset IN ?", unused)
             backend.execute("DELETE FROM assets WHERE key IN ?", unused)
             backend.execute("DELETE FROM discarded")
+        backend.files.delete(map(preview_name, segments))

@@ -54,7 +54,7 @@ class Captions:
             added += [(item, text, text_hash(text)) for text in texts[len(old) :]]
             deleted += [key for key, _ in old[len(texts) :]]
             dropped_texts += [text for _, text in old[len(texts) :]]
-        backend.execute_many("UPDATE captions SET text = ?, hash = ? WHERE key = ?", rewritten)
+        backend.update_rows("captions", ("text", "hash"), "key", rewritten)
         backend.execute("DELETE FROM captions WHERE key IN ?", deleted)
         new_keys = backend.insert("captions", ("item", "text", "hash"), added)
         sql = """

@@ -7,6 +7,11 @@ from crosslens.store.backend import Backend
 
 UNKNOWN_POSITION = -1
 _LONGEST_QUERY = 2000
+_COLUMNS = ("search", "item", "position", "clicks", "bonus")
+_KEEP_THE_HIGHER = "(search, item) DO UPDATE SET " + ", ".join(
+    f"{name} = CASE WHEN excluded.{name} > clicks.{name} THEN excluded.{name} ELSE clicks.{name} END"
+    for name in _COLUMNS[2:]
+)
 
 
 Impression = tuple[int, int, int, int, int]
@@ -23,18 +28,11 @@ class Clicks:
         """Store searches and what they showed, and return how many of the clicks are new."""
         clicked = list({impression[0] for impression in impressions if impression[3]})
         total = "SELECT coalesce(sum(clicks), 0) FROM clicks WHERE search IN ?"
-        sql = """
-            INSERT INTO clicks VALUES (?, ?, ?, ?, ?) ON CONFLICT (search, item) DO UPDATE SET
-            clicks = CASE WHEN excluded.clicks > clicks.clicks THEN excluded.clicks ELSE clicks.clicks END,
-            bonus = CASE WHEN excluded.bonus > clicks.bonus THEN excluded.bonus ELSE clicks.bonus END,
-            position = CASE WHEN excluded.position > clicks.position THEN excluded.position ELSE clicks.position END"""
+        asked = [(one.search, one.query, one.time, one.matches) for one in searches]
         with self._backend.transaction():
             before = sum(self._backend.column(total, clicked))
-            self._backend.execute_many(
-                "INSERT INTO searches (key, query, time, matches) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
-                ((one.search, one.query, one.time, one.matches) for one in searches),
-            )
-            self._backend.execute_many(sql, impressions)
+            self._backend.add_rows("searches", ("key", "query", "time", "matches"), asked, on_conflict="DO NOTHING")
+            self._backend.add_rows("clicks", _COLUMNS, _merged(impressions), on_conflict=_KEEP_THE_HIGHER)
             return int(sum(self._backend.column(total, clicked)) - before)
 
     def known_searches(self, keys: list[int]) -> set[int]:
@@ -60,7 +58,9 @@ class Clicks:
 
     def queries(self) -> list[str]:
         """Return the distinct queries that have a click."""
-        return self._backend.column("SELECT DISTINCT query FROM searches JOIN clicks ON key = search WHERE clicks > 0")
+        return self._backend.column(
+            "SELECT DISTINCT query FROM searches JOIN clicks ON key = search WHERE clicks > 0 ORDER BY query"
+        )
 
     def any(self) -> bool:
         """Say whether anything was ever clicked."""
@@ -79,3 +79,12 @@ class Clicks:
             SELECT query, item, position, count(*), sum(clicks + bonus) FROM answered JOIN clicks USING (search)
             WHERE query IN (SELECT query FROM chosen) GROUP BY query, item, position ORDER BY query, item, position"""
         return self._backend.stream(sql, max_queries)
+
+
+def _merged(impressions: list[Impression]) -> list[tuple[int, ...]]:
+    """Make one of the impressions of a search and an item, as storing each in turn would."""
+    merged: dict[tuple[int, ...], tuple[int, ...]] = {}
+    for impression in impressions:
+        earlier = merged.get(impression[:2])
+        merged[impression[:2]] = tuple(map(max, earlier, impression, strict=True)) if earlier else impression
+    return list(merged.values())

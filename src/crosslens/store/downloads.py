@@ -1,8 +1,6 @@
 """The collection's copies of pictures on the web."""
 
 import os
-from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from crosslens.locators import download_name
@@ -23,23 +21,22 @@ class Downloads:
     """A copy's file is written before its row, and deleted after."""
 
     def __init__(self, backend: Backend) -> None:
-        self._backend, self._folder = backend, backend.folder / "downloads"
-
-    def file_of(self, url: str) -> Path:
-        """Return where a URL's copy is, if it has one."""
-        return self._folder / download_name(url)
+        self._backend = backend
 
     def names(self) -> set[str]:
         """Return the `download_name` of each file that is there."""
-        return {f"{folder.name}/{name}" for folder in self._folder.glob("??") for name in os.listdir(folder)}
+        return self._backend.files.names("downloads")
+
+    def write(self, url: str, content: bytes) -> None:
+        """Store a URL's file."""
+        self._backend.files.write({download_name(url): content})
 
     def save(self, copies: dict[str, Downloaded]) -> None:
         """Record that URLs were downloaded or checked."""
-        sql = """
-            INSERT INTO downloads VALUES (?, ?, ?, ?, ?) ON CONFLICT (url) DO UPDATE SET
-            stamp = excluded.stamp, etag = excluded.etag, modified = excluded.modified, checked = excluded.checked"""
+        rows = [(os.fsencode(url), *copy) for url, copy in copies.items()]
+        replace = "(url) DO UPDATE SET " + ", ".join(f"{name} = excluded.{name}" for name in Downloaded._fields)
         with self._backend.transaction():
-            self._backend.execute_many(sql, ((os.fsencode(url), *copy) for url, copy in copies.items()))
+            self._backend.add_rows("downloads", ("url", *Downloaded._fields), rows, on_conflict=replace)
 
     def prune(self, checked_before: float) -> None:
         """Delete the older of the copies that no source lists."""
@@ -49,6 +46,4 @@ class Downloads:
         if urls := self._backend.column(sql, checked_before, State.GONE):
             with self._backend.transaction():
                 self._backend.execute("DELETE FROM downloads WHERE url IN ?", urls)
-        for url in urls:
-            with suppress(FileNotFoundError):
-                self.file_of(os.fsdecode(url)).unlink()
+        self._backend.files.delete(download_name(os.fsdecode(url)) for url in urls)

@@ -9,6 +9,7 @@ from crosslens.description import ISO_DATE, FieldType, Value
 from crosslens.records import Integers
 from crosslens.store.backend import Backend
 from crosslens.store.composing import Composed
+from crosslens.store.index_keys import index_key
 from crosslens.store.words import AFTER_ALL_TEXT
 from crosslens.terms import fold, spelling_key
 
@@ -54,8 +55,12 @@ class FieldIndex:
 
     def type_of(self, name: str) -> FieldType | None:
         """Return the type that most of a field's values have, or None if it has none."""
-        numbers = self._backend.column("SELECT value FROM number_values WHERE name = ? LIMIT ?", name, _SAMPLE)
-        texts = self._backend.column("SELECT value FROM text_values WHERE name = ? LIMIT ?", name, _SAMPLE)
+        numbers = self._backend.column(
+            "SELECT value FROM number_values WHERE name = ? ORDER BY value LIMIT ?", name, _SAMPLE
+        )
+        texts = self._backend.column(
+            "SELECT value FROM text_values WHERE name = ? ORDER BY value LIMIT ?", name, _SAMPLE
+        )
         if numbers and len(numbers) >= len(texts):
             return "number"
         if not texts:
@@ -64,7 +69,7 @@ class FieldIndex:
 
     def some_items(self, name: str) -> list[int]:
         """Return a sample of the items that have a field."""
-        sql = "SELECT item FROM {} WHERE name = ? ORDER BY value DESC LIMIT ?"
+        sql = "SELECT item FROM {} WHERE name = ? ORDER BY value DESC, item DESC LIMIT ?"
         return [
             item
             for table in ("number_values", "text_values")
@@ -89,7 +94,7 @@ class FieldIndex:
             row
             for table, spelling in (("number_values", "value"), ("text_values", "min(coalesce(spelling, value))"))
             for row in self._backend.rows(
-                sql.format(spelling, self._backend.joined("item"), table), self._prefix + name
+                sql.format(spelling, self._backend.joined("item", ",", "item"), table), self._prefix + name
             )
         ]
         values, spellings, counts, items = ([row[column] for row in rows] for column in range(4))
@@ -97,8 +102,8 @@ class FieldIndex:
 
     def spelling(self, name: str, text: str) -> str | None:
         """Return how one of the items that have a text spells it, or None if none has."""
-        sql = "SELECT coalesce(spelling, value) FROM text_values WHERE name = ? AND value = ? LIMIT 1"
-        spelling: str | None = self._backend.value(sql, name, fold(text))
+        sql = "SELECT coalesce(spelling, value) FROM text_values WHERE name = ? AND value = ? ORDER BY item LIMIT 1"
+        spelling: str | None = self._backend.value(sql, name, _stored(text))
         return spelling
 
     def longer(self, name: str, text: str) -> list[str]:
@@ -110,7 +115,7 @@ class FieldIndex:
 
     def distinct_texts(self, name: str) -> list[str]:
         """Return a field's text values in folded case."""
-        return self._backend.column("SELECT DISTINCT value FROM text_values WHERE name = ?", name)
+        return self._backend.column("SELECT DISTINCT value FROM text_values WHERE name = ? ORDER BY value", name)
 
     def having(self, name: str) -> Integers:
         """Return the items that have a field, in ascending order."""
@@ -120,7 +125,7 @@ class FieldIndex:
     def with_text(self, name: str, texts: Sequence[str]) -> Integers:
         """Return the items that have one of the texts, in any case and with or without accents."""
         sql = "SELECT item AS n FROM text_values WHERE name = ? AND value IN ?"
-        return self._backend.integers(sql, self._prefix + name, [fold(text) for text in texts])
+        return self._backend.integers(sql, self._prefix + name, list(map(_stored, texts)))
 
     def with_numbers(self, name: str, bounds: Sequence[Bound]) -> Integers:
         """Return the items that have a number within the bounds."""
@@ -136,7 +141,7 @@ class FieldIndex:
 
     def _within(self, table: str, name: str, bounds: Sequence[Bound], more: str) -> Integers:
         conditions = "".join(f" AND value {bound.operator} ?" for bound in bounds)
-        values = [fold(bound.value) if isinstance(bound.value, str) else bound.value for bound in bounds]
+        values = [_stored(bound.value) if isinstance(bound.value, str) else bound.value for bound in bounds]
         return self._backend.integers(
             f"SELECT item AS n FROM {table} WHERE name = ?{conditions} {more}", self._prefix + name, *values
         )
@@ -145,20 +150,26 @@ class FieldIndex:
         """Index items that have no values now."""
         numbers, texts = [], []
         for key, item in items.items():
+            spellings: dict[tuple[str, str], str | None] = {}
             for name, values in item.description.fields.items():
-                numbers += [(self._prefix + name, value, key) for value in values if not isinstance(value, str)]
+                numbers += [(self._prefix + name, value, key) for value in set(values) if not isinstance(value, str)]
             for name, text in _texts(item):
-                folded = fold(text)
-                texts.append((self._prefix + name, folded, key, None if folded == text else text))
-            if not self._prefix:
-                texts += [(LABEL_KEYS, spelling_key(label), key, label) for label in item.description.labels]
-        self._backend.execute_many("INSERT INTO number_values VALUES (?, ?, ?) ON CONFLICT DO NOTHING", numbers)
-        self._backend.execute_many("INSERT INTO text_values VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", texts)
+                value = _stored(text)
+                spellings.setdefault((self._prefix + name, value), None if value == text else text)
+            for label in () if self._prefix else item.description.labels:
+                spellings.setdefault((LABEL_KEYS, index_key(spelling_key(label))), label)
+            texts += [(name, value, key, spelling) for (name, value), spelling in spellings.items()]
+        self._backend.add_rows("number_values", ("name", "value", "item"), numbers)
+        self._backend.add_rows("text_values", ("name", "value", "item", "spelling"), texts)
 
     def delete(self, items: list[int]) -> None:
         """Forget items' values."""
         self._backend.execute("DELETE FROM number_values WHERE item IN ?", items)
         self._backend.execute("DELETE FROM text_values WHERE item IN ?", items)
+
+
+def _stored(text: str) -> str:
+    return index_key(fold(text))
 
 
 def _texts(item: Composed) -> Iterator[tuple[str, str]]:

@@ -11,11 +11,10 @@ from pathlib import Path
 from crosslens.errors import StoreError
 from crosslens.files import cache_folder, is_on_network
 from crosslens.records import content_hash
+from crosslens.store.kept_files import KEPT_FOLDERS
 
-KEPT_FOLDERS = ("uploads", "trash", "downloads", "weights", "encoders")
-"""What a collection holds besides its tables, and cannot rebuild."""
 _OWN_NAMES = ("collection.sqlite", "cache", "benchmarks", "backups", *KEPT_FOLDERS)
-_OWN_PREFIXES = ("collection.sqlite-", "indexer.", "migration.", "reencoding.")
+_OWN_PREFIXES = ("collection.sqlite-", "indexer.", "trainer.", "migration.", "reencoding.")
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 
 

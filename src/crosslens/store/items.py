@@ -3,13 +3,13 @@
 import json
 import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from crosslens.errors import UnknownItemError
 from crosslens.locators import in_s3, is_url
 from crosslens.media import SUFFIXES, suffix_in
 from crosslens.records import Integers, Item, printable
 from crosslens.store.backend import Backend, SqlRow
+from crosslens.store.index_keys import index_key
 from crosslens.store.listing import State
 from crosslens.store.vectors import Pictures
 from crosslens.terms import fold
@@ -23,8 +23,8 @@ _SELECT = """
 class Items:
     """An item is present unless no source lists it or its owner has deleted it."""
 
-    def __init__(self, backend: Backend, uploads: Path) -> None:
-        self._backend, self._uploads = backend, str(uploads)
+    def __init__(self, backend: Backend, uploads: str) -> None:
+        self._backend, self._uploads = backend, uploads
 
     def create(self, count: int) -> list[int]:
         """Return the keys of new items, which are hidden until they are published."""
@@ -32,7 +32,9 @@ class Items:
 
     def read(self, keys: Iterable[int], source: int | None = None) -> dict[int, Item]:
         """Return those of the items that are present. Given a source, they have nothing that only others say."""
-        items = {row[0]: self._item(row) for row in self._backend.rows(f"{_SELECT} AND key IN ?", list(keys))}
+        items = {
+            row[0]: self._item(row) for row in self._backend.rows(f"{_SELECT} AND key IN ? ORDER BY key", list(keys))
+        }
         return items if source is None else items | self._read_views(list(items), source)
 
     def _read_views(self, keys: list[int], source: int) -> dict[int, Item]:
@@ -114,13 +116,14 @@ class Items:
 
     def _at_path(self, path: str, condition: str) -> list[tuple[int, str]]:
         try:
-            stored = path if in_s3(path) or is_url(path) else os.path.realpath(os.path.expanduser(path))
+            is_exact = in_s3(path) or is_url(path) or path.startswith(self._uploads + os.sep)
+            stored = path if is_exact else os.path.realpath(os.path.expanduser(path))
             encoded = os.fsencode(stored.removeprefix(self._uploads + os.sep))
         except ValueError:  # no file has such a name
             return []
         sql = f"""
             SELECT DISTINCT items.key, items.id FROM listings CROSS JOIN items
-            WHERE items.key = item AND path = ? AND state != ? AND {condition} LIMIT 6"""
+            WHERE items.key = item AND path = ? AND state != ? AND {condition} ORDER BY items.key LIMIT 6"""
         return self._backend.rows(sql, encoded, State.GONE)
 
     def last_with_id(self, public_id: str) -> int | None:
@@ -173,12 +176,12 @@ class Items:
             WHERE group_name != '' AND listings.id = '' AND state = ? AND items.key = ?"""
         for group, path in self._backend.rows(sql, State.LISTED, key):
             folder = os.path.join(os.path.dirname(path), b"")
-            sql = """
+            sql = f"""
                 SELECT DISTINCT own.item FROM text_values AS own CROSS JOIN listings
                 WHERE own.name = 'group' AND value = ? AND listings.item = own.item AND own.item != ? AND id = ''
-                AND state = ? AND +path BETWEEN ? AND ?"""
+                AND state = ? AND substr(path, 1, {len(folder)}) = ? ORDER BY own.item"""
             if suffix_in(group) in SUFFIXES:  # else it is a table's group
-                return self._backend.column(sql, fold(group), key, State.LISTED, folder, folder + b"\xff")
+                return self._backend.column(sql, index_key(fold(group)), key, State.LISTED, folder)
         return []
 
     def cover(self, key: int, source: int | None = None) -> int | None:
@@ -197,11 +200,11 @@ class Items:
 
     def count_after(self, key: int) -> int:
         """Count the present items that are newer than one."""
-        return int(self._backend.value("SELECT count(*) FROM items WHERE +present AND key > ?", key))
+        return int(self._backend.value("SELECT count(CASE WHEN present THEN 1 END) FROM items WHERE key > ?", key))
 
     def hidden(self) -> list[tuple[int, str, bool]]:
         """Return the key and last id of each item that is not present, and whether its owner deleted it."""
-        return self._backend.rows("SELECT key, id, deleted > 0 FROM items WHERE NOT present")
+        return self._backend.rows("SELECT key, id, deleted > 0 FROM items WHERE NOT present ORDER BY id, key")
 
     def has_ready_vectors(self) -> bool:
         """Say whether any present item came as a vector, and so cannot be encoded again."""

@@ -26,7 +26,7 @@ _READ = ", ".join(
 )
 _SELECT = f"SELECT {_READ} FROM listings LEFT JOIN assets ON assets.key = asset"
 _SELECT_BY_PICTURE = f"SELECT {_READ} FROM assets CROSS JOIN listings WHERE assets.key = asset AND picture = ?"
-_own_columns = operator.attrgetter(*_OWN)
+_own_columns, _key = operator.attrgetter(*_OWN), operator.attrgetter("key")
 _LOCATOR_END = len(locator_columns.NAMES)
 _ASSET_START = _LOCATOR_END + len(_OWN) + 1
 
@@ -52,7 +52,8 @@ class Listings:
         self._backend = backend
 
     def _where(self, condition: str, *parameters: Any) -> list[Listing]:
-        return [_from_row(row) for row in self._backend.rows(f"{_SELECT} WHERE {condition}", *parameters)]
+        found = map(_from_row, self._backend.rows(f"{_SELECT} WHERE {condition}", *parameters))
+        return sorted(found, key=_key)
 
     def get(self, keys: list[int]) -> dict[int, Listing]:
         """Return those of the listings that exist."""
@@ -79,12 +80,17 @@ class Listings:
 
     def rows_at(self, path: str, limit: int = _ALIKE) -> list[Listing]:
         """Return some of the live listings of a path that have an id. A placeholder can have any number."""
-        return self._where("path = ? AND id > '' AND state != ? LIMIT ?", os.fsencode(path), State.GONE, limit)
+        return self._where(
+            "path = ? AND id > '' AND state != ? ORDER BY id, listings.key LIMIT ?",
+            os.fsencode(path),
+            State.GONE,
+            limit,
+        )
 
     def showing(self, picture: bytes, source: int, state: State, name: str) -> list[Listing]:
         """Return some of a source's listings of a picture that have no id, those with the given name first."""
         sql = f"{_SELECT_BY_PICTURE} AND source = ? AND state = ? AND id = '' LIMIT {_ALIKE}"
-        found = [_from_row(row) for row in self._backend.rows(sql, picture, source, state)]
+        found = sorted(map(_from_row, self._backend.rows(sql, picture, source, state)), key=_key)
         if len(found) == _ALIKE:
             sql = f"""
                 SELECT key FROM (
@@ -134,7 +140,7 @@ class Listings:
 
     def sample(self, source: int, count: int) -> list[Listing]:
         """Return the first listings that a source still lists."""
-        return self._where("source = ? AND state = ? LIMIT ?", source, State.LISTED, count)
+        return self._where("source = ? AND state = ? ORDER BY item LIMIT ?", source, State.LISTED, count)
 
     def copied(self, source: int, other: int) -> list[int]:
         """Return the keys of a source's listings whose pictures another source lists too."""
@@ -189,8 +195,7 @@ class Listings:
     def update(self, listings: Sequence[Listing]) -> None:
         """Store changed listings."""
         self._discard_assets([listing.key for listing in listings])
-        sql = f"UPDATE listings SET ({', '.join(_WRITTEN)}) = ({', '.join('?' * len(_WRITTEN))}) WHERE key = ?"
-        self._backend.execute_many(sql, ((*_to_row(listing), listing.key) for listing in listings))
+        self._backend.update_rows("listings", _WRITTEN, "key", [(*_to_row(one), one.key) for one in listings])
 
     def set_state(self, keys: list[int], state: State) -> None:
         """Mark listings."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from crosslens.store.backend import Backend
+from crosslens.store.index_keys import index_key
 from crosslens.terms import spelling_key
 
 
@@ -30,18 +31,16 @@ class Marks:
         date = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         distinct = list(dict.fromkeys(items))
         self.remove(query, distinct)
-        rows = [(spelling_key(query), item, query, right, for_label, date) for item in reversed(distinct)]
+        rows = [(_key_of(query), item, query, right, for_label, date) for item in reversed(distinct)]
         self._backend.insert("marks", ("spelling_key", "item", "query", "is_right", "for_label", "date"), rows)
 
     def remove(self, query: str, items: Sequence[int]) -> None:
         """Delete some items' marks for a query."""
-        self._backend.execute(
-            "DELETE FROM marks WHERE spelling_key = ? AND item IN ?", spelling_key(query), list(items)
-        )
+        self._backend.execute("DELETE FROM marks WHERE spelling_key = ? AND item IN ?", _key_of(query), list(items))
 
     def of_query(self, query: str) -> list[StoredMark]:
         """Return a query's marks, newest first. Their items may be hidden."""
-        return self._read("WHERE spelling_key = ?", spelling_key(query))
+        return self._read("WHERE spelling_key = ?", _key_of(query))
 
     def all(self) -> list[StoredMark]:
         """Return every mark, newest first."""
@@ -60,3 +59,7 @@ class Marks:
             UPDATE marks SET item = ?
             WHERE item = ? AND spelling_key NOT IN (SELECT spelling_key FROM marks WHERE item = ?)"""
         self._backend.execute(sql, new, old, new)
+
+
+def _key_of(query: str) -> str:
+    return index_key(spelling_key(query))

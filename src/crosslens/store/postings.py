@@ -7,6 +7,7 @@ import numpy as np
 
 from crosslens.records import Integers
 from crosslens.store.backend import Backend
+from crosslens.store.index_keys import index_key
 from crosslens.store.item_terms import EXACT, FIELD, parts_in
 from crosslens.store.stemming import stems_of
 from crosslens.store.words import AFTER_ALL_TEXT, Words
@@ -16,6 +17,7 @@ COLUMNS = ("text", "fields", "names")
 _PARTS_OF = {"text": ("captions", "keywords"), "names": ("labels", "id", "files")}
 _IS_A_FIELD = f"substr(part, 1, 1) = '{FIELD}'"
 _COUNT_BITS = 24
+_KEY = ("source", "stem", "item", "part")
 
 
 def parts_of(columns: Sequence[str]) -> list[str]:
@@ -34,7 +36,7 @@ class Postings:
 
     def occurrences(self, stem: str, columns: Sequence[str]) -> tuple[Integers, Integers]:
         """Return the ascending keys of the items that have a stem in the given columns, and how often each does."""
-        packed = self._select(f"(item << {_COUNT_BITS}) + count", "stem = ?", [stem], columns)
+        packed = self._select(f"(item << {_COUNT_BITS}) + count", "stem = ?", [index_key(stem)], columns)
         packed.sort()
         keys, counts = packed >> _COUNT_BITS, packed & (2**_COUNT_BITS - 1)
         starts = np.flatnonzero(np.diff(keys, prepend=-1))
@@ -42,7 +44,7 @@ class Postings:
 
     def exactly(self, phrase: str, columns: Sequence[str]) -> Integers:
         """Return the items that have a phrase as a whole keyword, id, code or file name."""
-        return self._select("item", "stem = ?", [EXACT + phrase], columns)
+        return self._select("item", "stem = ?", [index_key(EXACT + phrase)], columns)
 
     def with_code_starting(self, start: str, columns: Sequence[str]) -> Integers:
         """Return the items whose id or code begins so. A number in a caption is seldom one."""
@@ -75,16 +77,16 @@ class Postings:
             word_counts.subtract(old_terms - new_terms)
             distinct.update(old_terms, new_terms)
         stems = stems_of([term for term in distinct if not term.startswith(EXACT)])
-        deleted, added = [], []
+        stems = {term: index_key(stems.get(term, term)) for term in distinct}
+        source, deleted, added = self._source, [], []
         for key, (old_parts, new_parts) in changed.items():
             old, new = _counts(old_parts, stems), _counts(new_parts, stems)
-            deleted += [(stem, key, part) for (stem, part), count in old.items() if new.get((stem, part)) != count]
-            added += [(stem, key, part, count) for (stem, part), count in new.items() if old.get((stem, part)) != count]
-        sql = f"DELETE FROM postings WHERE source = {self._source:d} AND stem = ? AND item = ? AND part = ?"
-        self._backend.execute_many(sql, sorted(deleted))
-        self._backend.execute_many(f"INSERT INTO postings VALUES ({self._source:d}, ?, ?, ?, ?)", sorted(added))
+            deleted += [(source, stem, key, part) for (stem, part), _ in old.items() - new.items()]
+            added += [(source, stem, key, part, count) for (stem, part), count in new.items() - old.items()]
+        self._backend.delete_rows("postings", _KEY, sorted(deleted))
+        self._backend.add_rows("postings", (*_KEY, "count"), sorted(added))
         Words(self._backend).count(word_counts)
 
 
 def _counts(parts: list[tuple[str, list[str]]], stems: dict[str, str]) -> Counter[tuple[str, str]]:
-    return Counter([(stems.get(term, term), part) for part, own in parts for term in own])
+    return Counter([(stems[term], part) for part, own in parts for term in own])

@@ -19,7 +19,10 @@ from crosslens.store.postings import Postings
 from crosslens.store.source_views import SourceViews
 
 _PAGE = 2048
-_PUBLISHED = "id, present, description, group_name, terms, word_count, listing, segment, paths, width, height"
+_PUBLISHED = (
+    *("id", "present", "description", "group_name", "terms", "word_count"),
+    *("listing", "segment", "paths", "width", "height"),
+)
 
 
 class _Stored(NamedTuple):
@@ -135,9 +138,7 @@ class Publisher:
             listing, segment = own[0] if own else (None, None)
             words = (item.description.dumps(), item.description.group, terms, word_count)
             rows.append((ids[key], True, *words, listing, segment, item.paths, *item.size, key))
-        self._backend.execute_many(
-            f"UPDATE items SET ({_PUBLISHED}) = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE key = ?", rows
-        )
+        self._backend.update_rows("items", _PUBLISHED, "key", rows)
         was_present = [key for key in items if stored[key].present]
         self._postings.replace(postings)
         self._fields.delete(was_present)

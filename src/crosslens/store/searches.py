@@ -61,7 +61,7 @@ class Searches:
         sql = """
             SELECT query, count(*), count(CASE WHEN matches = 0 THEN 1 END),
                 count(CASE WHEN EXISTS (SELECT 1 FROM clicks WHERE search = key AND clicks > 0) THEN 1 END)
-            FROM searches WHERE time >= ? AND query != '' GROUP BY query"""
+            FROM searches WHERE time >= ? AND query != '' GROUP BY query ORDER BY query"""
         return (QueryCounts(*row) for row in self._backend.stream(sql, since))
 
     def with_interactions(self, comparison: int | None = None) -> Iterator[tuple[LoggedSearch, list[Interaction]]]:
@@ -69,7 +69,7 @@ class Searches:
         sql = f"""
             SELECT key, query, time, matches, shown, teams, comparison, item, position, clicks, bonus
             FROM searches LEFT JOIN clicks ON search = key {"AND clicks > 0 WHERE comparison = ?" if comparison else ""}
-            ORDER BY key"""
+            ORDER BY key, item"""
         rows = self._backend.stream(sql, *([comparison] if comparison else []))
         for search, own in groupby(rows, key=lambda row: row[:7]):
             yield _search(*search), [Interaction(*row[7:]) for row in own if row[7] is not None]

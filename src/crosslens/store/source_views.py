@@ -10,6 +10,8 @@ from crosslens.store.fields import FieldIndex
 from crosslens.store.item_terms import terms_of
 from crosslens.store.postings import Postings
 
+_COLUMNS = ("item", "source", "listing", "width", "height", "paths", "description", "terms")
+
 
 class SourceViews:
     """A view is stored only where it differs from the whole item. The owner's edits apply to every view."""
@@ -43,7 +45,7 @@ class SourceViews:
                 )
                 for key, view in by_item.items()
             ]
-            self._backend.execute_many("INSERT INTO source_views VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+            self._backend.add_rows("source_views", _COLUMNS, rows)
             FieldIndex(self._backend, source).add(by_item)
             Postings(self._backend, source).replace({key: ("", own) for key, own in terms.items()})
 

@@ -3,11 +3,8 @@
 import itertools
 import json
 import os
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 
-from crosslens.files import replacing
 from crosslens.records import PassedOver, Skipped, SourceOptions, printable
 from crosslens.store.backend import Backend
 
@@ -95,7 +92,7 @@ class Sources:
     def delete(self, source: Source) -> None:
         """Delete a source whose listings are gone."""
         self.clear_skipped(source.key)
-        self._counts_file(source.key).unlink(missing_ok=True)
+        self._backend.execute("DELETE FROM passed_over WHERE source = ?", source.key)
         self._backend.execute("DELETE FROM sources WHERE key = ?", source.key)
 
     def skipped(self, source: int | None = None) -> list[Skipped]:
@@ -113,17 +110,11 @@ class Sources:
         self._backend.execute("DELETE FROM skipped WHERE source = ?", source)
 
     def passed_over(self) -> list[PassedOver]:
-        """Return what the sources' last whole listings passed over. It lies in the cache, as each run renews it."""
-        found = []
-        for source in self.all():
-            with suppress(OSError, ValueError, TypeError):
-                found += [PassedOver(**one) for one in json.loads(self._counts_file(source.key).read_bytes())]
-        return PassedOver.summed(found)
+        """Return what the sources' last whole listings passed over."""
+        stored = self._backend.column("SELECT counts FROM passed_over ORDER BY source")
+        return PassedOver.summed(PassedOver(**one) for counts in stored for one in json.loads(counts))
 
     def set_passed_over(self, source: int, counts: list[PassedOver]) -> None:
         """Replace a source's counts."""
-        with replacing(self._counts_file(source)) as draft:
-            draft.write_text(json.dumps(list(map(asdict, counts))))
-
-    def _counts_file(self, source: int) -> Path:
-        return self._backend.cache / "passed-over" / f"{source}.json"
+        sql = "INSERT INTO passed_over VALUES (?, ?) ON CONFLICT (source) DO UPDATE SET counts = excluded.counts"
+        self._backend.execute(sql, source, json.dumps(list(map(asdict, counts))))

@@ -5,7 +5,7 @@ import shutil
 import sqlite3
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -17,8 +17,9 @@ from filelock import FileLock, Timeout
 from crosslens.errors import LockedError, StoreError
 from crosslens.records import Integers
 from crosslens.store import migrations
-from crosslens.store.backend import Backend, SqlRow
+from crosslens.store.backend import Backend, Columns, Rows, SqlRow
 from crosslens.store.folder import is_writable, make_private, refuse_network_mount, scratch_for
+from crosslens.store.kept_files import FolderFiles
 
 FILE_NAME = "collection.sqlite"
 _LIST_PAGE = 2048
@@ -27,23 +28,32 @@ _LIST_PAGE = 2048
 class SqliteBackend(Backend):
     """Each thread has a connection of its own."""
 
+    is_shared, longest_name = False, None
+
     def __init__(self, folder: Path) -> None:
         refuse_network_mount(folder)
-        self.folder, self._file = folder, folder / FILE_NAME
+        self.name, self.files = str(folder), FolderFiles(folder)
+        self._folder, self._file = folder, folder / FILE_NAME
         self._local = threading.local()
         if not self._file.exists():
             folder.mkdir(parents=True, exist_ok=True)
             self._file.touch(0o600)  # SQLite gives its log files the permissions of this one
         make_private(folder)
-        self.read_only = not (is_writable(folder) and is_writable(self._file))
+        self._read_only = not (is_writable(folder) and is_writable(self._file))
         self._in_place = True
-        if self._version() != len(migrations.STEPS):
-            self._migrate()
-        if not self.read_only and self.value("PRAGMA journal_mode") != "wal":  # as in a restored backup
-            self._connection.execute("PRAGMA journal_mode = WAL")
 
     def __reduce__(self) -> tuple[type[SqliteBackend], tuple[Path]]:
         return SqliteBackend, (self.folder,)
+
+    @property
+    def folder(self) -> Path:
+        """The folder that is the collection."""
+        return self._folder
+
+    @property
+    def read_only(self) -> bool:
+        """Whether the folder or the file cannot be written to."""
+        return self._read_only
 
     @cached_property
     def _scratch(self) -> Path:
@@ -98,12 +108,12 @@ class SqliteBackend(Backend):
 
     def integers(self, sql: str, *parameters: Any) -> Integers:
         """Return a query's column `n`. Passing it as one string is several times faster than row by row."""
-        pages = self.column(f"SELECT {self.joined('n')} FROM ({sql})", *parameters)
+        pages = self.column(f"SELECT group_concat(n) FROM ({sql})", *parameters)
         return np.fromstring(",".join(filter(None, pages)), np.int64, sep=",")
 
-    def joined(self, column: str) -> str:
-        """Return the aggregate that joins a column's integers with commas."""
-        return f"group_concat({column})"
+    def joined(self, column: str, separator: str, order: str) -> str:
+        """Return the aggregate that joins a column as text. It takes the rows in the order of their index."""
+        return f"group_concat({column}, '{separator}')"
 
     def execute(self, sql: str, *parameters: Any) -> None:
         """Run a statement that writes."""
@@ -122,16 +132,17 @@ class SqliteBackend(Backend):
                 self._connection.execute(statement)
                 statement = ""
 
-    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> Sequence[int]:
+    def insert(self, table: str, columns: Columns, rows: Rows) -> Sequence[int]:
         """Add rows. Their keys are consecutive, since there is one writer at a time."""
         if not rows:
             return []
         with self.transaction():
-            self.execute_many(
-                f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})", rows
-            )
+            self.add_rows(table, columns, rows)
             last = self.value("SELECT last_insert_rowid()")
         return range(last - len(rows) + 1, last + 1)
+
+    def analyse(self, table: str) -> None:
+        """SQLite plans these queries from its indexes alone."""
 
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[None]:
@@ -164,6 +175,43 @@ class SqliteBackend(Backend):
             holder.unlink(missing_ok=True)
             lock.release()
 
+    @contextmanager
+    def presence(self, name: str) -> Iterator[None]:
+        """Hold a file lock."""
+        with FileLock(self.cache / "present" / f"{name}.lock", mode=0o600, thread_local=False):
+            yield
+
+    def is_present(self, name: str) -> bool:
+        """Say whether that lock is held."""
+        path = self.cache / "present" / f"{name}.lock"
+        if not path.exists():
+            return False
+        try:
+            with FileLock(path, blocking=False, mode=0o600):
+                return False
+        except Timeout:
+            return True
+
+    def tables(self) -> dict[str, Columns]:
+        """Return the format's tables, with their columns."""
+        names = self.column("SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'")
+        return {name: self.column("SELECT name FROM pragma_table_info(?)", name) for name in sorted(names)}
+
+    def last_keys(self) -> dict[str, int]:
+        """Read `sqlite_sequence`."""
+        sql = "SELECT name, max(seq) FROM sqlite_sequence JOIN sqlite_schema USING (name) GROUP BY name"
+        return dict(self.rows(sql))
+
+    def set_last_keys(self, keys: Mapping[str, int]) -> None:
+        """Write `sqlite_sequence`."""
+        self.execute("DELETE FROM sqlite_sequence WHERE name IN ?", list(keys))
+        self.add_rows("sqlite_sequence", ("name", "seq"), list(keys.items()))
+
+    def close(self) -> None:
+        """Close this thread's connection. If it was the last, the file then holds everything."""
+        self._connection.close()
+        del self._local.connection
+
     def copy_to(self, folder: Path) -> None:
         """Write a compact copy of the database."""
         target = folder / FILE_NAME
@@ -178,32 +226,33 @@ class SqliteBackend(Backend):
                 f"{self.folder} is read-only, so it can only be searched. `crosslens copy` makes a writable copy."
             )
 
-    def _version(self) -> int:
-        version: int = self.value("PRAGMA user_version")
-        if version > len(migrations.STEPS):
-            raise StoreError(
-                f"{self.folder} has format version {version}, and this crosslens reads up to "
-                f"{len(migrations.STEPS)}. Upgrade crosslens."
-            )
-        return version
+    def version(self) -> int:
+        """Return SQLite's `user_version`."""
+        return int(self.value("PRAGMA user_version"))
 
-    def _migrate(self) -> None:
+    def migrate(self) -> None:
+        """Make the tables, or bring them to the present format."""
+        if not migrations.is_current(self):
+            self._upgrade()
+        if not self.read_only and self.value("PRAGMA journal_mode") != "wal":  # as in a restored backup
+            self._connection.execute("PRAGMA journal_mode = WAL")
+
+    def _upgrade(self) -> None:
         """Take all the missing steps in one transaction, so that a kill leaves the old format whole."""
         was_read_only = self.read_only
         if was_read_only:
             self._switch_to_copy()
-        self.read_only = False
+        self._read_only = False
         with FileLock(self._file.with_name("migration.lock"), mode=0o600):
-            version = self._version()
-            if version < len(migrations.STEPS):
+            if not migrations.is_current(self):
+                had_tables = bool(self.version())
                 self._connection.executescript("PRAGMA page_size = 16384; PRAGMA journal_mode = WAL")
                 with self.transaction():
-                    for step in migrations.STEPS[version:]:
-                        step(self)
-                    self.execute(f"PRAGMA user_version = {len(migrations.STEPS)}")
-                if version and not was_read_only:
+                    migrations.upgrade(self)
+                    self.execute(f"PRAGMA user_version = {migrations.VERSION}")
+                if had_tables and not was_read_only:
                     self._free_old_space()
-        self.read_only = was_read_only
+        self._read_only = was_read_only
 
     def _switch_to_copy(self) -> None:
         """Work on a temporary copy, since a read-only collection of an older format cannot be migrated in place."""

@@ -1,5 +1,6 @@
 """What a source lists now, held in temporary tables so that it is compared with the store in flat memory."""
 
+import itertools
 import os
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -13,10 +14,10 @@ from crosslens.store.listing import Listing, State
 from crosslens.store.listings import Listings
 
 _PAGE = 1024
-_SEP = os.sep.encode().hex()
+_LISTED = (*locator_columns.NAMES, "id", "name", "stamp", "words", "sidecars", "position")
+_LISTED_COLUMNS = ", ".join(_LISTED)
 _MENTIONS = """
     DROP TABLE IF EXISTS mentions;
-    DROP TABLE IF EXISTS changed;
     CREATE TEMP TABLE mentions (
         place INTEGER PRIMARY KEY, path BLOB, kind TEXT, container BLOB, start INTEGER, size INTEGER,
         id TEXT, name TEXT, stamp TEXT, words TEXT, sidecars TEXT, position INTEGER DEFAULT 0
@@ -25,15 +26,16 @@ _MENTIONS = """
 _NUMBER_PICTURES = """
     UPDATE mentions SET position = numbered.position FROM (
         SELECT place, row_number() OVER (PARTITION BY id ORDER BY place) - 1 AS position FROM mentions
-        WHERE id IN (SELECT id FROM mentions WHERE id > '' GROUP BY id HAVING min(path) != max(path))
+        WHERE id IN (SELECT id FROM mentions WHERE id > '' GROUP BY id HAVING count(DISTINCT path) > 1)
     ) AS numbered WHERE numbered.place = mentions.place"""
-# Mentions with one id and one path make one listing.
-_GROUPED = """
-    SELECT min(place) AS place, path, kind, container, start, size, id, name, stamp, position,
-        coalesce(group_concat(words, char(10)), '') AS words,
-        coalesce(group_concat(sidecars, char(10)), '') AS sidecars
-    FROM mentions GROUP BY id, path"""
-_LISTED_COLUMNS = "path, kind, container, start, size, id, name, stamp, words, sidecars, position"
+_JOIN_REPEATS = """
+    UPDATE mentions SET words = coalesce(joined.words, ''), sidecars = coalesce(joined.sidecars, '') FROM (
+        SELECT min(place) AS place, {} AS words, {} AS sidecars FROM mentions GROUP BY id, path HAVING count(*) > 1
+    ) AS joined WHERE joined.place = mentions.place"""
+_DROP_REPEATS = """
+    DELETE FROM mentions WHERE place > (
+        SELECT min(place) FROM mentions AS alike WHERE alike.id = mentions.id AND alike.path = mentions.path
+    )"""
 
 
 class Change(NamedTuple):
@@ -56,15 +58,20 @@ class Staging:
 
     def load(self, entries: Iterable[Entry]) -> None:
         """Take in everything that a source lists."""
-        backend = self._backend
+        backend, mentions = self._backend, 0
         with backend.transaction(write=False):
             backend.execute_script(_MENTIONS)
-            columns = f"{', '.join(locator_columns.NAMES)}, id, name, stamp, words, sidecars"
-            values = "?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), nullif(?, '')"  # binding None is several times slower
-            backend.execute_many(f"INSERT INTO mentions ({columns}) VALUES ({values})", map(_row, entries))
-            backend.execute("CREATE INDEX mentions_by_identity ON mentions (id, path)")
+            for page in itertools.batched(itertools.starmap(_row, enumerate(entries, 1)), 4 * _PAGE, strict=False):
+                backend.add_rows("mentions", ("place", *_LISTED[:-1]), page)
+                mentions += len(page)
+            backend.execute("CREATE INDEX mentions_by_identity ON mentions (id, path, place)")
+            backend.analyse("mentions")
             backend.execute(_NUMBER_PICTURES)
-        self.count = backend.value("SELECT count(*) FROM (SELECT DISTINCT id, path FROM mentions) AS listed")
+            self.count = backend.value("SELECT count(*) FROM (SELECT DISTINCT id, path FROM mentions) AS listed")
+            if self.count < mentions:  # those with one id and one path make one listing
+                lines = [backend.joined(f"nullif({name}, '')", "\n", "place") for name in ("words", "sidecars")]
+                backend.execute(_JOIN_REPEATS.format(*lines))
+                backend.execute(_DROP_REPEATS)
 
     def lacks_pictures(self) -> bool:
         """Say whether files are named, and none of them was found."""
@@ -84,7 +91,8 @@ class Staging:
     def stamp_downloads(self) -> None:
         """Give each URL the stamp of its copy. One that has none is like a missing file."""
         sql = "UPDATE mentions SET stamp = downloads.stamp FROM downloads WHERE kind = 'url' AND url = path"
-        self._backend.execute(sql)
+        with self._backend.transaction(write=False):
+            self._backend.execute(sql)
 
     def has_ids(self) -> bool:
         """Say whether any row has an id."""
@@ -97,9 +105,7 @@ class Staging:
     def with_ids(self, source: int, ids: list[str]) -> dict[str, list[Listing]]:
         """Return what is listed under each of some ids."""
         found: dict[str, list[Listing]] = {}
-        for row in self._backend.rows(
-            f"SELECT {_LISTED_COLUMNS} FROM ({_GROUPED}) AS grouped WHERE id IN ? ORDER BY place", ids
-        ):
+        for row in self._backend.rows(f"SELECT {_LISTED_COLUMNS} FROM mentions WHERE id IN ? ORDER BY place", ids):
             listing = _listing(source, row)
             found.setdefault(listing.id, []).append(listing)
         return found
@@ -107,15 +113,17 @@ class Staging:
     def overlap(self, source: int, sample_size: int) -> tuple[int, list[Change]]:
         """Count the ids, or else paths, that a source has too. Also return a sample of them, beside its listings."""
         sql = """
-            SELECT min(place) AS place, coalesce(
-                (SELECT min(key) FROM listings WHERE id = mentions.id AND id != '' AND +source = ? AND state = ?),
-                (SELECT min(key) FROM listings WHERE path = mentions.path AND id = '' AND mentions.id = ''
-                    AND +source = ? AND state = ?)
-            ) AS stored FROM mentions GROUP BY id, CASE WHEN id = '' THEN path END"""
+            SELECT place, coalesce(
+                (SELECT min(key) FROM listings WHERE id = firsts.id AND id != '' AND +source = ? AND +state = ?),
+                (SELECT min(key) FROM listings WHERE path = firsts.path AND id = '' AND +source = ? AND +state = ?)
+            ) AS stored FROM (
+                SELECT min(place) AS place, id, CASE WHEN id = '' THEN path END AS path FROM mentions GROUP BY 2, 3
+            ) AS firsts"""
         packed = self._backend.integers(
             f"SELECT (place << 32) + stored AS n FROM ({sql}) AS paired WHERE stored IS NOT NULL",
             *(source, State.LISTED) * 2,
         )
+        packed.sort()
         sample = {int(pair >> 32): int(pair & 0xFFFFFFFF) for pair in packed[:: 1 + len(packed) // sample_size]}
         rows = self._backend.rows(f"SELECT place, {_LISTED_COLUMNS} FROM mentions WHERE place IN ?", list(sample))
         stored = self._listings.get(list(sample.values()))
@@ -131,17 +139,19 @@ class Staging:
     def compare(self, source: int) -> int:
         """Find what differs from a source's stored listings, and return how many such changes there are."""
         self._source = source
-        self._backend.execute("DROP TABLE IF EXISTS changed")
-        sql = f"""
-            CREATE TEMP TABLE changed AS SELECT now.*, old.key AS stored FROM ({_GROUPED}) AS now
+        sql = """
+            CREATE TEMP TABLE changed AS SELECT now.*, old.key AS stored FROM mentions AS now
             LEFT JOIN listings AS old
                 ON old.path = now.path AND old.id = now.id AND +old.source = ? AND +old.state = ? AND NOT old.partial
             LEFT JOIN assets ON assets.key = old.asset
             WHERE old.key IS NULL OR old.recheck OR (now.stamp, now.name, now.words, now.sidecars, now.position)
                 != (old.stamp, old.name, old.words, old.sidecars, old.position)
                 OR (old.readable AND width IS NOT NULL AND embedded NOT LIKE ?)"""
-        self._backend.execute(sql, source, State.LISTED, CURRENT_PATTERN)
-        self._backend.execute("CREATE UNIQUE INDEX changed_in_order ON changed (place)")
+        with self._backend.transaction(write=False):
+            self._backend.execute("DROP TABLE IF EXISTS changed")
+            self._backend.execute(sql, source, State.LISTED, CURRENT_PATTERN)
+            self._backend.execute("CREATE UNIQUE INDEX changed_in_order ON changed (place)")
+            self._backend.analyse("changed")
         count, known = self._backend.rows("SELECT count(*), count(stored) FROM changed")[0]
         self._matched = self.count - count + known
         return int(count)
@@ -159,13 +169,14 @@ class Staging:
     def vanished_within(self, scope: Scope) -> list[int]:
         """Do as `vanished` does, for a part of a folder."""
         sql = """
-            SELECT key FROM listings WHERE path BETWEEN ? AND ? AND +source = ? AND +state = ? AND NOT partial {}
+            SELECT key, path FROM listings WHERE path BETWEEN ? AND ? AND +source = ? AND +state = ? AND NOT partial
             AND NOT EXISTS (SELECT 1 FROM mentions WHERE id = listings.id AND path = listings.path)"""
-        keys = set()
+        keys: set[int] = set()
         for folder in scope.folders | scope.trees:
             prefix = os.fsencode(os.path.join(folder, ""))
-            direct = "" if scope.has_tree(folder) else f"AND NOT instr(substr(path, {len(prefix) + 1}), x'{_SEP}')"
-            keys.update(self._backend.column(sql.format(direct), prefix, prefix + b"\xff", self._source, State.LISTED))
+            below = self._backend.stream(sql, prefix, prefix + b"\xff", self._source, State.LISTED)
+            is_deep = scope.has_tree(folder)
+            keys.update(key for key, path in below if is_deep or os.sep.encode() not in path[len(prefix) :])
         return sorted(keys)
 
     def rewritten_files(self) -> list[tuple[int, int]]:
@@ -173,7 +184,7 @@ class Staging:
         sql = """
             SELECT place, old.key FROM changed CROSS JOIN listings AS old
             WHERE changed.id = '' AND old.path = changed.path AND old.id = '' AND +old.source = ?
-            AND +old.state != ? AND old.stamp != changed.stamp"""
+            AND +old.state != ? AND old.stamp != changed.stamp ORDER BY place"""
         return self._backend.rows(sql, self._source, State.GONE)
 
     def at(self, places: list[int]) -> dict[int, Listing]:
@@ -198,19 +209,17 @@ class Staging:
     def repeats_without_id(self) -> list[tuple[str, str]]:
         """Return the name and words of some changed pictures that several rows with fields describe, with no id."""
         return self._backend.rows(
-            "SELECT name, words FROM changed WHERE id = '' AND words LIKE ? LIMIT 1000", '%\n%"fields"%'
+            "SELECT name, words FROM changed WHERE id = '' AND words LIKE ? ORDER BY place LIMIT 1000", '%\n%"fields"%'
         )
 
 
-def _row(entry: Entry) -> SqlRow:
+def _row(place: int, entry: Entry) -> SqlRow:
     locator, name, stamp, given_id, description, sidecars = entry
     given_id = given_id and " ".join(given_id.split())
     words = description.dumps() if description else ""
-    return (*locator_columns.to_columns(locator), given_id, printable(name), stamp, words, sidecars)
+    return (place, *locator_columns.to_columns(locator), given_id, printable(name), stamp, words, sidecars)
 
 
 def _listing(source: int, row: SqlRow) -> Listing:
     given_id, name, stamp, words, sidecars, position = row[5:]
-    return Listing(
-        locator_columns.from_columns(*row[:5]), source, given_id, name, stamp, words or "", sidecars or "", position
-    )
+    return Listing(locator_columns.from_columns(*row[:5]), source, given_id, name, stamp, words, sidecars, position)

@@ -1,10 +1,13 @@
 """The one interface to a collection's record."""
 
 import copy
-import shutil
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
+from crosslens.progress import Advance
+from crosslens.store import copying
+from crosslens.store.address import Address
 from crosslens.store.assets import Assets
 from crosslens.store.backend import Backend
 from crosslens.store.captions import Captions
@@ -14,14 +17,15 @@ from crosslens.store.comparisons import Comparisons
 from crosslens.store.downloads import Downloads
 from crosslens.store.edits import EditLog
 from crosslens.store.fields import FieldIndex
-from crosslens.store.folder import KEPT_FOLDERS
 from crosslens.store.items import Items
+from crosslens.store.jobs import StoredJobs
 from crosslens.store.labels import Labels
 from crosslens.store.listings import Listings
 from crosslens.store.marks import Marks
 from crosslens.store.models import StoredModels
 from crosslens.store.past_queries import PastQueries
 from crosslens.store.postings import Postings
+from crosslens.store.previews import Previews
 from crosslens.store.publishing import Publisher
 from crosslens.store.searches import Searches
 from crosslens.store.sources import Sources
@@ -42,8 +46,9 @@ class Store:
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self.folder = backend.folder
-        self.uploads, self.trash = backend.folder / "uploads", backend.folder / "trash"
+        self.name, self.is_shared, self.longest_name = backend.name, backend.is_shared, backend.longest_name
+        self.files = backend.files
+        self.uploads = backend.files.shown("uploads")
         self.changes = Changes(backend)
         self.sources = Sources(backend)
         self.listings = Listings(backend)
@@ -64,8 +69,15 @@ class Store:
         self.comparisons = Comparisons(backend)
         self.splits = Splits(backend)
         self.models = StoredModels(backend)
+        self.previews = Previews(backend)
+        self.jobs = StoredJobs(backend)
         publisher = Publisher(backend)
         self.publish, self.merge, self.erase = publisher.publish, publisher.merge, publisher.erase
+
+    @property
+    def folder(self) -> Path:
+        """The collection's folder on this machine."""
+        return self._backend.folder
 
     @property
     def cache(self) -> Path:
@@ -80,6 +92,10 @@ class Store:
         """Be the only one to index, remove or re-encode."""
         return self._backend.lock("indexer", "indexed")
 
+    def training(self) -> AbstractContextManager[None]:
+        """Be the only one to train."""
+        return self._backend.lock("trainer", "trained")
+
     def vectors(self, space: Space) -> Vectors:
         """Return one space's vectors."""
         return Vectors(self._backend, self.changes, space)
@@ -91,21 +107,11 @@ class Store:
         return viewed
 
     def staging(self) -> Staging:
-        """Return an empty place for what a source lists now. Each thread has one at a time."""
+        """Return an empty place for what a source lists now. The indexer's lock covers one at a time."""
         return Staging(self._backend, self.listings)
 
-    def copy_to(self, folder: Path) -> None:
-        """Fill an empty folder with the tables and the files that they refer to."""
-        # Files are written before the tables name them, and deleted after, so copying them twice misses none.
-        self._copy_files(folder)
-        self._backend.copy_to(folder)
-        self._copy_files(folder)
-
-    def _copy_files(self, folder: Path) -> None:
-        for name in KEPT_FOLDERS:
-            for path in (self.folder / name).rglob("*"):
-                target = folder / path.relative_to(self.folder)
-                if path.is_file() and not path.name.startswith(".") and not target.exists():
-                    target.parent.mkdir(parents=True, exist_ok=True)
-                    with suppress(FileNotFoundError):  # deleted meanwhile
-                        shutil.copyfile(path, target)
+    @contextmanager
+    def copied(self, target: Address, advance: Advance) -> Iterator[Store]:
+        """Yield a copy as of one moment, which appears at `target` when the block ends, or not at all."""
+        with copying.copied(self._backend, target, advance) as backend:
+            yield Store(backend)

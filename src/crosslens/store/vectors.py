@@ -17,6 +17,7 @@ ImageKind = Literal["image", "grid", "regions", "perceptual_hash"]
 Pictures = Literal["items", "extra_segments"]
 """The tables whose rows have a picture: an item's first, and its further ones."""
 STORED = np.dtype("<f2")
+_COLUMNS = ("space", "segment", "kind", "input_hash", "vector")
 _WORDS_AT_ONCE = 32
 _FEW_CHANGES = 50_000  # for more, scanning the table is quicker than looking each one up
 
@@ -63,11 +64,8 @@ class Vectors:
             self._backend.execute(f"UPDATE spaces SET {kind}_width = ? WHERE key = ?", width, self._owner(kind))
 
     def add_images(self, encoded: dict[int, EncodedImage], *, published: bool = True) -> None:
-        """Store segments' vectors. Caches are told, unless the segments' items are yet to be published."""
+        """Store segments' vectors. Caches are told, unless the segments are new, and yet to be published."""
         space = self.space.image_space
-        sql = """
-            INSERT INTO vectors (space, segment, kind, input_hash, vector) VALUES (?, ?, ?, ?, ?)
-            ON CONFLICT DO NOTHING"""
         rows: dict[ImageKind, list[SqlRow]] = {}
         for segment, one in encoded.items():
             for kind, blob in one.blobs().items():
@@ -75,7 +73,7 @@ class Vectors:
                     row = (space, segment, kind, one.input_hash if kind == "image" else None, blob)
                     rows.setdefault(kind, []).append(row)
         for own_rows in rows.values():
-            self._backend.execute_many(sql, own_rows)
+            self._backend.add_rows("vectors", _COLUMNS, own_rows, on_conflict="DO NOTHING" if published else "")
         self._note_width("image", rows.get("image", []))
         self._note_width("grid", rows.get("grid", []))
         if "regions" in rows and not self.region_sizes():
@@ -94,9 +92,7 @@ class Vectors:
     def add_texts(self, encoded: Iterable[tuple[bytes, Floats]]) -> None:
         """Store vectors under the hashes of their texts."""
         rows = [(self.space.text_space, digest, vector.astype(STORED).tobytes()) for digest, vector in encoded]
-        self._backend.execute_many(
-            "INSERT INTO text_vectors (space, hash, vector) VALUES (?, ?, ?) ON CONFLICT DO NOTHING", rows
-        )
+        self._backend.add_rows("text_vectors", ("space", "hash", "vector"), rows, on_conflict="DO NOTHING")
         self._note_width("text", rows)
         self._changes.note(
             "captions", self._backend.column("SELECT key FROM captions WHERE hash IN ?", [row[1] for row in rows])

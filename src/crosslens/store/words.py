@@ -17,8 +17,8 @@ class Words:
     def count(self, changes: Mapping[str, int]) -> None:
         """Add to the counts of some terms, or take away from them."""
         rows = sorted(row for row in changes.items() if row[1] and row[0].isalpha() and len(row[0]) <= _LONGEST)
-        sql = "INSERT INTO words VALUES (?, ?) ON CONFLICT (word) DO UPDATE SET items = words.items + excluded.items"
-        self._backend.execute_many(sql, rows)
+        add_up = "(word) DO UPDATE SET items = words.items + excluded.items"
+        self._backend.add_rows("words", ("word", "items"), rows, on_conflict=add_up)
         fallen = [word for word, change in rows if change < 0]
         self._backend.execute("DELETE FROM words WHERE items <= 0 AND word IN ?", fallen)
 
@@ -29,4 +29,4 @@ class Words:
 
     def all(self) -> list[str]:
         """Return every word, commonest first."""
-        return self._backend.column("SELECT word FROM words ORDER BY items DESC")
+        return self._backend.column("SELECT word FROM words ORDER BY items DESC, word")

@@ -51,6 +51,7 @@ def train(
         if any(tuned.tuning):  # from now on, indexing keeps it up to date
             engine.store.spaces.activate(engine.searchers.space(tuned.tuning))
     if tuned.notes:
+        engine.share_encoders()
         shutil.rmtree(workspace(engine), ignore_errors=True)
     if report.activated:
         engine.use_model(report.name)

@@ -21,7 +21,7 @@ DROP INDEX captions_by_item;
 """
 _REBUILT = (
     *("settings", "sources", "items", "listings", "skipped", "vectors", "captions", "splits"),
-    *("models", "graphs", "edits", "suggestions"),
+    *("models", "graphs", "edits", "suggestions", "searches", "clicks"),
 )
 
 _SCHEMA = """
@@ -34,7 +34,13 @@ CREATE TABLE sources (
     version TEXT NOT NULL,
     superseded TEXT NOT NULL
 );
-CREATE TABLE skipped (key INTEGER PRIMARY KEY, source INTEGER NOT NULL, path TEXT NOT NULL, reason TEXT NOT NULL);
+CREATE TABLE skipped (
+    key INTEGER PRIMARY KEY AUTOINCREMENT,
+    source INTEGER NOT NULL,
+    path TEXT NOT NULL,
+    reason TEXT NOT NULL
+);
+CREATE TABLE passed_over (source INTEGER PRIMARY KEY, counts TEXT NOT NULL);
 
 -- What each source says. `Listing` describes the columns, and `locator_columns` the five that make its locator.
 CREATE TABLE listings (
@@ -112,7 +118,7 @@ CREATE TABLE spaces (
 );
 -- A segment has a row for each kind: `image`, its own vector, and perhaps `regions`, `grid` and `perceptual_hash`.
 CREATE TABLE vectors (
-    key INTEGER PRIMARY KEY,
+    key INTEGER PRIMARY KEY AUTOINCREMENT,
     space INTEGER NOT NULL,
     segment INTEGER NOT NULL,
     kind TEXT NOT NULL,
@@ -122,7 +128,7 @@ CREATE TABLE vectors (
 );
 CREATE INDEX vectors_by_input ON vectors (input_hash) WHERE input_hash IS NOT NULL;
 CREATE TABLE text_vectors (
-    key INTEGER PRIMARY KEY,
+    key INTEGER PRIMARY KEY AUTOINCREMENT,
     space INTEGER NOT NULL,
     hash BLOB NOT NULL,
     vector BLOB NOT NULL,
@@ -223,13 +229,25 @@ CREATE TABLE suggestions (item INTEGER PRIMARY KEY, keywords TEXT NOT NULL);
 CREATE TABLE item_splits (item INTEGER PRIMARY KEY, split TEXT NOT NULL);
 CREATE TABLE picture_splits (picture BLOB PRIMARY KEY, split TEXT NOT NULL) WITHOUT ROWID;
 
--- `LoggedSearch` describes the columns of a search. `bonus` is what a cart or a purchase adds to the clicks.
-ALTER TABLE searches ADD COLUMN time INTEGER NOT NULL DEFAULT 0;
-ALTER TABLE searches ADD COLUMN matches INTEGER;
-ALTER TABLE searches ADD COLUMN shown BLOB;
-ALTER TABLE searches ADD COLUMN teams BLOB;
-ALTER TABLE searches ADD COLUMN comparison INTEGER;
-ALTER TABLE clicks ADD COLUMN bonus INTEGER NOT NULL DEFAULT 0;
+-- `LoggedSearch` describes the columns. The key of an imported search is a hash of what identifies it in its log.
+CREATE TABLE searches (
+    key INTEGER PRIMARY KEY,
+    query TEXT NOT NULL,
+    time INTEGER NOT NULL DEFAULT 0,
+    matches INTEGER,
+    shown BLOB,
+    teams BLOB,
+    comparison INTEGER
+);
+-- `bonus` is what a cart or a purchase adds to the clicks.
+CREATE TABLE clicks (
+    search INTEGER NOT NULL,
+    item INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    clicks INTEGER NOT NULL,
+    bonus INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (search, item)
+) WITHOUT ROWID;
 -- `source` is that of the public server that was asked, or 0. `visitors` is emptied once there are enough.
 CREATE TABLE past_queries (
     query TEXT NOT NULL,
@@ -252,7 +270,7 @@ CREATE INDEX clicked_items ON clicks (item, clicks) WHERE clicks > 0;
 CREATE TABLE log_ends (search INTEGER PRIMARY KEY);
 
 CREATE TABLE models (
-    key INTEGER PRIMARY KEY,
+    key INTEGER PRIMARY KEY AUTOINCREMENT,
     uid TEXT NOT NULL UNIQUE,
     name TEXT NOT NULL UNIQUE,
     manifest TEXT NOT NULL,
@@ -260,7 +278,22 @@ CREATE TABLE models (
     seen BLOB NOT NULL
 );
 CREATE TABLE graphs (model TEXT NOT NULL, role TEXT NOT NULL, onnx BLOB NOT NULL, PRIMARY KEY (model, role));
-CREATE TABLE model_history (key INTEGER PRIMARY KEY, name TEXT NOT NULL);
+CREATE TABLE model_history (key INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL);
+
+-- `Job` describes the columns. `models` are the uids of those that there were when it started.
+CREATE TABLE jobs (
+    key INTEGER PRIMARY KEY AUTOINCREMENT,
+    kind TEXT NOT NULL,
+    server TEXT NOT NULL,
+    models TEXT NOT NULL,
+    state TEXT NOT NULL,
+    stage TEXT NOT NULL,
+    done INTEGER NOT NULL,
+    total INTEGER,
+    result TEXT NOT NULL,
+    error TEXT NOT NULL,
+    is_stopping BOOLEAN NOT NULL DEFAULT FALSE
+);
 
 -- `keys` are packed little-endian 64-bit keys of the table `mirrored`.
 CREATE TABLE changes (
@@ -272,14 +305,19 @@ CREATE TABLE changes (
 """
 
 
+def create(backend: Backend) -> None:
+    """Create the tables."""
+    backend.execute_script(_SCHEMA)
+    backend.execute("INSERT INTO signing_key VALUES (?)", secrets.token_bytes(32))
+
+
 def migrate(backend: Backend) -> None:
-    """Create the new tables, and carry the old ones' content over."""
+    """Create the tables beside those of format 1, and carry the old ones' content over."""
     backend.execute_script(_SET_ASIDE)
     for table in _REBUILT:
         backend.execute(f"ALTER TABLE {table} RENAME TO old_{table}")
-    backend.execute_script(_SCHEMA)
-    backend.execute("INSERT INTO signing_key VALUES (?)", secrets.token_bytes(32))
-    backend.execute("UPDATE searches SET time = ?", int(time.time()))
+    create(backend)
+    backend.execute("INSERT INTO searches (key, query, time) SELECT key, query, ? FROM old_searches", int(time.time()))
     if backend.value("SELECT 1 FROM sqlite_sequence"):  # else nothing was ever stored
         from crosslens.store.migrations.from_format_1 import carry_over
 

@@ -35,6 +35,7 @@ INSERT INTO edits SELECT item, json_remove(parts, '$.deleted') FROM old_edits
 INSERT INTO suggestions SELECT * FROM old_suggestions;
 INSERT INTO captions SELECT key, item, text, hash FROM old_captions;
 INSERT INTO graphs SELECT * FROM old_graphs;
+INSERT INTO clicks (search, item, position, clicks) SELECT * FROM old_clicks;
 INSERT INTO model_history (name) SELECT one.value FROM old_settings, json_each(old_settings.value) AS one
     WHERE name = 'model history';
 

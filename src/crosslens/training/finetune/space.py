@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from safetensors.torch import save
 
-from crosslens.encoders.choice import weights_file
+from crosslens.encoders.choice import WEIGHTS, weights_folder
 from crosslens.engine import Engine
 from crosslens.errors import ModelError
 from crosslens.evaluation.from_collection import clicked_pairs
-from crosslens.files import write_durably
 from crosslens.records import UNTUNED, Integers, Tuning
+from crosslens.store import Store
 from crosslens.training.context import TrainingContext
 from crosslens.training.finetune.tuner import Tuner, has_text_cnn, tuning_method
 from crosslens.training.settings import Finetuning
@@ -56,7 +56,7 @@ def _tuned(context: TrainingContext, finetuning: Finetuning, settings: dict[str,
         data = data.with_labels() if source == "labels" else data.with_captions()
     tuner = Tuner(searchers.encoder(), data, finetuning, workspace(engine), engine.progress)
     tuner.tune(context.method, settings, source, context.seed)
-    tuning = Tuning(**{side: _saved(engine.store.folder, save(weights)) for side, weights in tuner.weights().items()})
+    tuning = Tuning(**{side: _saved(engine.store, save(weights)) for side, weights in tuner.weights().items()})
     if unread := engine.encode_for(tuning):
         raise ModelError(
             f"{unread:,} images cannot be read, and a tuned model would lose them. "
@@ -66,7 +66,7 @@ def _tuned(context: TrainingContext, finetuning: Finetuning, settings: dict[str,
     return Tuned(tuning, data.keys[data.splits == "train"], notes)
 
 
-def _saved(collection: Path, content: bytes) -> str:
+def _saved(store: Store, content: bytes) -> str:
     name = hashlib.sha256(content).hexdigest()[:16]
-    write_durably(weights_file(collection, name), content)
+    store.files.write({f"{weights_folder(name)}/{WEIGHTS}": content})
     return name

@@ -1,0 +1,85 @@
+"""Whether a server is alive, and whether it should be sent requests. Both answer without a token."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+import anyio
+from fastapi import APIRouter, Request
+
+from crosslens.collection import Collection
+from crosslens.errors import CrosslensError, StoreError
+from crosslens.server.context import Json
+
+log = logging.getLogger(__name__)
+router = APIRouter(tags=["health"])
+PATHS = ("/healthz", "/readyz")
+_FOLLOW_EVERY = 0.5  # seconds
+
+
+class Readiness:
+    """A server is ready once it has its caches and its encoder, while it can read the collection, until it drains."""
+
+    def __init__(self, collection: Collection, first_search: Callable[[], object]) -> None:
+        self._collection, self._first_search = collection, first_search
+        self._is_warm, self._stopped = False, threading.Event()
+        self.is_draining = False
+
+    def start(self) -> None:
+        """Warm up in the background."""
+        threading.Thread(target=self._follow).start()
+
+    def stop(self) -> None:
+        """End the background work."""
+        self._stopped.set()
+
+    def _follow(self) -> None:
+        """Whoever changes a shared collection cannot update this machine's caches, and no search should have to."""
+        self._warm_up()
+        seen, problem = "", ""
+        while self._collection.is_shared and not self._stopped.wait(_FOLLOW_EVERY):
+            try:
+                if (revision := self._collection.revision) != seen:
+                    self._collection.refresh_caches()
+                    if not seen:  # the collection may have been empty or out of reach at first
+                        self._warm_up()
+                    seen = revision if self._collection.encoder else ""
+                if problem:
+                    log.warning("%s can be used again.", self._collection.address)
+                problem = ""
+            except CrosslensError as error:
+                if not problem:
+                    log.warning("%s", error)
+                problem = str(error)
+
+    def _warm_up(self) -> None:
+        try:
+            with suppress(CrosslensError):
+                self._first_search()
+        finally:
+            self._is_warm = True
+
+    def status(self) -> str:
+        """Return `ok`, or why the server is not ready."""
+        if self.is_draining:
+            return "draining"
+        try:
+            _ = self._collection.revision
+        except StoreError:
+            return "unavailable"
+        return "ok" if self._is_warm else "starting"
+
+
+@router.get("/healthz")
+async def liveness() -> dict[str, str]:
+    """Answer for as long as the process runs, even if its database is down."""
+    return {"status": "ok"}
+
+
+@router.get("/readyz", response_model=dict[str, str], responses={503: {"model": dict[str, str]}})
+async def readiness(request: Request) -> Json:
+    """Answer `ok`; or else 503 with `starting`, `unavailable` or `draining`."""
+    # It has a thread of its own, or a busy server would seem not to be ready.
+    status = await anyio.to_thread.run_sync(request.app.state.readiness.status, limiter=anyio.CapacityLimiter(1))
+    return Json({"status": status}, 200 if status == "ok" else 503)

@@ -1,0 +1,1 @@
+"""The PostgreSQL back end, which several machines can share. All but `address` needs the `postgres` extra."""

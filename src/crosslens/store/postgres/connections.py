@@ -1,0 +1,162 @@
+"""Lends connections to threads, and turns PostgreSQL's refusals into messages for the user.
+
+psycopg's own pool waits for a server that is down, and backs off. A web server must say so, and be back, at once.
+"""
+
+import os
+import socket
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import psycopg
+from psycopg import errors, sql
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import TransactionStatus
+
+from crosslens.errors import StoreError, UnavailableError
+from crosslens.store.postgres.address import PostgresAddress
+from crosslens.store.postgres.dialect import ADAPTERS
+
+type Connection = psycopg.Connection[Any]
+_OLDEST_VERSION = 16
+_KEPT_IDLE = 16
+# Either end gives the other up within about 15 seconds of its falling silent. That frees a dead machine's locks.
+_CLIENT_DEFAULTS = {
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 3,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 15_000,
+}
+_SESSION = """
+    SET search_path = {schema};
+    SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 3; SET tcp_keepalives_count = 3;
+    SET lock_timeout = '60s'; SET idle_session_timeout = 0; SET default_transaction_isolation = 'read committed';
+    -- An acknowledged write must be on disk.
+    SELECT set_config('synchronous_commit', 'on', FALSE) WHERE current_setting('synchronous_commit') = 'off';
+    -- The queries are written for indexes, and a plan that was made for an empty table is kept as that grows.
+    SET enable_seqscan = off; SET random_page_cost = 1.1; SET jit = off; SET default_statistics_target = 10"""
+
+
+class Connections:
+    """Any number can be in use, each by one thread."""
+
+    def __init__(self, address: PostgresAddress) -> None:
+        self._address = address
+        self._idle: list[Connection] = []
+        self._local = threading.local()
+        weakref.finalize(self, _close_all, self._idle)
+
+    @property
+    def own(self) -> Connection | None:
+        """The connection that this thread is `holding`."""
+        return getattr(self._local, "connection", None)
+
+    @contextmanager
+    def holding(self) -> Iterator[Connection]:
+        """Give this thread one connection for all that it does in the block. If that breaks, it gets no other."""
+        outer = self.own
+        with self.borrowed() as connection:
+            self._local.connection = connection
+            try:
+                yield connection
+            finally:
+                self._local.connection = outer
+
+    @contextmanager
+    def borrowed(self) -> Iterator[Connection]:
+        """Yield the thread's own connection, or else any."""
+        own = self.own
+        with self.plain_errors():
+            connection = own or self._take()
+            try:
+                yield connection
+            finally:
+                if not own:
+                    self._give_back(connection)
+
+    def _take(self) -> Connection:
+        with suppress(IndexError):
+            while not _is_alive(connection := self._idle.pop()):
+                connection.close()
+            return connection
+        return self.connect()
+
+    def _give_back(self, connection: Connection) -> None:
+        if connection.pgconn.transaction_status == TransactionStatus.IDLE and len(self._idle) < _KEPT_IDLE:
+            self._idle.append(connection)
+        else:
+            connection.close()
+
+    def connect(self) -> Connection:
+        """Open a connection that is the caller's to close."""
+        connection = psycopg.connect(
+            **self._options(), autocommit=True, context=ADAPTERS, cursor_factory=psycopg.RawCursor, prepare_threshold=1
+        )
+        try:
+            self._check_server(connection.info)
+            connection.execute(sql.SQL(_SESSION).format(schema=sql.Identifier(self._address.schema)), prepare=False)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _options(self) -> dict[str, Any]:
+        try:
+            given = conninfo_to_dict(self._address.for_libpq)
+        except psycopg.ProgrammingError, UnicodeError:  # whose message may quote the password
+            raise StoreError(
+                "The address has a parameter that is neither libpq's nor `collection` or `files`, "
+                "or a % or a space that is not written as %25 or %20."
+            ) from None
+        defaults = _CLIENT_DEFAULTS | {"application_name": f"crosslens {os.getpid()} on {socket.gethostname()}"}
+        if "," in str(given.get("host", "")):  # after a failover, the first host may come back as a standby
+            defaults["target_session_attrs"] = "read-write"
+        return defaults | given | {"client_encoding": "utf8"}
+
+    def _check_server(self, server: psycopg.ConnectionInfo) -> None:
+        if server.server_version // 10_000 < _OLDEST_VERSION:
+            raise StoreError(f"{self._address} must be on PostgreSQL {_OLDEST_VERSION} or later.")
+        if (encoding := server.parameter_status("server_encoding")) != "UTF8":
+            raise StoreError(f"The database of {self._address} is in {encoding}. Create one with ENCODING 'UTF8'.")
+
+    @contextmanager
+    def plain_errors(self) -> Iterator[None]:
+        """Raise `StoreError` for what is no fault of the program's."""
+        try:
+            yield
+        except psycopg.Error as error:
+            cause = error.diag.message_primary or " ".join(str(error).partition("\n")[0].split())
+            if isinstance(error, psycopg.OperationalError) and (error.sqlstate or "08").startswith(("08", "57P")):
+                raise UnavailableError(f"Cannot reach {self._address}: {cause}. What was saved is intact.") from error
+            if advice := next((text for kinds, text in _ADVICE.items() if isinstance(error, kinds)), None):
+                raise StoreError(f"Cannot use {self._address}: {cause}. {advice}") from error
+            raise
+
+
+_ADVICE = {
+    errors.ReadOnlySqlTransaction: "A standby can only be searched. Give the primary's host too.",
+    errors.InsufficientPrivilege: "Grant that to the role, or use another.",
+    errors.UndefinedTable: "The collection has been dropped, or this role may not use its schema.",
+    errors.ProgramLimitExceeded: "An id, a path or a field's name is too long.",
+    errors.LockNotAvailable: "Another process has been writing for a minute. Try again.",
+    psycopg.OperationalError: "Check the database's log and its free space, then run again; what was saved is intact.",
+}
+
+
+def _is_alive(connection: Connection) -> bool:
+    """Look, without a round trip, for a last message from the server and then for the end of the stream."""
+    try:
+        connection.pgconn.consume_input()
+        connection.pgconn.consume_input()
+    except psycopg.OperationalError:
+        return False
+    return True
+
+
+def _close_all(connections: list[Connection]) -> None:
+    for connection in connections:
+        connection.close()
