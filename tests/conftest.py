@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import secrets
@@ -19,7 +20,7 @@ from crosslens import Collection, encoders
 from crosslens.cli import main
 from crosslens.files import cache_folder
 from crosslens.store.address import backend_at
-from tests.fakes import load_fake, paint
+from tests.fakes import load_fake, paint, reuse_onnx_registry
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -29,6 +30,12 @@ DAMAGES = [
     lambda path: path.write_bytes(b""),
     lambda path: path.write_bytes(b"\x7f" * path.stat().st_size),
 ]
+
+
+def pytest_collection_finish():
+    if "torch" in sys.modules:
+        reuse_onnx_registry()
+    gc.freeze()  # or each full collection goes through all of PyTorch's objects
 
 
 @pytest.fixture(autouse=True)

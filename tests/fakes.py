@@ -1,5 +1,6 @@
 """A tiny working encoder that knows colours. `python -m tests.fakes ARGS` is the command line on top of it."""
 
+import functools
 import hashlib
 import os
 import re
@@ -25,6 +26,8 @@ COLOURS = {
     "black": (5, 5, 5),
 }
 WIDTH = 64
+POISON = (251, 1, 252)
+"""A picture that is all of this colour crashes the process that encodes it."""
 
 
 def noise(seed):
@@ -48,6 +51,8 @@ class ColourEncoder(Encoder):
 
     def encode_pixels(self, batch):
         time.sleep(float(os.environ.get("FAKE_ENCODER_DELAY", 0)))
+        if any((pixels == POISON).all() for pixels in batch):
+            os._exit(1)
         self.images_encoded += len(batch)
         return self._own(np.array([self._shares(pixels) + 0.3 * noise(pixels.tobytes()) for pixels in batch]))
 
@@ -138,6 +143,14 @@ def film(path, *scenes, rate=10, **options):
 
 def load_fake(name, revision, preset, progress=None, home=None):
     return (PatchEncoder if name == "patches" else ColourEncoder)(EncoderSpec(name, revision or "1", preset))
+
+
+def reuse_onnx_registry():
+    """PyTorch builds the same table of operators for each export, which is half of the time that one takes."""
+    from torch.onnx._internal.exporter._registration import ONNXRegistry
+
+    ONNXRegistry.from_torchlib = functools.cache(ONNXRegistry.from_torchlib)
+    return ONNXRegistry.from_torchlib
 
 
 if __name__ == "__main__":

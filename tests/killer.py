@@ -1,31 +1,43 @@
 """Runs each writing command in a child that is killed at its n-th write. It takes requests as lines of JSON."""
 
+import gc
 import itertools
 import json
 import os
 import signal
 import sqlite3
 import sys
-import uuid
 from pathlib import Path
 
+import psycopg
 from click.testing import CliRunner
 
 from crosslens import Collection, encoders
 from crosslens.cli import main
 from crosslens.ingest import streaming
-from tests.fakes import load_fake
+from crosslens.store.address import with_secrets
+from tests.fakes import load_fake, reuse_onnx_registry
 
-WRITES = ("INSERT", "UPDATE", "DELETE", "COMMIT", "BEGIN IMMEDIATE", "CREATE", "DROP", "ALTER", "VACUUM")
+WRITES = ("INSERT", "UPDATE", "DELETE", "COMMIT", "BEGIN IMMEDIATE", "CREATE", "DROP", "ALTER", "VACUUM", "COPY")
 
 
 def command(*arguments):
     def run(collection, files):
         words = [word.format(files=files) for word in arguments]
-        result = CliRunner().invoke(main, [*words, "-c", str(collection.path)], catch_exceptions=False)
+        result = CliRunner().invoke(main, [*words, "-c", with_secrets(collection.address)], catch_exceptions=False)
         assert result.exit_code == 0, result.output
 
     return run
+
+
+def backup_of(collection):
+    address = collection.address
+    return address.for_collection(f"{address.collection}-copy") if collection.is_shared else address / "backups" / "a"
+
+
+def back_up(collection, files):
+    if not Collection(backup_of(collection)).status().items:
+        collection.copy(backup_of(collection))
 
 
 COMMANDS = {
@@ -35,7 +47,7 @@ COMMANDS = {
     "delta": command("index", "{files}/delta.csv", "--partial"),
     "moved folder": command("index", "{files}/moved"),
     "reencode": command("reencode", "--encoder", "other", "--force"),
-    "copy": lambda collection, files: collection.copy(collection.path / "backups" / f"copy-{uuid.uuid4().hex}"),
+    "copy": back_up,
     "revert": command("revert", "9.png"),
     "migrate": lambda collection, _: collection.status(),
     "tag": command("tag"),
@@ -53,7 +65,7 @@ COMMANDS = {
 
 def run_until(fatal, name, path, files):
     """Return the number of writes, if it is below `fatal`."""
-    counter, connect = itertools.count(1), sqlite3.connect
+    counter, connect, commit = itertools.count(1), sqlite3.connect, psycopg.Connection.commit
 
     def write():
         if next(counter) == fatal:
@@ -69,7 +81,22 @@ def run_until(fatal, name, path, files):
         if (writing or event in ("os.rename", "os.remove", "os.mkdir")) and str(arguments[0]).startswith((path, files)):
             write()
 
-    sqlite3.connect = traced
+    def counted(method):
+        def run(cursor, query, *arguments, **options):
+            if isinstance(query, bytes) and query.decode().lstrip().startswith(WRITES):
+                write()
+            return method(cursor, query, *arguments, **options)
+
+        return run
+
+    def commit_between_writes(connection):
+        write()
+        commit(connection)
+        write()
+
+    sqlite3.connect, psycopg.Connection.commit = traced, commit_between_writes
+    for method in ("execute", "executemany", "copy"):
+        setattr(psycopg.Cursor, method, counted(getattr(psycopg.Cursor, method)))
     sys.addaudithook(audit)
     COMMANDS[name](Collection(path), files)
     return next(counter) - 1
@@ -82,10 +109,13 @@ if __name__ == "__main__":
     for module in (
         "crosslens.training.trainer",
         "crosslens.export",
+        "crosslens.store.postgres.backend",
         "torch.onnx._internal.exporter._core",
         "onnxscript.function_libs.torch_lib.ops",
     ):
         importlib.import_module(module)
+    reuse_onnx_registry()()
+    gc.freeze()
     encoders.load_encoder, streaming.COMMIT_ROWS = load_fake, 4
     for line in sys.stdin:
         reader, writer = os.pipe()

@@ -20,16 +20,18 @@ import psutil
 import pytest
 from fastapi.testclient import TestClient
 from PIL import Image
+from pyarrow.fs import FileSelector
 
 from benchmarks import films
+from benchmarks.postgres_server import free_port
 from crosslens import Collection
 from crosslens.buckets import s3
-from crosslens.errors import SourceError
+from crosslens.errors import SourceError, StoreError
 from crosslens.ingest.ray_session import quiet_home
 from crosslens.server.app import create_app
 from crosslens.sources.names import shards_among
-from tests.conftest import ROOT, by_id, ids, start, wait_until
-from tests.fakes import film, paint, picture
+from tests.conftest import ROOT, by_id, ids, sql, start, wait_until
+from tests.fakes import POISON, film, paint, picture
 from tests.worlds import labelled_folder, shard_of
 
 
@@ -54,11 +56,6 @@ def loopback_only(tmp_path_factory):
             patch.setenv(name, value)
         yield
     assert not attempts.exists(), attempts.read_text()
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def answers(port):
@@ -216,6 +213,28 @@ def test_a_bucket_gives_what_its_folder_does(collection, bucket, tmp_path):
     assert other.item("seven").path == f"{address}/7.png"
 
 
+def test_a_shared_collections_files_may_be_in_a_bucket(collection, bucket, new_url, photos):
+    collection.index(photos)
+    collection.add(png("yellow"), id="upload")
+    url = new_url()
+    with pytest.raises(StoreError, match="Cannot write to s3://absent"):
+        collection.copy(f"{url}&files=s3://absent/shop")
+    collection.copy(f"{url}&files={bucket}/kept/")
+    shutil.rmtree(photos)
+    shared = Collection(url)
+
+    def objects():
+        return [one for one in s3().get_file_info(FileSelector("photos/kept", allow_not_found=True)) if one.is_file]
+
+    assert (len(objects()), sql(shared, "SELECT name FROM file_parts")) == (4, [])
+    assert shared.original(shared.item("upload").key) == png("yellow")
+    assert shared.thumbnail(shared.item("r.png").key).startswith(b"\xff\xd8")
+    with pytest.raises(StoreError, match="keeps its files in s3://photos/kept"):
+        Collection(f"{url}&files={bucket}/other").status()
+    shared.remove("photos")
+    assert len(objects()) == 1
+
+
 def test_a_local_cluster_equals_a_local_run_and_listens_on_loopback(collection, tmp_path):
     folder = labelled_folder(tmp_path / "set", 100)
     (folder / "broken.png").write_bytes(b"no image")
@@ -248,12 +267,13 @@ def test_a_key_with_two_slashes_is_reported_and_the_rest_is_indexed(collection, 
     assert (report.added, [one.path for one in report.skipped]) == (3, [f"{address}/a//b.png"])
 
 
-def test_a_video_decoder_that_crashes_on_a_worker_costs_only_its_file(collection, cluster, photos):
+def test_a_file_that_crashes_a_worker_or_its_decoder_costs_only_itself(collection, cluster, photos):
     address, nodes = cluster
     random = np.random.default_rng(0)
     cells = (random.integers(256, size=(4, 6, 3), dtype=np.uint8) for _ in range(600))
     films.write(photos / "bad.mp4", (Image.fromarray(one).resize((96, 64)) for one in cells), rate=1)
     film(photos / "good.mp4", ("yellow", 2))
+    Image.new("RGB", (32, 32), POISON).save(photos / "c.png")
 
     def crash():
         for child in nodes.children(recursive=True):
@@ -265,11 +285,14 @@ def test_a_video_decoder_that_crashes_on_a_worker_costs_only_its_file(collection
     driver = start("index", photos, "--ray", address, "--json")
     wait_until(crash, 180)
     report = finished(driver)
-    assert (report["added"], [one["reason"] for one in report["skipped"]]) == (4, ["its decoder crashed"])
+    reasons = {os.path.basename(one["path"]): one["reason"].partition(";")[0] for one in report["skipped"]}
+    assert reasons == {"bad.mp4": "its decoder crashed", "c.png": "it crashed a worker again and again"}
+    assert report["added"] == 4
 
 
-def test_killing_a_worker_and_then_the_driver_loses_nothing(collection, cluster, bucket, tmp_path):
-    (address, nodes), total = cluster, 1200
+def test_killing_a_worker_and_then_the_driver_loses_nothing(fake_encoder, cluster, bucket, new_url, tmp_path):
+    """It writes to PostgreSQL, and the other clusters to SQLite."""
+    (address, nodes), total, collection = cluster, 1200, Collection(url := new_url())
     for number in range(3):
         samples = {f"{seed}.png": png("green", seed) for seed in range(number, total, 3)}
         write_shard(tmp_path / "set" / f"{number:05}.tar", samples)
@@ -279,7 +302,7 @@ def test_killing_a_worker_and_then_the_driver_loses_nothing(collection, cluster,
     def actors():
         return [child for child in nodes.children(recursive=True) if "_Actor" in " ".join(child.cmdline())]
 
-    driver = start("index", source, "--ray", address, "--json")
+    driver = start("index", source, "--ray", address, "-c", url, "--json")
     wait_until(lambda: collection.status().items >= 64 and len(actors()) == 2, 120)
     assert len({actor.ppid() for actor in actors()}) == 2  # one on each node
     actors()[0].kill()
@@ -289,6 +312,7 @@ def test_killing_a_worker_and_then_the_driver_loses_nothing(collection, cluster,
     driver.wait()
     committed = collection.status().items
     assert committed < total
-    assert finished(start("index", source, "--ray", address, "--json"))["encoded"] == total - committed
+    assert finished(start("index", source, "--ray", address, "-c", url, "--json"))["encoded"] == total - committed
     assert contents(collection) == contents(local)
     assert np.count_nonzero(collection._engine.searchers.snapshot().present) == total
+    assert sql(collection, "SELECT count(*) FROM files") == [(total,)]

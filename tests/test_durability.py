@@ -101,26 +101,28 @@ def test_a_restored_backup_does_not_use_the_newer_cache(collection, photos, tmp_
     assert sql(Collection(restored), "PRAGMA journal_mode") == [("wal",)]
 
 
-def with_steps(*statements):
-    return [*migrations.STEPS, *(operator.methodcaller("execute", statement) for statement in statements)]
+def add_steps(patch, *statements):
+    for version, statement in enumerate(statements, migrations.VERSION):
+        patch.setitem(migrations.STEPS, version, (operator.methodcaller("execute", statement), version + 1))
+        patch.setattr(migrations, "VERSION", version + 1)
 
 
-def test_migrations_run_in_order_and_a_newer_format_is_refused(collection, photos, monkeypatch):
-    collection.index(photos)
+def test_migrations_run_in_order_and_a_newer_format_is_refused(fake_encoder, new_address, photos, monkeypatch):
+    (collection := Collection(new_address())).index(photos)
     with monkeypatch.context() as patch:
-        patch.setattr(migrations, "STEPS", with_steps("CREATE TABLE later (x)", "INSERT INTO later VALUES (7)"))
-        assert Collection().status().items == 3
+        add_steps(patch, "CREATE TABLE later (x INTEGER)", "INSERT INTO later VALUES (7)")
+        assert Collection(collection.address).status().items == 3
         assert sql(collection, "SELECT x FROM later") == [(7,)]
     with pytest.raises(StoreError, match="Upgrade crosslens"):
-        Collection().status()
+        Collection(collection.address).status()
 
 
-def test_a_failed_migration_leaves_the_old_format(collection, photos, monkeypatch):
-    collection.index(photos)
+def test_a_failed_migration_leaves_the_old_format(fake_encoder, new_address, photos, monkeypatch):
+    (collection := Collection(new_address())).index(photos)
     with monkeypatch.context() as patch, pytest.raises(StoreError):
-        patch.setattr(migrations, "STEPS", with_steps("DELETE FROM items", "SELECT * FROM nowhere"))
-        Collection().status()
-    assert Collection().status().items == 3
+        add_steps(patch, "DELETE FROM items", "SELECT * FROM nowhere")
+        Collection(collection.address).status()
+    assert Collection(collection.address).status().items == 3
 
 
 def test_a_collection_on_a_network_drive_is_refused(collection, photos, tmp_path, monkeypatch):

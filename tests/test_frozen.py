@@ -21,8 +21,8 @@ def frozen(tmp_path):
     return tmp_path / "frozen"
 
 
-def check_search(collection, model, tolerance=2e-3):
-    expected = dict(json.loads(collection.path.with_name(f"{collection.path.name}.{model}.json").read_text()))
+def check_search(collection, model, origin=None, tolerance=2e-3):
+    expected = dict(json.loads(Path(f"{origin or collection.path}.{model}.json").read_text()))
     found = {hit.id: hit.score for hit in collection.search("lime thing", model=model, k=99)}
     assert found == pytest.approx(expected, abs=tolerance)
 
@@ -58,4 +58,4 @@ def test_every_models_caches_rebuild(frozen, fake_encoder, damage):
 
 
 def test_a_tuned_pair_of_format_1_opens_without_its_original_models(frozen):
-    check_search(Collection(frozen / "tuned"), "tuned", 0.02)
+    check_search(Collection(frozen / "tuned"), "tuned", tolerance=0.02)

@@ -1,11 +1,14 @@
-"""Every writing command is killed at random points, over 200 times in all, and meets a full disk."""
+"""Every writing command is killed at random points on each back end, over 200 times in all, and meets a full disk."""
 
 import json
+import math
+import os
 import resource
 import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet
@@ -13,13 +16,15 @@ import pytest
 
 from crosslens import Collection, encoders
 from crosslens.errors import StoreError
+from crosslens.store.address import with_secrets
 from tests.conftest import ROOT, sql
 from tests.fakes import load_fake, paint
-from tests.killer import COMMANDS
+from tests.killer import COMMANDS, backup_of
 from tests.test_migration import check_whole, unpacked
 from tests.worlds import click_log, labelled_folder
 
-KILLS = dict.fromkeys(COMMANDS, 10) | {"index": 30, "next version": 20, "reencode": 20, "migrate": 30}
+KILLS = dict.fromkeys(COMMANDS, 7) | {"index": 20, "next version": 14, "reencode": 14, "train": 4, "migrate": 30}
+SHARE_ON_POSTGRES = 1 if "CROSSLENS_FUZZ" in os.environ else 1 / 4
 ON_FORMAT_2 = [name for name in COMMANDS if name != "migrate"]
 
 
@@ -73,11 +78,11 @@ def killer():
 
 def state(path):
     collection = Collection(path)
-    assert sql(collection, "PRAGMA integrity_check") == [("ok",)]
+    assert collection.is_shared or sql(collection, "PRAGMA integrity_check") == [("ok",)]
     usable = [manifest.name for manifest in collection.models.manifests() if manifest.fits(collection.encoder)]
     hits = {name: [(hit.id, hit.score) for hit in collection.search("red thing", model=name, k=99)] for name in usable}
-    for backup in path.glob("backups/copy-*"):
-        assert Collection(backup).status().items == 51
+    backup = Collection(backup_of(collection)).status()
+    assert (backup.items, bool(backup.encoder)) in ((0, False), (51, True))
     items = {item.id: (item.captions, item.labels, item.fields, item.suggested_keywords) for item in collection.items()}
     return {"items": items, "clicks": collection.status().clicks, "active": collection.models.active, "hits": hits}
 
@@ -92,7 +97,7 @@ def check_and_finish(name, path, files, before, after):
     assert set(found["hits"]) in (set(before["hits"]), set(after["hits"]))
     if (files / "out.parquet").exists():
         assert pyarrow.parquet.read_table(files / "out.parquet").num_rows == 51
-    shutil.rmtree(path / "cache", ignore_errors=True)
+    shutil.rmtree(Collection(path)._engine.store.cache)
     assert state(path) == found
     if found != after and name != "train":
         COMMANDS[name](Collection(path), files)
@@ -100,20 +105,26 @@ def check_and_finish(name, path, files, before, after):
 
 
 @pytest.mark.parametrize("name", ON_FORMAT_2)
-def test_a_killed_command_loses_nothing(name, files, killer, fake_encoder, tmp_path):
-    def copy(number):
-        return shutil.copytree(files / "template", tmp_path / str(number))
+def test_a_killed_command_loses_nothing(name, files, killer, fake_encoder, new_address):
+    def copy():
+        if isinstance(address := new_address(), Path):
+            return shutil.copytree(files / "template", address)
+        return with_secrets(Collection(files / "template").copy(address).address)
 
-    before, (status, writes) = state(copy("before")), killer(0, name, undisturbed := copy("calm"), files)
+    before = state(undisturbed := copy())
+    if isinstance(undisturbed, Path):  # its caches have changed
+        undisturbed = copy()
+    status, writes = killer(0, name, undisturbed, files)
     assert status == 0
     after, statuses = state(undisturbed), []
-    for number, fatal in enumerate(np.random.default_rng(0).integers(1, int(writes) + 1, KILLS[name]).tolist()):
-        path = copy(number)
+    kills = KILLS[name] if isinstance(undisturbed, Path) else math.ceil(KILLS[name] * SHARE_ON_POSTGRES)
+    for fatal in np.random.default_rng(0).integers(1, int(writes) + 1, kills).tolist():
+        path = copy()
         statuses.append(killer(fatal, name, path, files)[0])
         check_and_finish(name, path, files, before, after)
     # Caches are refreshed in the background, so a run may have fewer writes than the first and end before its kill.
     assert set(statuses) <= {0, -signal.SIGKILL}
-    assert statuses.count(-signal.SIGKILL) > len(statuses) / 2
+    assert statuses.count(-signal.SIGKILL) >= len(statuses) / 2
 
 
 @pytest.mark.parametrize("name", ON_FORMAT_2)

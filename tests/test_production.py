@@ -13,6 +13,7 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect
 
+from benchmarks.postgres_server import free_port
 from crosslens import Collection
 from tests.conftest import ROOT, sql, start, wait_until
 from tests.fakes import COLOURS, paint
@@ -52,11 +53,6 @@ def serve(stack, *more):
 def is_listening(port):
     with socket.socket() as probe:
         return not probe.connect_ex(("127.0.0.1", port))
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return free.getsockname()[1]
 
 
 def nginx(stack, folder, port, upstreams):

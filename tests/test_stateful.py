@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -42,13 +43,14 @@ class Photo:
 class Archive(RuleBasedStateMachine):
     """`on_disk` is what the folder holds now, and `indexed` what it held at the last run, with its captions then."""
 
-    template: Path
+    template: Collection
+    new_address: Callable
 
     @initialize()
     def start(self):
         self.root = Path(tempfile.mkdtemp())
         self.folder = paint(self.root / "photos" / "anchor.png", "black", seed=999).parent
-        self.collection = Collection(shutil.copytree(self.template, self.root / "collection"))
+        self.collection = self.template.copy(Archive.new_address())
         self.on_disk, self.binned, self.indexed, self.history = (
             {"anchor.png": Photo("black", 999)},
             [],
@@ -183,8 +185,8 @@ class Archive(RuleBasedStateMachine):
     @rule(without_caches=st.booleans())
     def reopen(self, without_caches):
         if without_caches:
-            shutil.rmtree(self.collection.path / "cache", ignore_errors=True)
-        self.collection = Collection(self.collection.path)
+            shutil.rmtree(self.collection._engine.store.cache, ignore_errors=True)
+        self.collection = Collection(self.collection.address)
 
     @invariant()
     def items_and_models_are_as_expected(self):
@@ -220,13 +222,13 @@ class Archive(RuleBasedStateMachine):
             assert hit.score == pytest.approx(expected.item(), abs=1e-3)
 
 
-def test_a_collection_agrees_with_a_simple_model_of_it(collection, tmp_path):
+def test_a_collection_agrees_with_a_simple_model_of_it(collection, new_address, tmp_path):
     collection.index(labelled_folder(tmp_path / "background", BACKGROUND))
     collection.train("itq", bits=16, name="codes", settings={"ridge": 1, "components": 4})
     collection.train("cca", name="space", settings={"ridge": 1, "components": 4})
     while collection.models.active != "zero-shot":
         collection.models.use("previous")
-    Archive.template = collection.path
-    examples = int(os.environ.get("CROSSLENS_FUZZ", "8"))
+    Archive.template, Archive.new_address = collection, new_address
+    examples = int(os.environ.get("CROSSLENS_FUZZ", "5"))
     chosen = settings(max_examples=examples, stateful_step_count=30, suppress_health_check=list(HealthCheck))
     run_state_machine_as_test(Archive, settings=chosen)

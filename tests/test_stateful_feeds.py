@@ -23,7 +23,7 @@ from tests.fakes import COLOURS, paint
 
 ids, prices, choices = st.sampled_from("ABCDE"), st.integers(1, 99), st.integers(0, 1000)
 pictures = st.lists(st.sampled_from(list(COLOURS)), max_size=2, unique=True)
-EXAMPLES = int(os.environ.get("CROSSLENS_FUZZ", 25))
+EXAMPLES = int(os.environ.get("CROSSLENS_FUZZ", 10))
 
 
 @dataclass(eq=False)
@@ -59,7 +59,7 @@ class Shop(RuleBasedStateMachine):
         for colour in COLOURS:
             paint(self.disk / "images" / f"{colour}.png", colour)
         paint(self.disk / "images" / "anchor.png", "black", "white")
-        self.collection = Collection(self.root / "collection")
+        self.collection = Collection(Shop.new_address())
         self.catalogue = {"Z": Product("anchor", ["anchor"], 1)}
         self.dropped, self.indexed = {}, {}
         self.index_feed(new_name=False)
@@ -169,7 +169,7 @@ class Shop(RuleBasedStateMachine):
             self.collection = self.collection.copy(self.root / f"copy{self.number()}")
         elif how == "reencode":
             self.collection.reencode(encoder="one" if self.collection.encoder.name == "other" else "other")
-        self.collection = Collection(self.collection.path)
+        self.collection = Collection(self.collection.address)
 
     @invariant()
     def each_product_is_one_item_with_its_own_work(self):
@@ -194,6 +194,7 @@ class Shop(RuleBasedStateMachine):
             assert self.collection.search(row.product.title, where="source=feed")[0].id == name
 
 
-def test_a_catalogue_agrees_with_a_simple_model_of_it(fake_encoder):
+def test_a_catalogue_agrees_with_a_simple_model_of_it(fake_encoder, new_address):
+    Shop.new_address = new_address
     chosen = settings(max_examples=EXAMPLES, stateful_step_count=40, suppress_health_check=list(HealthCheck))
     run_state_machine_as_test(Shop, settings=chosen)

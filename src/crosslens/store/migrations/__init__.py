@@ -7,7 +7,7 @@ from crosslens.store.backend import Backend
 from crosslens.store.migrations import format_2
 
 VERSION = 2
-_STEPS: dict[int, tuple[Callable[[Backend], None], int]] = {0: (format_2.create, 2), 1: (format_2.migrate, 2)}
+STEPS: dict[int, tuple[Callable[[Backend], None], int]] = {0: (format_2.create, 2), 1: (format_2.migrate, 2)}
 """For each version, the step that leaves it, and the version that this reaches. Format 1 was only ever in SQLite."""
 
 
@@ -24,5 +24,5 @@ def upgrade(backend: Backend) -> None:
     """Take the missing steps. The caller holds the transaction, and stores the new version."""
     version = backend.version()
     while version < VERSION:
-        step, version = _STEPS[version]
+        step, version = STEPS[version]
         step(backend)

@@ -43,6 +43,8 @@ def parameters(given: Sequence[Any]) -> list[Any]:
 
 
 def _parameter(value: Any) -> Any:
+    if isinstance(value, int):
+        return str(int(value))  # 0 and 1 then do for a boolean, as in SQLite
     if isinstance(value, float):
         return repr(float(value))  # cast from a float, a NUMERIC would keep only 15 digits
     if isinstance(value, list) and value and isinstance(value[0], int):
