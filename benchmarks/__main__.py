@@ -23,6 +23,8 @@ NAMES = (
     "shoppers",
     "storefront",
     "serving",
+    "machines",
+    "pgvector",
     "page",
     "encoders",
     "gpu",

@@ -3,7 +3,6 @@
 import itertools
 import json
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -17,6 +16,7 @@ import psutil
 from benchmarks import generate, peers
 from benchmarks.data import DATA, WORK, default_encoder, fresh, rows, transformers_folder
 from benchmarks.measure import CROSSLENS, seconds, side_by_side, table
+from benchmarks.postgres_server import free_port
 from crosslens import Collection
 
 SOAK_SECONDS = int(os.environ.get("CROSSLENS_SOAK_SECONDS", 600))
@@ -42,8 +42,7 @@ def plain_server(port):
 @contextmanager
 def serving(*command):
     """Start a server on a free port, and end it and its children with `kill -9`."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     server = psutil.Popen([*map(str, command), str(port)], stderr=subprocess.DEVNULL)
     client = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False)
     try:

@@ -79,7 +79,8 @@ class Engine:
         active, space = self.models.manifest(self.models.active), self.store.spaces.active()
         if space and active.fits(space.spec) and not self.store.spaces.tuned(space):  # it was emptied and filled again
             self._build_space_of(active)
-        self.refresh_caches()
+        if not self.store.is_shared or any(self.store.cache.glob("space-*")):  # this machine may do nothing but index
+            self.refresh_caches()
         self.share_encoders()
         prune(self.store)
 

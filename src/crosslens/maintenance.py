@@ -127,7 +127,8 @@ def index(
         previewer = Previewer(store)
 
         def keep_up() -> None:
-            engine.refresh_caches()
+            if not store.is_shared:  # else each server follows by itself
+                engine.refresh_caches()
             engine.share_encoders()
             previewer.keep_up()
 

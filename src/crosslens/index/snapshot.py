@@ -31,7 +31,7 @@ class Snapshot:
     """
 
     def __init__(self, store: Store, space: Space) -> None:
-        self.store, self.space, self.vectors = store, space, store.vectors(space)
+        self.store, self.space, self.vectors = store.remembering(), space, store.vectors(space)
         self.revision = store.changes.latest()
         # Items go last, so that the item of each caption and segment is among them.
         captions, self.caption_mirror = self._mirror("captions").open(self._caption_rows)
@@ -51,7 +51,7 @@ class Snapshot:
         if not self.store.changes.only_labels_since(self.revision):
             return Snapshot(self.store, self.space)
         relabelled = copy.copy(self)
-        relabelled.revision = latest
+        relabelled.revision, relabelled.store = latest, self.store.remembering()
         return relabelled
 
     def without_captions(self, keys: Integers) -> Snapshot:

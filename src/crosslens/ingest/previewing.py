@@ -8,7 +8,7 @@ from contextlib import suppress
 from crosslens.errors import ImageError
 from crosslens.ingest.stored_images import StoredImage
 from crosslens.ingest.streaming import Mapper, gathered, in_threads
-from crosslens.progress import Advance, Progress
+from crosslens.progress import Advance, Progress, ignore_steps
 from crosslens.store import Store
 from crosslens.store.previews import Lacking
 
@@ -28,9 +28,11 @@ class Previewer:
 
     def keep_up(self) -> None:
         """Make some of those that this run has added since the last call."""
-        if lacking := self._store.previews.lacking(self._last, _IN_PASSING):
-            self._make(lacking, in_threads, lambda _: None)
-            self._last = lacking[-1].segment
+        newest = self._store.assets.last_segment()
+        lacking = self._store.previews.lacking(self._last, _IN_PASSING)
+        if lacking:
+            self._make(lacking, in_threads, ignore_steps)
+        self._last = lacking[-1].segment if len(lacking) == _IN_PASSING else newest
 
     def finish(self, mapper: Mapper, progress: Progress) -> None:
         """Make all that are lacking."""

@@ -17,6 +17,7 @@ from crosslens.search.query import QueryEncoder
 from crosslens.search.searcher import Searcher
 from crosslens.store import Store
 from crosslens.store.spaces import Space
+from crosslens.store.store import State
 
 
 class Searchers:
@@ -28,6 +29,7 @@ class Searchers:
         self._model = functools.lru_cache(maxsize=4)(lambda name, uid: models.load(name))
         self._snapshots: dict[int, Snapshot] = {}
         self._searchers: dict[tuple[str, Audience], Searcher] = {}
+        self._known: tuple[State | None, dict[tuple[str | None, Audience], Searcher]] = (None, {})
         self._lock = threading.RLock()
 
     def space(self, tuning: Tuning = UNTUNED) -> Space:
@@ -60,6 +62,17 @@ class Searchers:
 
     def get(self, name: str | None = None, audience: Audience = OWNER) -> Searcher:
         """Return a searcher for a saved model, by default the active one."""
+        return self._in_state(self._store.state(), name, audience)
+
+    def _in_state(self, state: State, name: str | None, audience: Audience) -> Searcher:
+        known_state, known = self._known
+        if state != known_state:
+            self._known = (state, known := {})
+        if (name, audience) not in known:
+            known[name, audience] = self._look_up(name, audience)
+        return known[name, audience]
+
+    def _look_up(self, name: str | None, audience: Audience) -> Searcher:
         with self._store.transaction(write=False):  # `reencode` switches the space and the model together
             name = self.models.resolve(name or self.models.active)
             model = self._model(name, self.models.uid(name))
@@ -79,14 +92,14 @@ class Searchers:
     ) -> Result:
         """Do some work with a searcher, and again if `reencode` has deleted its space meanwhile."""
         while True:
-            space = self._store.spaces.active()
+            state = self._store.state()
             try:
-                result = work(self.get(name, audience))
+                result = work(self._in_state(state, name, audience))
             except Exception:
-                if self._store.spaces.active() == space:
+                if self._store.state().space == state.space:
                     raise
             else:
-                if self._store.spaces.active() == space:
+                if self._store.state().space == state.space:
                     return result
 
     def prepare(self, name: str | None = None) -> None:

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import NamedTuple, cast
 
 from crosslens.progress import Advance
 from crosslens.store import copying
@@ -27,6 +28,7 @@ from crosslens.store.past_queries import PastQueries
 from crosslens.store.postings import Postings
 from crosslens.store.previews import Previews
 from crosslens.store.publishing import Publisher
+from crosslens.store.remembering import Remembering
 from crosslens.store.searches import Searches
 from crosslens.store.sources import Sources
 from crosslens.store.spaces import Space, Spaces
@@ -34,6 +36,13 @@ from crosslens.store.splits import Splits
 from crosslens.store.staging import Staging
 from crosslens.store.vectors import Vectors
 from crosslens.store.words import Words
+
+
+class State(NamedTuple):
+    """The active space's key, and what changes with the items or the models."""
+
+    space: int | None
+    rest: tuple[int | None, ...]
 
 
 class Store:
@@ -99,6 +108,21 @@ class Store:
     def vectors(self, space: Space) -> Vectors:
         """Return one space's vectors."""
         return Vectors(self._backend, self.changes, space)
+
+    def state(self) -> State:
+        """Return, in one query, what tells whether a searcher is still the right one."""
+        sql = """
+            SELECT (SELECT key FROM spaces WHERE base IS NULL AND state = 'active'),
+                (SELECT nonce FROM changes ORDER BY revision DESC LIMIT 1),
+                (SELECT max(key) FROM model_history), (SELECT max(key) FROM models), (SELECT count(*) FROM models)"""
+        space, *rest = self._backend.rows(sql)[0]
+        return State(space, tuple(rest))
+
+    def remembering(self) -> Store:
+        """Return this store for one revision, with `fields`, `postings` and `labels` that remember small answers."""
+        store, reader = copy.copy(self), cast(Backend, Remembering(self._backend))
+        store.fields, store.postings, store.labels = FieldIndex(reader), Postings(reader), Labels(reader)
+        return store
 
     def viewed_by(self, source: int) -> Store:
         """Return this store with `fields` and `postings` limited to a source's views, which `items.with_view` names."""

@@ -38,7 +38,8 @@ _SESSION = """
     -- An acknowledged write must be on disk.
     SELECT set_config('synchronous_commit', 'on', FALSE) WHERE current_setting('synchronous_commit') = 'off';
     -- The queries are written for indexes, and a plan that was made for an empty table is kept as that grows.
-    SET enable_seqscan = off; SET random_page_cost = 1.1; SET jit = off; SET default_statistics_target = 10"""
+    SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET random_page_cost = 1.1;
+    SET jit = off; SET default_statistics_target = 10"""
 
 
 class Connections:
