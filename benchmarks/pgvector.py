@@ -1,9 +1,18 @@
 """pgvector's HNSW beside the local scan, on a million generated vectors."""
 
+import itertools
+
 import numpy as np
+import psycopg
 
 from benchmarks import generate
-from benchmarks.measure import seconds
+from benchmarks.data import WORK, default_encoder, rows
+from benchmarks.measure import seconds, side_by_side, table
+from benchmarks.postgres_server import PostgresServer
+from crosslens import Collection
+from crosslens.encoders.hub import DEFAULT_ENCODER
+from crosslens.index.flat import best
+from crosslens.search.top_k import SHORTLIST
 
 SIZE, WIDTH, QUERIES = 10**6, 768, 41
 SETTINGS = {
