@@ -20,7 +20,7 @@ from crosslens import Collection, encoders
 from crosslens.cli import main
 from crosslens.files import cache_folder
 from crosslens.store.address import backend_at
-from tests.fakes import load_fake, paint, reuse_onnx_registry
+from tests.fakes import load_fake, paint, reuse_compiled_graphs, reuse_onnx_registry
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -32,9 +32,19 @@ DAMAGES = [
 ]
 
 
+SLOWEST = ["cluster", "kills", "encoders", "page_truth", "page", "verdict", "stateful", "stateful_feeds", "benchmark"]
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that no worker is left with one at the end."""
+    ranks = {f"test_{name}": rank for rank, name in enumerate(SLOWEST)}
+    items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
+
+
 def pytest_collection_finish():
     if "torch" in sys.modules:
         reuse_onnx_registry()
+    reuse_compiled_graphs()
     gc.freeze()  # or each full collection goes through all of PyTorch's objects
 
 

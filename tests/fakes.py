@@ -14,6 +14,7 @@ from crosslens import encoders
 from crosslens.encoders.base import Encoder, unit
 from crosslens.encoders.calibration import Calibration
 from crosslens.encoders.framing import Framing
+from crosslens.models.onnx_graph import OnnxGraph
 from crosslens.records import EncoderSpec
 from crosslens.regions import Regions
 
@@ -149,8 +150,15 @@ def reuse_onnx_registry():
     """PyTorch builds the same table of operators for each export, which is half of the time that one takes."""
     from torch.onnx._internal.exporter._registration import ONNXRegistry
 
-    ONNXRegistry.from_torchlib = functools.cache(ONNXRegistry.from_torchlib)
-    return ONNXRegistry.from_torchlib
+    ONNXRegistry.from_torchlib = staticmethod(functools.cache(ONNXRegistry.from_torchlib))
+    return functools.partial(ONNXRegistry.from_torchlib, opset_version=20)
+
+
+def reuse_compiled_graphs():
+    """Tests open one model hundreds of times."""
+    compile_graph = OnnxGraph._compiled.func
+    compiled = functools.lru_cache(maxsize=64)(lambda content: compile_graph(OnnxGraph(content)))
+    OnnxGraph._compiled = property(lambda graph: compiled(graph.content))
 
 
 if __name__ == "__main__":
