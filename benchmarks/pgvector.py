@@ -1,12 +1,13 @@
 """pgvector's HNSW beside the local scan, on a million generated vectors."""
 
 import itertools
+import shutil
 
 import numpy as np
 import psycopg
 
 from benchmarks import generate
-from benchmarks.data import WORK, default_encoder, rows
+from benchmarks.data import default_encoder, rows
 from benchmarks.measure import seconds, side_by_side, table
 from benchmarks.postgres_server import PostgresServer
 from crosslens import Collection
@@ -108,9 +109,28 @@ def race(connection, collection):
             yield kind, f"{allowed.mean():.1%}", *cells
 
 
-def show_race(connection):
-    collection = Collection(WORK / f"coco-mixes-{SIZE}-collection")
-    collection.index(generate.coco_source(SIZE), encoder=DEFAULT_ENCODER)
+def sizes(connection, collection):
+    """Yield what a million items cost in PostgreSQL."""
+    indexing = seconds(lambda: collection.index(generate.coco_source(SIZE), encoder=DEFAULT_ENCODER))
+    caching = seconds(collection.refresh_caches)
+    sql = "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables WHERE schemaname = %s"
+    (stored,) = connection.execute(sql, [collection.address.schema]).fetchone()
+    cached = sum(path.stat().st_size for path in collection.path.rglob("*") if path.is_file())
+    searching = side_by_side({"": lambda vector: collection.search(vector=vector)}, list(generate.coco_mixes(2, 61)))[
+        ""
+    ]
+    yield (
+        f"{indexing:.0f} s",
+        f"{int(stored) / 1e9:.1f} GB",
+        f"{caching:.0f} s",
+        f"{cached / 1e9:.1f} GB",
+        f"{1000 * searching:.0f} ms",
+    )
+
+
+def show_race(connection, collection):
+    header = ["`index`", "Database", "Building a machine's caches", "Their size", "A search by vector"]
+    table(f"{SIZE:,} ready vectors in PostgreSQL", header, sizes(connection, collection))
     graphs = [f"HNSW, {name}, ef {breadth}" for name, breadth in itertools.product(INDEXES, BREADTHS)]
     title = f"The best {SHORTLIST} of {SIZE:,}: median time, recall of the best 10, and of all"
     table(title, ["Queries", "Filter passes", "Local scan", *graphs], race(connection, collection))
@@ -120,4 +140,5 @@ def main():
     with PostgresServer(**SETTINGS) as server, psycopg.connect(server.url(), autocommit=True) as connection:
         load(connection)
         table("Building HNSW (m 16, ef_construction 64)", ["Vectors", "Time", "Size"], build(connection))
-        show_race(connection)
+        show_race(connection, collection := Collection(server.url("million")))
+        shutil.rmtree(collection.path)

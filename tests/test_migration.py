@@ -95,7 +95,9 @@ def test_a_read_only_collection_is_searched_and_left_as_it_is(frozen, tmp_path, 
     folder = Collection(frozen / "merged").copy(tmp_path / "copy").path if is_migrated else frozen / "merged"
     monkeypatch.setenv("CROSSLENS_CACHE", str(tmp_path / "own cache"))
     with monkeypatch.context() as patch:
-        patch.setattr(sqlite, "is_writable", lambda path: False)  # permissions would not stop root
+        patch.setattr(
+            sqlite, "is_writable", lambda path: not path.is_relative_to(folder)
+        )  # permissions would not stop root
         before, collection = files(), Collection(folder)
         check_whole(collection, frozen)
         assert collection.thumbnail(collection.item("upload").key)

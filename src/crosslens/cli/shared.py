@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import gc
 import json
 import logging
 import os
@@ -62,6 +63,7 @@ def with_collection(command: Callable[..., None]) -> Callable[..., None]:
         if os.environ.pop("CROSSLENS_JOB", None):
             threading.Thread(target=_end_with_the_server, daemon=True).start()
         _hide_passwords_in_arguments()
+        gc.set_threshold(50_000)  # by default, looking for cycles among a batch's rows takes a twelfth of indexing
         log = logging.getLogger("crosslens")
         log.handlers, log.level = [_Messages()], logging.INFO
         command(Collection(path, progress=progress_bar), **options)

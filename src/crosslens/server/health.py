@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 router = APIRouter(tags=["health"])
 PATHS = ("/healthz", "/readyz")
 _FOLLOW_EVERY = 0.5  # seconds
+_PATIENCE = 3  # seconds, for a database that neither answers nor refuses
 
 
 class Readiness:
@@ -80,6 +81,9 @@ async def liveness() -> dict[str, str]:
 @router.get("/readyz", response_model=dict[str, str], responses={503: {"model": dict[str, str]}})
 async def readiness(request: Request) -> Json:
     """Answer `ok`; or else 503 with `starting`, `unavailable` or `draining`."""
-    # It has a thread of its own, or a busy server would seem not to be ready.
-    status = await anyio.to_thread.run_sync(request.app.state.readiness.status, limiter=anyio.CapacityLimiter(1))
+    status = "unavailable"
+    with anyio.move_on_after(_PATIENCE):
+        # It has a thread of its own, or a busy server would seem not to be ready.
+        check, own_thread = request.app.state.readiness.status, anyio.CapacityLimiter(1)
+        status = await anyio.to_thread.run_sync(check, abandon_on_cancel=True, limiter=own_thread)
     return Json({"status": status}, 200 if status == "ok" else 503)

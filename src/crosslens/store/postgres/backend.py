@@ -52,7 +52,7 @@ class PostgresBackend(Backend):
         self.files = SharedFiles(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (self._address,)
+        return PostgresBackend, (self._address,)
 
     @functools.cached_property
     def folder(self) -> Path:
@@ -292,9 +292,3 @@ class PostgresBackend(Backend):
 
 def _asks_about_nothing(parameters: Sequence[Any]) -> bool:
     return any(isinstance(value, list) and not value for value in parameters)
-
-
-@functools.cache
-def _unpickled(address: PostgresAddress) -> PostgresBackend:
-    """A worker is sent the back end with each block of work, and keeps its connections."""
-    return PostgresBackend(address)

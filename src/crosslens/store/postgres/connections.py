@@ -3,10 +3,11 @@
 psycopg's own pool waits for a server that is down, and backs off. A web server must say so, and be back, at once.
 """
 
+import atexit
 import os
 import socket
 import threading
-import weakref
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -32,7 +33,6 @@ _CLIENT_DEFAULTS = {
     "tcp_user_timeout": 15_000,
 }
 _SESSION = """
-    SET search_path = {schema};
     SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 3; SET tcp_keepalives_count = 3;
     SET lock_timeout = '60s'; SET idle_session_timeout = 0; SET default_transaction_isolation = 'read committed';
     -- An acknowledged write must be on disk.
@@ -42,14 +42,16 @@ _SESSION = """
     SET jit = off; SET default_statistics_target = 10"""
 
 
+_idle: dict[tuple[int, str], list[tuple[Connection, str]]] = defaultdict(list)
+"""By process and database, each with the schema that it last used. So opening many collections costs no more."""
+
+
 class Connections:
     """Any number can be in use, each by one thread."""
 
     def __init__(self, address: PostgresAddress) -> None:
         self._address = address
-        self._idle: list[Connection] = []
-        self._local = threading.local()
-        weakref.finalize(self, _close_all, self._idle)
+        self._url, self._local = address.for_libpq, threading.local()
 
     @property
     def own(self) -> Connection | None:
@@ -81,14 +83,21 @@ class Connections:
 
     def _take(self) -> Connection:
         with suppress(IndexError):
-            while not _is_alive(connection := self._idle.pop()):
+            while True:
+                connection, schema = _idle[os.getpid(), self._url].pop()
+                if _is_alive(connection):
+                    return connection if schema == self._address.schema else self._in_own_schema(connection)
                 connection.close()
-            return connection
         return self.connect()
 
+    def _in_own_schema(self, connection: Connection) -> Connection:
+        connection.execute(sql.SQL("SET search_path = {}").format(sql.Identifier(self._address.schema)), prepare=False)
+        return connection
+
     def _give_back(self, connection: Connection) -> None:
-        if connection.pgconn.transaction_status == TransactionStatus.IDLE and len(self._idle) < _KEPT_IDLE:
-            self._idle.append(connection)
+        idle = _idle[os.getpid(), self._url]
+        if connection.pgconn.transaction_status == TransactionStatus.IDLE and len(idle) < _KEPT_IDLE:
+            idle.append((connection, self._address.schema))
         else:
             connection.close()
 
@@ -99,15 +108,15 @@ class Connections:
         )
         try:
             self._check_server(connection.info)
-            connection.execute(sql.SQL(_SESSION).format(schema=sql.Identifier(self._address.schema)), prepare=False)
+            connection.execute(_SESSION, prepare=False)
+            return self._in_own_schema(connection)
         except BaseException:
             connection.close()
             raise
-        return connection
 
     def _options(self) -> dict[str, Any]:
         try:
-            given = conninfo_to_dict(self._address.for_libpq)
+            given = conninfo_to_dict(self._url)
         except psycopg.ProgrammingError, UnicodeError:  # whose message may quote the password
             raise StoreError(
                 "The address has a parameter that is neither libpq's nor `collection` or `files`, "
@@ -158,6 +167,8 @@ def _is_alive(connection: Connection) -> bool:
     return True
 
 
-def _close_all(connections: list[Connection]) -> None:
-    for connection in connections:
-        connection.close()
+@atexit.register
+def _close_idle() -> None:
+    for (process, _), idle in list(_idle.items()):
+        while idle and process == os.getpid():  # a forked child must leave its parent's alone
+            idle.pop()[0].close()

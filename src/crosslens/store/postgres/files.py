@@ -3,9 +3,9 @@
 import errno
 import secrets
 import time as clock
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -58,10 +58,7 @@ class SharedFiles(KeptFiles):
 
     def check_bucket(self) -> None:
         """Refuse an S3 prefix that cannot be written to."""
-        try:
-            self._delete_objects([self._put_object(b"check")])
-        except (OSError, ValueError) as error:
-            raise StoreError(f"Cannot write to {self._prefix}: {error}. {buckets.ADVICE}") from error
+        self._delete_objects([self._put_object(b"check")])
 
     def shown(self, folder: str) -> str:
         """Return a name that is the same on every machine, and no path on any."""
@@ -83,12 +80,13 @@ class SharedFiles(KeptFiles):
             raise FileNotFoundError(errno.ENOENT, "the collection has no such file", name)
         if not (object_name := rows[0][0]):
             return b"".join(content or b"" for _, content in rows)
-        try:
-            return buckets.read(f"{self._prefix}/{object_name}")
-        except OSError as error:
-            if self._backend.value("SELECT object FROM files WHERE name = ?", name) != object_name:
-                return self.read(name)
-            raise StoreError(f"Cannot read {name} from {self._prefix}: {error}. {buckets.ADVICE}") from error
+        with self._plain_errors("read from"):
+            try:
+                return buckets.read(f"{self._prefix}/{object_name}")
+            except FileNotFoundError:
+                if self._backend.value("SELECT object FROM files WHERE name = ?", name) == object_name:
+                    raise
+        return self.read(name)  # it was replaced or deleted meanwhile
 
     def write(self, contents: Mapping[str, bytes], time: float | None = None) -> None:
         """Store files, all of them or none."""
@@ -148,10 +146,19 @@ class SharedFiles(KeptFiles):
         if not self._prefix:
             return None
         name = secrets.token_hex(16)
-        buckets.write(f"{self._prefix}/{name}", content)
+        with self._plain_errors("write to"):
+            buckets.write(f"{self._prefix}/{name}", content)
         return name
 
     def _delete_objects(self, names: list[str | None]) -> None:
         for name in filter(None, names):
-            with suppress(FileNotFoundError):
+            with self._plain_errors("delete from"), suppress(FileNotFoundError):
                 buckets.delete(f"{self._prefix}/{name}")
+
+    @contextmanager
+    def _plain_errors(self, verb: str) -> Iterator[None]:
+        """An `OSError` would be taken to be one picture's fault."""
+        try:
+            yield
+        except (OSError, ValueError) as error:
+            raise StoreError(f"Cannot {verb} {self._prefix}: {error}. {buckets.ADVICE}") from error
