@@ -23,7 +23,7 @@ SETTINGS = {
     "jit": "off",
     "max_parallel_maintenance_workers": 0,
 }
-BREADTHS = (200, 1000)
+BREADTHS = (200, 500, 1000)
 INDEXES = {"binary": "code bit_hamming_ops", "half": "vector halfvec_ip_ops"}
 
 
@@ -106,7 +106,8 @@ def race(connection, collection):
                     for top in (10, SHORTLIST)
                 ]
                 cells.append(f"{1000 * took:.1f} ms, {recalls[0]:.2f}, {recalls[1]:.2f}")
-            yield kind, f"{allowed.mean():.1%}", *cells
+            scan = side_by_side({"": index.estimates}, list(queries))[""]
+            yield kind, f"{allowed.mean():.1%}", f"{1000 * scan:.1f} ms", *cells
 
 
 def sizes(connection, collection):
@@ -133,7 +134,9 @@ def show_race(connection, collection):
     table(f"{SIZE:,} ready vectors in PostgreSQL", header, sizes(connection, collection))
     graphs = [f"HNSW, {name}, ef {breadth}" for name, breadth in itertools.product(INDEXES, BREADTHS)]
     title = f"The best {SHORTLIST} of {SIZE:,}: median time, recall of the best 10, and of all"
-    table(title, ["Queries", "Filter passes", "Local scan", *graphs], race(connection, collection))
+    table(
+        title, ["Queries", "Filter passes", "The scan alone", "Local shortlist", *graphs], race(connection, collection)
+    )
 
 
 def main():

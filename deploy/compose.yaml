@@ -1,6 +1,8 @@
-# PostgreSQL, two servers and a proxy on port 8080. In this folder:
-#   POSTGRES_PASSWORD=... FEED=/srv/shop docker compose up --detach
-# FEED is the folder with products.csv. `docker compose run --rm index` refreshes it.
+# PostgreSQL, two servers and a proxy on port 8080. Beside this file, write a file .env that sets
+#   POSTGRES_PASSWORD, FEED (the folder with products.csv) and SHOP_HOST (the name that visitors use).
+# Put your own fields in the --show options below. Then, in this folder:
+#   docker compose run --rm index    # first, and after each new feed
+#   docker compose up --detach
 
 x-crosslens: &crosslens
   build: {context: .., dockerfile: deploy/Containerfile}
@@ -17,7 +19,7 @@ x-server: &server
   restart: unless-stopped
   stop_grace_period: 40s
   depends_on:
-    index: {condition: service_completed_successfully}
+    postgres: {condition: service_healthy}
   healthcheck:
     test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8765/readyz')"]
     interval: 5s
@@ -40,6 +42,7 @@ services:
   # Only this one sees the feed.
   index:
     <<: *crosslens
+    profiles: [index] # so that `up` does not run it
     command: index /feed/products.csv --name feed
     volumes: ["${FEED:?}:/feed:ro", "index:/data"]
     depends_on:
@@ -57,7 +60,8 @@ services:
       - ./storefront:/srv/shop/storefront:ro
     restart: unless-stopped
     depends_on:
-      first: {condition: service_healthy}
-      second: {condition: service_healthy}
+      # nginx looks their addresses up once.
+      first: {condition: service_healthy, restart: true}
+      second: {condition: service_healthy, restart: true}
 
 volumes: {postgres: {}, index: {}, first: {}, second: {}}

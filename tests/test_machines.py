@@ -5,15 +5,19 @@ import json
 import os
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import httpx
 import psutil
 import psycopg
 import pytest
+from fastapi.testclient import TestClient
 
 from crosslens import Collection
 from crosslens.errors import LockedError, StoreError, UnavailableError
+from crosslens.server import health
+from crosslens.server.app import create_app
 from tests.conftest import clicked, new_name, postgres_server, sql, start, wait_until
 from tests.fakes import paint
 from tests.worlds import labelled_folder
@@ -95,7 +99,7 @@ def test_a_failover_loses_no_acknowledged_write(fake_encoder, machine, own_cache
         paint(photos / "y.png", "yellow")
         down = [client.get("/readyz"), client.get("/api/search?q=red"), click(client, answer), client.get("/healthz")]
         assert [response.status_code for response in down] == [503, 503, 503, 200]
-        assert (down[0].json(), "Cannot reach" in down[1].text) == ({"status": "unavailable"}, True)
+        assert (down[0].json(), "Cannot connect" in down[1].text) == ({"status": "unavailable"}, True)
 
         standby.promote()
         assert click(client, search(client, "blue")).status_code == 204
@@ -147,3 +151,37 @@ def test_a_server_drains(fake_encoder, machine, new_url, photos):
     assert outlasting.json()["hits"][0]["id"] == "b.png"
     client.process.wait(20)
     assert [line.query for line in Collection(url).report().top] == ["red"]
+
+
+def test_writes_that_wait_hold_up_no_search(fake_encoder, machine, new_address, photos):
+    (collection := Collection(address := new_address())).index(photos)
+    client = machine(address)
+    answer = search(client, "red")
+    with ThreadPoolExecutor(40) as pool:
+        with collection._engine.store.transaction():
+            clicks = [pool.submit(click, client, answer) for _ in range(40)]
+            time.sleep(0.5)
+            assert search(client, "blue")["hits"][0]["id"] == "b.png"
+            assert not any(one.done() for one in clicks)
+        assert {one.result().status_code for one in clicks} == {204}
+
+
+def test_a_frozen_database_is_reported(fake_encoder, own_caches, photos, monkeypatch):
+    monkeypatch.setattr(health, "_PATIENCE", 0.5)
+    monkeypatch.setattr(health, "_STALLED_AFTER", 0.5)
+    with postgres_server() as server:
+        (collection := Collection(server.url(new_name()))).index(photos)
+        postmaster = psutil.Process(*sql(collection, "SELECT pg_backend_pid()")[0]).parent()
+        with TestClient(create_app(collection), base_url="http://127.0.0.1") as client:
+            wait_until(lambda: client.get("/readyz").is_success)
+            time.sleep(1)  # for the first catching up
+            for process in (frozen := [postmaster, *postmaster.children()]):
+                process.suspend()
+            try:
+                assert client.get("/readyz").json() == {"status": "unavailable"}
+                time.sleep(1)
+                assert "does not answer" in client.get("/api/search?q=red").text
+            finally:
+                for process in frozen:
+                    process.resume()
+            wait_until(lambda: client.get("/api/search?q=red").is_success)

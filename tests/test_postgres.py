@@ -114,7 +114,7 @@ def test_a_machine_without_the_source_shows_every_picture(collection, new_url, p
 def test_collections_share_a_database_and_nothing_else(fake_encoder, new_url, photos):
     first, second = Collection(new_url()), Collection(new_url())
     first.index(photos)
-    with pytest.raises(StoreError, match="no collection in postgresql://owner@"):
+    with pytest.raises(StoreError, match=f"no collection in postgresql://owner@.* has: .*{first.address.collection}"):
         second.search("red")
     with first._engine.store.indexing():
         second.index(photos / "g.png")
@@ -136,10 +136,13 @@ def test_a_role_needs_only_its_schema_and_a_reader_only_select(fake_encoder, pos
         Collection(reader).label(["r.png"], add=["kept"])
 
 
-def test_a_row_that_no_index_could_hold_is_reported(fake_encoder, new_url, photos):
+def test_a_row_that_no_index_could_hold_is_reported(collection, new_url, photos):
     (photos / "feed.csv").write_text(f"id,image\nshort,r.png\n{'é' * 1300},g.png\n")
     report = Collection(new_url()).index(photos / "feed.csv")
     assert (report.added, "over 2,500 bytes" in report.skipped[0].reason) == (1, True)
+    collection.index(photos / "feed.csv")
+    with pytest.raises(StoreError, match="over 2,500 bytes"):
+        collection.copy(new_url())
 
 
 @pytest.mark.parametrize(

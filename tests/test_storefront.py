@@ -268,3 +268,9 @@ def test_a_ready_vectors_link_is_its_url_unless_that_is_hidden(collection, tmp_p
         client.post("/knn-service", json=asked).json()[0]["url"] for client in (client_of(), client_of(public=True))
     ]
     assert links == ["https://a.example/a.jpg", "http://localhost/api/items/1/thumbnail?size=large"]
+
+
+def test_a_folder_with_a_sources_name_is_not_published_in_its_place(collection, feed, cli, photos, monkeypatch):
+    feed("id,image", "a,r.png", name="photos")
+    monkeypatch.chdir(photos.parent)
+    assert "write ./photos" in cli("serve", "photos", "--public", ok=False).output

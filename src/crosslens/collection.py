@@ -26,7 +26,7 @@ from crosslens.progress import Progress, silent
 from crosslens.records import Candidate, Completion, EncoderSpec, Item, Mark, Results
 from crosslens.saved_models import Models
 from crosslens.status import SourceInfo, Status, location_of, read_status
-from crosslens.store import store_exists
+from crosslens.store import absence, store_exists
 from crosslens.store.address import Address, address_of, folder_of
 from crosslens.store.postings import COLUMNS
 from crosslens.store.sqlite import storage_errors
@@ -73,7 +73,7 @@ class Collection:
     @property
     def _engine(self) -> Engine:
         if not self._exists():
-            raise StoreError(f"There is no collection in {self.address}. Run `crosslens index FOLDER` first.")
+            raise StoreError(f"{absence(self.address)} Run `crosslens index FOLDER` first.")
         return self._open()
 
     def _exists(self) -> bool:
@@ -87,6 +87,8 @@ class Collection:
     @touches_disk
     def create(self) -> None:
         """Make an empty collection, unless there is one."""
+        if self.is_shared and not self._exists():  # its name may be mistyped
+            log.warning("%s Making an empty one.", absence(self.address))
         self._open()
 
     @touches_disk
@@ -318,6 +320,7 @@ class Collection:
     def status(self) -> Status:
         """Count the items, and list the sources and the files that were skipped."""
         if not self._exists():
+            log.info("%s", absence(self.address))
             return Status(str(self.address))
         return read_status(self._engine.store, self._engine.models.active)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from crosslens.errors import ImageError, UnknownItemError
+from crosslens.errors import ImageError, QueryError, UnknownItemError
 from crosslens.locators import Locator, VectorRow
 from crosslens.media.content import file_hash
 from crosslens.records import Asset
@@ -68,6 +68,8 @@ def thumbnail(store: Store, key: int, picture: Picture, size: str, seconds: floa
     """Return a JPEG with no metadata. Of a video it shows the moment that is nearest to `seconds`."""
     from crosslens.media import thumbnails
 
+    if size not in thumbnails.SIZES:
+        raise QueryError(f"There is no size {size!r}. Choose {' or '.join(thumbnails.SIZES)}.")
     moments = store.assets.moments(picture.asset.key).items()
     segment, moment = min(moments, key=lambda own: abs((own[1] or 0) - (seconds or 0)), default=(0, None))
     is_stored = store.previews.has(segment)

@@ -44,7 +44,7 @@ class Previewer:
                     lacking = self._store.previews.lacking(lacking[-1].segment, _PAGE)
         if unread:
             log.warning(
-                "%s pictures cannot be read here, and so have no preview for other machines. "
+                "Pictures that cannot be read here, and so have no preview for other machines: %s. "
                 "`crosslens index` makes them where their source is mounted.",
                 f"{unread:,}",
             )

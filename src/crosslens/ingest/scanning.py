@@ -96,7 +96,7 @@ def _within(limit: int, entry: Entry) -> Entry | Skipped:
     if 4 * len(name) <= limit or len(name.encode(errors="replace")) <= limit:
         return entry
     return Skipped(
-        f"{name[:200]}…", f"its id and its path or URL have over {limit:,} bytes, which PostgreSQL cannot index"
+        f"{name[:80]}…", f"its id and its path or URL have over {limit:,} bytes, which PostgreSQL cannot index"
     )
 
 

@@ -93,6 +93,7 @@ class Site:
 
 
 async def _site(request: Request) -> Site:
+    request.app.state.readiness.refuse_if_stalled()
     return request.app.state.site  # type: ignore[no-any-return]
 
 

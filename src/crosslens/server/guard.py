@@ -5,9 +5,10 @@ import hmac
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from urllib.parse import SplitResult, urlsplit
 
+import anyio
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
@@ -27,6 +28,9 @@ _HEADERS = {
     "referrer-policy": "same-origin",
 }
 _UNTYPED_BODIES = ("/knn-service", "/metadata")  # clip-retrieval's client sends no content type
+_READING_POSTS = ("/api/search", "/api/example", *_UNTYPED_BODIES)
+# Writes wait for each other. Behind a stalled writer they must leave threads, and room in the queue, for searches.
+_WRITES_AT_ONCE, _WRITES_WAITING = 8, MAX_IN_FLIGHT // 2
 _LARGE_BODY, _LARGE_AT_ONCE = 1_000_000, 8
 _ARRIVING_BYTES = 1_000_000_000
 _BUSY = "The server is busy. Try again in a moment."
@@ -42,7 +46,7 @@ class Guard:
 
     def __init__(self, app: ASGIApp, policy: Policy) -> None:
         self._app, self._policy = app, policy
-        self._counts = Counter[str]()
+        self._counts, self._writers = Counter[str](), anyio.Semaphore(_WRITES_AT_ONCE)
         self._headers = _HEADERS | ({"cross-origin-resource-policy": "cross-origin"} if policy.origins else {})
         # Cookies are shared by all ports of a host, so each token gets a name of its own.
         self._cookie = "crosslens-" + hashlib.sha256(f"name {policy.token}".encode()).hexdigest()[:6]
@@ -80,8 +84,12 @@ class Guard:
                 return _refusal(408, "The request's body did not arrive in time.")
             if self._counts["in flight"] >= MAX_IN_FLIGHT and scope["path"] not in health.PATHS:
                 return _refusal(429, _BUSY)
-            with self._counting("in flight", 1):
-                await self._app(scope, receive, send)
+            writes = request.method != "GET" and scope["path"] not in _READING_POSTS
+            if writes and self._counts["writes"] >= _WRITES_WAITING:
+                return _refusal(429, _BUSY)
+            with self._counting("in flight", 1), self._counting("writes", writes):
+                async with self._writers if writes else nullcontext():
+                    await self._app(scope, receive, send)
         return None
 
     @contextmanager

@@ -1,7 +1,9 @@
 """Whether a server is alive, and whether it should be sent requests. Both answer without a token."""
 
 import logging
+import math
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -9,14 +11,14 @@ import anyio
 from fastapi import APIRouter, Request
 
 from crosslens.collection import Collection
-from crosslens.errors import CrosslensError, StoreError
+from crosslens.errors import CrosslensError, StoreError, UnavailableError
 from crosslens.server.context import Json
 
 log = logging.getLogger(__name__)
 router = APIRouter(tags=["health"])
 PATHS = ("/healthz", "/readyz")
 _FOLLOW_EVERY = 0.5  # seconds
-_PATIENCE = 3  # seconds, for a database that neither answers nor refuses
+_PATIENCE, _STALLED_AFTER = 3, 8  # seconds, for a database that neither answers nor refuses
 
 
 class Readiness:
@@ -25,6 +27,7 @@ class Readiness:
     def __init__(self, collection: Collection, first_search: Callable[[], object]) -> None:
         self._collection, self._first_search = collection, first_search
         self._is_warm, self._stopped = False, threading.Event()
+        self._asked_at = math.inf
         self.is_draining = False
 
     def start(self) -> None:
@@ -41,7 +44,7 @@ class Readiness:
         seen, problem = "", ""
         while self._collection.is_shared and not self._stopped.wait(_FOLLOW_EVERY):
             try:
-                if (revision := self._collection.revision) != seen:
+                if (revision := self._revision()) != seen:
                     self._collection.refresh_caches()
                     if not seen:  # the collection may have been empty or out of reach at first
                         self._warm_up()
@@ -53,6 +56,18 @@ class Readiness:
                 if not problem:
                     log.warning("%s", error)
                 problem = str(error)
+
+    def _revision(self) -> str:
+        self._asked_at = time.monotonic()
+        try:
+            return self._collection.revision
+        finally:
+            self._asked_at = math.inf
+
+    def refuse_if_stalled(self) -> None:
+        """A frozen database keeps its connections open, so a request would wait for ever."""
+        if time.monotonic() - self._asked_at > _STALLED_AFTER:
+            raise UnavailableError(f"{self._collection.address} does not answer.")
 
     def _warm_up(self) -> None:
         try:
@@ -66,6 +81,7 @@ class Readiness:
         if self.is_draining:
             return "draining"
         try:
+            self.refuse_if_stalled()
             _ = self._collection.revision
         except StoreError:
             return "unavailable"

@@ -20,6 +20,11 @@ class PublicSource:
                 )
             wanted = sources[0].location
         self._location = resolved(wanted)
+        if may_exist(wanted) and any(one.name == wanted and one.location != self._location for one in sources):
+            raise SourceError(
+                f"{wanted} is a source's name, and also another file or folder here. To publish the source, "
+                f"start the server in another folder. To publish that file or folder, write ./{wanted}."
+            )
         named = [source.key for source in sources if source.name == wanted and not may_exist(wanted)]
         self._key = named[0] if named else 0
         self.key()

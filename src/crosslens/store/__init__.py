@@ -5,7 +5,7 @@ from crosslens.store.postgres.address import PostgresAddress
 from crosslens.store.sqlite import FILE_NAME
 from crosslens.store.store import Store
 
-__all__ = ["Store", "open_store", "store_exists"]
+__all__ = ["Store", "absence", "open_store", "store_exists"]
 
 
 def store_exists(address: Address) -> bool:
@@ -20,3 +20,9 @@ def open_store(address: Address) -> Store:
     backend = backend_at(address)
     backend.migrate()
     return Store(backend)
+
+
+def absence(address: Address) -> str:
+    """Say that there is no collection at an address, and which ones are beside it."""
+    others = backend_at(address).neighbours() if isinstance(address, PostgresAddress) else []
+    return f"There is no collection in {address}." + (f" That database has: {', '.join(others)}." if others else "")

@@ -122,6 +122,10 @@ class Backend(ABC):
     def set_last_keys(self, keys: Mapping[str, int]) -> None:
         """Have tables go on from these keys."""
 
+    def neighbours(self) -> list[str]:
+        """Return the names of the collections in the same database, if it can hold several."""
+        return []
+
     def value(self, sql: str, *parameters: Any) -> Any:
         """Return the first cell of a query's result, or None."""
         rows = self.rows(sql, *parameters)

@@ -1,6 +1,7 @@
 """Copies a collection as of one moment, between any two back ends, while others go on writing."""
 
 import itertools
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from crosslens.errors import StoreError
 from crosslens.files import flush_to_disk, replacing
 from crosslens.progress import Advance
+from crosslens.records import printable
 from crosslens.store.address import Address, backend_at
 from crosslens.store.backend import Backend
 from crosslens.store.kept_files import KEPT_FOLDERS, FolderFiles, KeptFiles
@@ -41,6 +43,13 @@ def _drafted(source: Backend, target: Address, advance: Advance) -> Iterator[Bac
         backend.migrate()
         with _files_copied(source.files, backend.files, advance):
             _copy_tables(source, backend, advance)
+        sql = "SELECT id, path FROM listings WHERE octet_length(id) + length(path) > ? LIMIT 1"
+        for given_id, path in backend.rows(sql, backend.longest_name):  # the next `index` would take it out
+            name = given_id or printable(os.fsdecode(path))
+            raise StoreError(
+                f"An item's id and path ({name[:80]}…) have over {backend.longest_name:,} bytes, which PostgreSQL "
+                "cannot index. Shorten them in their source, `remove` that, and index it again."
+            )
         yield backend
 
 

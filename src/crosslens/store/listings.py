@@ -175,10 +175,10 @@ class Listings:
     def only_in(self, source: int) -> list[int]:
         """Return the items that no other source knows of, except by referring to them."""
         sql = """
-            SELECT DISTINCT item AS n FROM listings AS own WHERE source = ? AND NOT EXISTS (
+            SELECT item AS n FROM listings AS own WHERE source = ? AND NOT EXISTS (
                 SELECT 1 FROM listings WHERE item = own.item AND source != own.source AND (own.refers OR NOT refers)
             )"""
-        return self._backend.integers(sql, source).tolist()  # type: ignore[no-any-return]
+        return sorted(set(self._backend.integers(sql, source).tolist()))
 
     def items_under(self, folder: str) -> Integers:
         """Return the items that have a picture in a folder or its subfolders."""

@@ -12,6 +12,7 @@ from crosslens.passwords import SECRET_PARAMETERS
 from crosslens.records import content_hash
 
 SCHEMES = ("postgresql://", "postgres://")
+SCHEMA_PREFIX = "crosslens_"
 _DEFAULT_COLLECTION = "default"
 _COLLECTION = re.compile(r"[a-z0-9_][a-z0-9_.-]{0,52}")  # with its prefix, as long as a schema's name may be
 _HOST = r"(?:\[[^\]@]*\]|[^\[\]:,@/?]*)(?::\d*)?"
@@ -64,7 +65,7 @@ class PostgresAddress:
     @property
     def schema(self) -> str:
         """The schema that holds the collection's tables."""
-        return f"crosslens_{self.collection}"
+        return SCHEMA_PREFIX + self.collection
 
     @property
     def folder(self) -> Path:

@@ -18,7 +18,7 @@ from crosslens.records import Integers, content_hash
 from crosslens.store import migrations
 from crosslens.store.backend import Backend, Columns, Rows, SqlRow
 from crosslens.store.postgres import dialect
-from crosslens.store.postgres.address import PostgresAddress
+from crosslens.store.postgres.address import SCHEMA_PREFIX, PostgresAddress
 from crosslens.store.postgres.connections import Connection, Connections
 from crosslens.store.postgres.files import OWN_TABLES, SCHEMA, SharedFiles
 from crosslens.store.postgres.locks import Locks
@@ -49,7 +49,7 @@ class PostgresBackend(Backend):
         self._locks = Locks(address, self._connections)
         self._transaction = _Transaction()
         self._types: dict[str, dict[str, int]] = {}
-        self.files = SharedFiles(self)
+        self.files = SharedFiles(self, address.collection)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PostgresBackend, (self._address,)
@@ -84,6 +84,11 @@ class PostgresBackend(Backend):
         sql = "SELECT 1 FROM pg_tables WHERE schemaname = ? AND tablename = 'collection'"
         return int(self.value("SELECT version FROM collection")) if self.value(sql, self._address.schema) else 0
 
+    def neighbours(self) -> list[str]:
+        """Return the names of the database's collections."""
+        sql = "SELECT schemaname::text FROM pg_tables WHERE tablename = 'collection' AND schemaname ^@ ? ORDER BY 1"
+        return [schema.removeprefix(SCHEMA_PREFIX) for schema in self.column(sql, SCHEMA_PREFIX)]
+
     def migrate(self) -> None:
         """Take all the missing steps in one transaction."""
         if not migrations.is_current(self):
@@ -95,6 +100,8 @@ class PostgresBackend(Backend):
         self.files.check_place(self._address.files)
 
     def _create(self) -> None:
+        # Nobody else writes yet, and a copy may spend minutes on a film's previews.
+        self.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
         # Its owner may have been given the schema, and no right to make one.
         if not self.value("SELECT 1 FROM pg_namespace WHERE nspname = ?", self._address.schema):
             self.execute(f'CREATE SCHEMA "{self._address.schema}"')
@@ -246,7 +253,7 @@ class PostgresBackend(Backend):
 
     def _take_turn(self, connection: Connection, begin: str) -> None:
         """A writer whose process is frozen loses its turn, or nobody else could write."""
-        patience = "SET LOCAL idle_in_transaction_session_timeout = '5min'"
+        patience = "SET LOCAL idle_in_transaction_session_timeout = '45s'"
         sql = f"{begin} {patience}; SELECT pg_advisory_xact_lock({self._locks.key('writer')})"
         connection.execute(sql.encode(), prepare=False)
         self._transaction.has_turn = True

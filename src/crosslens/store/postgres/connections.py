@@ -4,6 +4,7 @@ psycopg's own pool waits for a server that is down, and backs off. A web server 
 """
 
 import atexit
+import difflib
 import os
 import socket
 import threading
@@ -15,7 +16,7 @@ from typing import Any
 import psycopg
 from psycopg import errors, sql
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.pq import TransactionStatus
+from psycopg.pq import Conninfo, TransactionStatus
 
 from crosslens.errors import StoreError, UnavailableError
 from crosslens.store.postgres.address import PostgresAddress
@@ -115,12 +116,16 @@ class Connections:
             raise
 
     def _options(self) -> dict[str, Any]:
+        known = [*(option.keyword.decode() for option in Conninfo.get_defaults()), "collection", "files"]
+        for name, _ in self._address.parameters:
+            if name not in known:  # which is not shown, as it may be part of a password
+                near = "".join(f" Did you mean {one}?" for one in difflib.get_close_matches(name, known, 1))
+                raise StoreError(f"The address has a parameter that neither libpq nor crosslens knows.{near}")
         try:
             given = conninfo_to_dict(self._url)
         except psycopg.ProgrammingError, UnicodeError:  # whose message may quote the password
             raise StoreError(
-                "The address has a parameter that is neither libpq's nor `collection` or `files`, "
-                "or a % or a space that is not written as %25 or %20."
+                "The address cannot be read. In its values, write % as %25, = as %3D and a space as %20."
             ) from None
         defaults = _CLIENT_DEFAULTS | {"application_name": f"crosslens {os.getpid()} on {socket.gethostname()}"}
         if "," in str(given.get("host", "")):  # after a failover, the first host may come back as a standby
@@ -141,7 +146,7 @@ class Connections:
         except psycopg.Error as error:
             cause = error.diag.message_primary or " ".join(str(error).partition("\n")[0].split())
             if isinstance(error, psycopg.OperationalError) and (error.sqlstate or "08").startswith(("08", "57P")):
-                raise UnavailableError(f"Cannot reach {self._address}: {cause}. What was saved is intact.") from error
+                raise UnavailableError(f"Cannot connect to {self._address}: {cause}.") from error
             if advice := next((text for kinds, text in _ADVICE.items() if isinstance(error, kinds)), None):
                 raise StoreError(f"Cannot use {self._address}: {cause}. {advice}") from error
             raise

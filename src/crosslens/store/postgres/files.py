@@ -38,8 +38,8 @@ _WITHIN = "name > ? || '/' AND name < ? || '0'"  # 0 comes after / in ASCII
 class SharedFiles(KeptFiles):
     """An object is written before its row, under a name of its own, and deleted after."""
 
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
+    def __init__(self, backend: Backend, collection: str) -> None:
+        self._backend, self._collection = backend, collection
 
     def __reduce__(self) -> tuple[object, ...]:
         return getattr, (self._backend, "files")
@@ -145,7 +145,7 @@ class SharedFiles(KeptFiles):
     def _put_object(self, content: bytes) -> str | None:
         if not self._prefix:
             return None
-        name = secrets.token_hex(16)
+        name = f"{self._collection}/{secrets.token_hex(16)}"
         with self._plain_errors("write to"):
             buckets.write(f"{self._prefix}/{name}", content)
         return name
