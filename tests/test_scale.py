@@ -1,5 +1,7 @@
 """Codes, two-stage search and ready vectors."""
 
+import itertools
+import shutil
 import subprocess
 import sys
 
@@ -98,7 +100,7 @@ def test_additions_and_deletions_touch_only_their_own_rows(collection, large, tm
 
 
 def test_a_damaged_first_stage_is_rebuilt(collection, large):
-    for path in list((collection.path / "cache").glob("*/items/signs/**/*")):
+    for path in list((collection.path / "cache").glob("*/items/signs/**/*")) + list(collection.path.glob("fits/**/*")):
         if path.is_file():
             path.write_bytes(b"PK\x03\x04 broken")
             assert Collection().search(vector=large[77])[0].id == "77.jpg"
@@ -138,3 +140,26 @@ def test_a_small_collection_never_loads_numba(collection, photos):
     run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
     assert "numpy" in run.stderr
     assert "numba" not in run.stderr
+
+
+def test_rankings_do_not_depend_on_when_or_where_a_cache_was_built(collection, new_url, tmp_path, monkeypatch):
+    monkeypatch.setattr(two_stage, "TWO_STAGES_FROM", 1000)
+    queries = np.random.default_rng(1).standard_normal((8, 64))
+
+    def answers(one):
+        found = [*(one.search(vector=query, k=40) for query in queries), one.search("Berta", k=40)]
+        return [([(hit.id, hit.score) for hit in hits], hits.total) for hits in found]
+
+    for number, (first, count) in enumerate([(0, 1200), (1200, 2300)]):
+        write(tmp_path / "ready", number, first, count)
+        collection.index(tmp_path / "ready", encoder="colours")
+    (at_once := Collection(new_url())).index(tmp_path / "ready", encoder="colours")
+    for one in (collection, at_once):
+        one.label(["1.jpg", "2.jpg", "3.jpg"], add=["Berta"])
+    assert answers(at_once) == answers(collection)
+    for one, number in itertools.product((collection, at_once), range(10, 20)):
+        one.delete(f"{number}.jpg")
+    expected = answers(collection)
+    assert answers(at_once) == expected
+    shutil.rmtree(at_once.path)
+    assert answers(Collection(at_once.address)) == answers(collection.copy(new_url())) == expected

@@ -116,6 +116,7 @@ class Engine:
 
     def remove_model(self, name: str) -> None:
         """Delete a model with its caches, and with its tuned encoder unless another model has that too."""
+        from crosslens.index.fits import Fits
         from crosslens.ingest.upkeep import prune_spaces
 
         model = self.models.load(name)
@@ -128,9 +129,10 @@ class Engine:
             for space in self.store.spaces.all():
                 if any(tuning) and space.tuning == tuning and tuning not in in_use:
                     self.store.spaces.retire(space)
-        for graph in model.pipeline.graphs.values():
-            assert isinstance(graph, OnnxGraph)
-            for folder in self.store.cache.glob(f"*/*/{graph.cache_name}"):
+        derived = {graph.cache_name for graph in model.pipeline.graphs.values() if isinstance(graph, OnnxGraph)}
+        Fits(self.store).forget(lambda folders: not derived.isdisjoint(folders))
+        for folder in self.store.cache.glob("*/*/graph-*"):
+            if folder.name in derived:
                 shutil.rmtree(folder, ignore_errors=True)
         if any(tuning):
             prune_spaces(self.store)

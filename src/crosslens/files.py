@@ -51,13 +51,20 @@ def built_once(folder: Path, build: Callable[[Path], object]) -> Path:
     return folder
 
 
-def cached_arrays(name: str, compute: Callable[[], dict[str, Any]], folder: Path | None = None) -> dict[str, Any]:
-    """Return named arrays from a folder, by default the user's cache. They are computed if missing or damaged."""
-    path = (folder or cache_folder()) / f"{name}.npz"
+def loaded_arrays(path: Path) -> dict[str, Any] | None:
+    """Return a file's named arrays, or None if it is missing or damaged."""
     try:
         return dict(np.load(path))
     except OSError, ValueError, EOFError, zipfile.BadZipFile:
-        arrays = compute()
+        return None
+
+
+def cached_arrays(name: str, compute: Callable[[], dict[str, Any]], folder: Path | None = None) -> dict[str, Any]:
+    """Return named arrays from a folder, by default the user's cache. They are computed if missing or damaged."""
+    path = (folder or cache_folder()) / f"{name}.npz"
+    if arrays := loaded_arrays(path):
+        return arrays
+    arrays = compute()
     with replacing(path) as draft:
         np.savez(draft, allow_pickle=False, **arrays)
     return arrays

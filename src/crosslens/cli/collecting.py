@@ -2,8 +2,9 @@
 
 import codecs
 import sys
+import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -11,10 +12,11 @@ import click
 
 from crosslens.cli import reports
 from crosslens.cli.shared import counted, name_value_pairs, say, show, show_json, show_result, with_collection
-from crosslens.errors import UNALIGNED, CrosslensError, NeedsForceError
+from crosslens.errors import UNALIGNED, CrosslensError, NeedsForceError, UnavailableError
 
 if TYPE_CHECKING:
     from crosslens.collection import Collection
+    from crosslens.ingest.tally import IndexReport
 
 _IDS_SHOWN = 10
 
@@ -92,9 +94,25 @@ def index(collection: Collection, as_json: bool, source: str, watch: bool, **opt
     return show_json(report) if as_json else reports.show_index(report, is_delta=options["partial"])
 
 
+def _watched(collection: Collection, source: str, options: dict[str, Any]) -> Iterator[IndexReport | CrosslensError]:
+    """Start again whenever the database has been out of reach."""
+    is_reported = False
+    while True:
+        try:
+            for outcome in collection.watch(source, **options):
+                options, is_reported = options | {"force": False}, False
+                yield outcome
+            return
+        except UnavailableError as error:
+            if not is_reported:
+                yield error
+            is_reported = True
+            time.sleep(1)
+
+
 def _watch(collection: Collection, as_json: bool, source: str, options: dict[str, Any]) -> None:
     with suppress(KeyboardInterrupt):
-        for number, outcome in enumerate(collection.watch(source, **options)):
+        for number, outcome in enumerate(_watched(collection, source, options)):
             if isinstance(outcome, CrosslensError):
                 show_json({"error": str(outcome)}) if as_json else say(f"Not indexed: {outcome}")
             elif as_json:

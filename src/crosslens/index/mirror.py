@@ -13,6 +13,7 @@ from filelock import FileLock
 from numpy.typing import NDArray
 
 from crosslens.files import replacing
+from crosslens.index.fits import Fits
 from crosslens.index.rows import Rows
 from crosslens.index.tiles import LANES
 from crosslens.records import Integers, Mask
@@ -46,6 +47,7 @@ class Mirror:
     """
 
     changes: Changes
+    fits: Fits
     folder: Path
     table: Mirrored
     revision: Revision

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from crosslens.index import two_stage
+from crosslens.index.fits import Fits
 from crosslens.index.mirror import Arrays, Mirror
 from crosslens.index.regions import WHOLE_WEIGHT, RegionIndex, region_rows
 from crosslens.index.two_stage import vector_index
@@ -67,7 +68,7 @@ class Snapshot:
 
     def _mirror(self, table: Mirrored) -> Mirror:
         changes = self.store.changes
-        return Mirror(changes, cache_of(self.store, self.space) / table, table, changes.latest())
+        return Mirror(changes, Fits(self.store), cache_of(self.store, self.space) / table, table, changes.latest())
 
     def _item_rows(self, keys: Integers) -> Arrays:
         vectors, words = self.vectors.of_items(keys)

@@ -8,7 +8,6 @@ which the collection hardly varies, where a text query has most of its length.
 import hashlib
 import math
 import shutil
-import zipfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -17,16 +16,15 @@ import numpy as np
 from filelock import FileLock
 
 from crosslens.bits import pack
-from crosslens.files import replacing
 from crosslens.index.codes import QuantisedQuery, inner_products
-from crosslens.index.flat import FlatIndex, best, best_allowed
+from crosslens.index.flat import FlatIndex, best, best_allowed, spread_keys
 from crosslens.index.mirror import Arrays, Mirror
 from crosslens.index.rows import Rows
 from crosslens.records import Floats, Integers, Mask
 
 TWO_STAGES_FROM = 30_000
 _FIT_ON = 16_384
-_REFIT_GROWTH = 8
+_REFIT_GROWTH = 4
 _QUERY_BITS = 2
 _FIRST_FEW = 10
 _WIDENING = 6
@@ -48,32 +46,24 @@ class TwoStageIndex(FlatIndex):
         super().__init__(vectors, live)
         place.folder.mkdir(exist_ok=True)
         with FileLock(place.folder / "lock"):
-            self._fit = self._load_fit(place.folder) or self._new_fit(place.folder)
-            name = hashlib.sha256(self._fit["centre"].tobytes()).hexdigest()[:12]
-            columns, _ = place.child(name).open(self._encode)
+            size = _fitted_size(int(np.count_nonzero(live)))
+            self._fit = place.fits.get(place.folder, f"first-{size}", partial(self._new_fit, size))
+            codes = place.child(hashlib.sha256(self._fit["centre"].tobytes()).hexdigest()[:12])
+            for old in set(filter(Path.is_dir, place.folder.iterdir())) - {codes.folder}:
+                shutil.rmtree(old, ignore_errors=True)
+            columns, _ = codes.open(self._encode)
         self._tiles, self._scales = columns["codes"], columns["scales"].ravel()
 
-    def _load_fit(self, folder: Path) -> Arrays | None:
-        try:
-            fit = dict(np.load(folder / "fit.npz"))
-            return fit if np.count_nonzero(self.live) < _REFIT_GROWTH * fit["count"] else None
-        except OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile:
-            return None
-
-    def _new_fit(self, folder: Path) -> Arrays:
-        sample = self.rows(self.spread_keys(_FIT_ON))
+    def _new_fit(self, size: int) -> Arrays:
+        """It is of the first `size` rows alone, so that it does not depend on when it is made."""
+        sample = self.rows(spread_keys(self.live & (np.cumsum(self.live) <= size), _FIT_ON))
         centre, bits = sample.mean(axis=0), -(-sample.shape[1] // 64) * 64
         rotation = np.linalg.qr(np.random.default_rng(0).standard_normal((bits, len(centre))))[0].T.astype(np.float32)
         signs, scales = _signs_and_scales((sample - centre) @ rotation)
         coded = np.where(signs, scales[:, None], -scales[:, None]) / scales.mean().clip(1e-12)
         decoder = np.linalg.solve(coded.T @ coded + 0.05 * len(coded) * np.eye(bits), coded.T @ (sample - centre))
-        fit = {"centre": centre, "rotation": rotation, "decoder": decoder.astype(np.float32)}
-        fit |= {"scale": scales.mean().clip(1e-12), "count": np.array(np.count_nonzero(self.live))}
-        for old in filter(Path.is_dir, folder.iterdir()):
-            shutil.rmtree(old, ignore_errors=True)
-        with replacing(folder / "fit.npz") as draft:
-            np.savez(draft, allow_pickle=False, **fit)
-        return fit
+        scale = scales.mean().clip(1e-12)
+        return {"centre": centre, "rotation": rotation, "decoder": decoder.astype(np.float32), "scale": scale}
 
     def _encode(self, keys: Integers) -> Arrays:
         signs, scales = _signs_and_scales((self.vectors[keys] - self._fit["centre"]) @ self._fit["rotation"])
@@ -92,6 +82,13 @@ class TwoStageIndex(FlatIndex):
         """Return the best allowed keys."""
         coarseness = max(1, 12 / self._tiles.shape[1]) ** 0.5  # short codes err more
         return rescored(partial(self.estimates, query), partial(self.scores, query), count, allowed, coarseness)
+
+
+def _fitted_size(count: int) -> int:
+    size = TWO_STAGES_FROM
+    while size * _REFIT_GROWTH <= count:
+        size *= _REFIT_GROWTH
+    return size
 
 
 def rescored(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from crosslens.encoders.base import Encoder
-from crosslens.files import cached_arrays
+from crosslens.index.fits import Fits
 from crosslens.index.flat import spread_keys
 from crosslens.index.snapshot import Snapshot, cache_of
 from crosslens.records import Floats
@@ -41,15 +41,9 @@ def whitening_of(snapshot: Snapshot, encoder: Encoder) -> Whitening:
     counts = [int(np.count_nonzero(snapshot.images.live)), len(snapshot.present)]
     if snapshot.regions:
         counts.append(int(np.count_nonzero(snapshot.regions.live)))
-    name = "whitening" + "".join(f"-{int(math.log(count + 1, _REFIT_GROWTH))}" for count in counts)
-    folder = cache_of(snapshot.store, snapshot.space)
-
-    def measure() -> dict[str, Floats]:
-        for outgrown in folder.glob("whitening-*.npz"):
-            outgrown.unlink(missing_ok=True)
-        return _measure(snapshot, encoder)
-
-    arrays = cached_arrays(name, measure, folder)
+    name = "-".join(str(int(math.log(count + 1, _REFIT_GROWTH))) for count in counts)
+    folder = cache_of(snapshot.store, snapshot.space) / "whitening"
+    arrays = Fits(snapshot.store).get(folder, name, lambda: _measure(snapshot, encoder))
     regions = Whitener(arrays["region_mean"], arrays["region_precision"]) if "region_mean" in arrays else None
     return Whitening(Whitener(arrays["mean"], arrays["precision"]), regions)
 

@@ -3,6 +3,7 @@
 import shutil
 import time
 
+from crosslens.index.fits import Fits
 from crosslens.index.snapshot import cache_of
 from crosslens.ingest.uploads import empty_trash
 from crosslens.store import Store
@@ -20,8 +21,10 @@ def prune(store: Store) -> None:
 
 
 def prune_spaces(store: Store) -> None:
-    """Delete the vectors and caches of retired spaces."""
+    """Delete the vectors, fits and caches of retired spaces."""
     store.spaces.prune()
+    in_use = {cache_of(store, space).name for space in store.spaces.all()}
+    Fits(store).forget(lambda folders: folders[0] not in in_use)
     prune_caches(store)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from crosslens.files import write_durably
 
-KEPT_FOLDERS = ("uploads", "trash", "downloads", "previews", "weights", "encoders")
+KEPT_FOLDERS = ("uploads", "trash", "downloads", "previews", "fits", "weights", "encoders")
 
 
 class KeptFiles(ABC):

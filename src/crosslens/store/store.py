@@ -89,6 +89,11 @@ class Store:
         return self._backend.folder
 
     @property
+    def read_only(self) -> bool:
+        """Whether writing would be refused."""
+        return self._backend.read_only
+
+    @property
     def cache(self) -> Path:
         """A writable folder for what can be rebuilt from the tables."""
         return self._backend.cache
