@@ -15,9 +15,12 @@ ARCHIVE = Path(__file__).with_name("frozen") / "format-1.tar.xz"
 KINDS = ["zero-shot", "blend", "dscmr", "itq", "residual", "adapter", "rcca", "amc", "attentive", "facets"]
 
 
+FORMATS = pytest.mark.parametrize("frozen", [1, 2], indirect=True)
+
+
 @pytest.fixture
-def frozen(tmp_path):
-    shutil.unpack_archive(ARCHIVE, tmp_path / "frozen")
+def frozen(tmp_path, request):
+    shutil.unpack_archive(ARCHIVE.with_name(f"format-{getattr(request, 'param', 1)}.tar.xz"), tmp_path / "frozen")
     return tmp_path / "frozen"
 
 
@@ -27,7 +30,8 @@ def check_search(collection, model, origin=None, tolerance=2e-3):
     assert found == pytest.approx(expected, abs=tolerance)
 
 
-def test_format_1_opens_whole(frozen, fake_encoder):
+@FORMATS
+def test_each_format_opens_whole(frozen, fake_encoder):
     collection = Collection(frozen / "plain")
     assert ([model.name for model in collection.models.manifests()], collection.models.active) == (KINDS, "blend")
     for kind in KINDS:
@@ -57,5 +61,16 @@ def test_every_models_caches_rebuild(frozen, fake_encoder, damage):
         check_all()
 
 
-def test_a_tuned_pair_of_format_1_opens_without_its_original_models(frozen):
+@FORMATS
+def test_a_tuned_pair_opens_without_its_original_models(frozen):
     check_search(Collection(frozen / "tuned"), "tuned", tolerance=0.02)
+
+
+@pytest.mark.parametrize("frozen", [2], indirect=True)
+def test_what_format_2_added_opens(frozen, fake_encoder):
+    collection = Collection(frozen / "shop")
+    check_search(collection, "zero-shot")
+    assert {mark.id: mark.right for mark in collection.marks()} == {"web": True, "bare": False}
+    assert len(collection.item("s").paths) == 2
+    assert collection.search("green", mode="visual", where="media=video")[0].segment["seconds"] > 2
+    assert collection.thumbnail(collection.item("web").key) != collection.thumbnail(collection.revert("upload").key)
