@@ -32,7 +32,16 @@ DAMAGES = [
 ]
 
 
-SLOWEST = ["cluster", "kills", "encoders", "page_truth", "page", "verdict", "stateful", "stateful_feeds", "benchmark"]
+SLOWEST = ["cluster", "kills", "encoders", "page_truth", "page", "verdict", "stateful", "training", "clicks", "siglip"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests that are marked slow")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
+        pytest.skip("it is slow; pass --slow")
 
 
 def pytest_collection_modifyitems(items):

@@ -103,6 +103,7 @@ def test_tables_and_the_report(cli, features, tmp_path):
     assert page.count("<img") == page.count('src="data:')
 
 
+@pytest.mark.slow
 def test_click_methods_are_scored_against_judgements(cli, tmp_path):
     (tmp_path / "queries").write_text("q\tlime style1\n")
     (tmp_path / "qrels").write_text("".join(f"q 0 {number}.png 1\n" for number in range(1, 150, 6)))

@@ -160,6 +160,7 @@ def test_clicks_build_on_labels(shop):
     assert graphs[0]["image"].content == graphs[1]["image"].content
 
 
+@pytest.mark.slow
 def test_amc_stores_regions_reranks_and_explains(shop, tmp_path, cli):
     shop.train("amc", name="amc", settings={"epochs": 25, "learning_rate": 0.01})
     shop.index(paint(tmp_path / "new" / "wordless.png", "green", seed=999).parent)

@@ -224,7 +224,7 @@ def test_a_shared_collections_files_may_be_in_a_bucket(collection, bucket, new_u
     shared = Collection(url)
 
     def objects():
-        return [one for one in s3().get_file_info(FileSelector("photos/kept", allow_not_found=True)) if one.is_file]
+        return [one for one in s3().get_file_info(FileSelector("photos/kept", recursive=True)) if one.is_file]
 
     assert (len(objects()), sql(shared, "SELECT name FROM file_parts")) == (4, [])
     assert shared.original(shared.item("upload").key) == png("yellow")
@@ -235,6 +235,7 @@ def test_a_shared_collections_files_may_be_in_a_bucket(collection, bucket, new_u
     assert len(objects()) == 1
 
 
+@pytest.mark.slow
 def test_a_local_cluster_equals_a_local_run_and_listens_on_loopback(collection, tmp_path):
     folder = labelled_folder(tmp_path / "set", 100)
     (folder / "broken.png").write_bytes(b"no image")

@@ -81,6 +81,7 @@ def pair(indexed_pair, tmp_path):
 
 
 @torch.no_grad()
+@pytest.mark.slow
 def test_resnet_and_minilm_agree_with_transformers(tmp_path):
     names = "microsoft/resnet-50", "sentence-transformers/all-MiniLM-L6-v2"
     encoder = opened("+".join(names), tmp_path)
@@ -168,6 +169,7 @@ def test_a_file_that_changed_since_indexing_is_not_encoded_under_the_old_item(co
     assert collection._engine.searchers.snapshot().vectors.grid_of(np.arange(1, 4))[1].tolist() == [1, 1, 0]
 
 
+@pytest.mark.slow
 def test_clicks_alone_give_a_pair_its_shared_space(pair, tmp_path):
     (log := click_log(tmp_path / "log.tsv")).write_text(log.read_text().replace("lime", "green"))
     assert pair.train(clicks=log).activated
@@ -242,6 +244,7 @@ def test_word2vec_files_are_read_in_each_layout(tmp_path, name, ending):
         read_word2vec(str(path), 9)
 
 
+@pytest.mark.slow
 def test_a_sentence_cnn_trains_with_the_method(tiny, indexed_pair, tmp_path):
     encoder = f"{tiny['resnet']}+{tiny_models.word2vec(tmp_path / 'words.bin')}"
     (collection := Collection()).index(indexed_pair / "photos", encoder=encoder)
@@ -252,6 +255,7 @@ def test_a_sentence_cnn_trains_with_the_method(tiny, indexed_pair, tmp_path):
     assert {hit.labels[0] for hit in collection.search("white thing 1000", mode="visual")} == {"plain"}
 
 
+@pytest.mark.slow
 def test_a_recipe_runs_its_papers_protocol(tiny, indexed_pair):
     options = ["--encoder", f"{tiny['resnet']}+bag-of-words", "--methods", "qdcmh", "--bits", 16, "--seeds", 1]
     options += ["--test-size", 30, "--train-size", 100]

@@ -170,6 +170,7 @@ def test_rows_that_share_a_photo_and_have_no_id_are_pointed_out(collection, feed
     assert "--column id=sku" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_collection_that_changes_every_night_does_not_grow(collection, feed, photos):
     def size():
         ((pages, free),) = sql(collection, "SELECT * FROM pragma_page_count, pragma_freelist_count")

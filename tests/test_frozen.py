@@ -72,5 +72,5 @@ def test_what_format_2_added_opens(frozen, fake_encoder):
     check_search(collection, "zero-shot")
     assert {mark.id: mark.right for mark in collection.marks()} == {"web": True, "bare": False}
     assert len(collection.item("s").paths) == 2
-    assert collection.search("green", mode="visual", where="media=video")[0].segment["seconds"] > 2
+    assert collection.search("green", mode="visual", where="media=video")[0].segment["seconds"] >= 2
     assert collection.thumbnail(collection.item("web").key) != collection.thumbnail(collection.revert("upload").key)

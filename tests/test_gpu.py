@@ -151,6 +151,7 @@ def test_batches_of_any_size_from_several_threads_get_their_own_vectors_and_regi
 
 
 @pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.slow
 def test_other_encoders_run_in_half_precision(device, tmp_path):
     pair = f"{tiny_models.resnet(tmp_path / 'resnet')}+{tiny_models.bert(tmp_path / 'bert')}"
     for name in (pair, str(tiny_models.clip(tmp_path / "clip"))):

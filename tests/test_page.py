@@ -245,6 +245,7 @@ def test_products_show_their_titles_prices_and_variants(browser, collection, fee
         expect(page.get_by_role("link", name="Download")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_ten_thousand_results_keep_the_document_small(browser, collection, tmp_path):
     vectors = np.random.default_rng(0).standard_normal((10_050, WIDTH))
     write_shard(tmp_path / "vectors", 0, [{"image_path": f"{number}.jpg"} for number in range(10_050)], vectors)

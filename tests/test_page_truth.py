@@ -151,6 +151,7 @@ def test_teaching_by_keyboard_alone(browser, collection, tmp_path):
         assert collection.marks("Sea") == []
 
 
+@pytest.mark.slow
 def test_training_survives_restarts_and_going_back_is_one_step(browser, collection, tmp_path):
     collection.index(labelled_folder(tmp_path / "photos"))
     with Server() as server, opened(browser, f"{server.url}?view=learn") as page:

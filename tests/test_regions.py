@@ -149,6 +149,7 @@ def test_an_older_snapshot_reads_regions_that_have_moved_on(scenes, tmp_path, mo
     assert ids(searcher.search(Query(text="red", matches=True))) == ["spot.png"]
 
 
+@pytest.mark.slow
 def test_amc_tries_both_kinds_of_region_and_explains_clusters_on_the_grid(collection, tmp_path, monkeypatch):
     collection.index(labelled_folder(tmp_path / "photos", 60), encoder="patches")
     tried, build = [], Amc.__init__

@@ -21,6 +21,7 @@ from hypothesis.stateful import (
 )
 
 from crosslens import Collection
+from crosslens.errors import ModelError
 from tests.fakes import COLOURS, ColourEncoder, paint, picture
 from tests.worlds import labelled_folder
 
@@ -171,7 +172,10 @@ class Archive(RuleBasedStateMachine):
     @rule(choice=choices, action=st.sampled_from(["use", "use", "back", "remove"]))
     def change_models(self, choice, action):
         name, models = self.pick(self.saved, choice), self.collection.models
-        if action == "back":
+        if action == "back" and set(self.history) == {"zero-shot"}:
+            with pytest.raises(ModelError, match="no earlier model"):
+                models.use("previous")
+        elif action == "back":
             models.use("previous")
             self.history = self.history[:-1] or ["zero-shot"]
         elif action == "use":

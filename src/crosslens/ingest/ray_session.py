@@ -4,9 +4,10 @@ import logging
 import os
 import secrets
 import site
+import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 
 from crosslens.errors import EncoderError, require_extra
@@ -26,6 +27,7 @@ def connected(address: str) -> Iterator[None]:
         import ray.data
 
         if not ray.is_initialized():
+            stack.enter_context(redirect_stdout(sys.stderr))  # Ray prints a worker's death, which would spoil JSON
             stack.callback(ray.shutdown)
             quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
             if address == LOCAL:
