@@ -42,7 +42,7 @@ class Readiness:
         """Whoever changes a shared collection cannot update this machine's caches, and no search should have to."""
         self._warm_up()
         seen, problem = "", ""
-        while self._collection.is_shared and not self._stopped.wait(_FOLLOW_EVERY):
+        while self._collection.is_shared and not self._should_stop():
             try:
                 if (revision := self._revision()) != seen:
                     self._collection.refresh_caches()
@@ -56,6 +56,10 @@ class Readiness:
                 if not problem:
                     log.warning("%s", error)
                 problem = str(error)
+
+    def _should_stop(self) -> bool:
+        """A second Ctrl-C ends the main thread without a call of `stop`."""
+        return self._stopped.wait(_FOLLOW_EVERY) or not threading.main_thread().is_alive()
 
     def _revision(self) -> str:
         self._asked_at = time.monotonic()
