@@ -176,6 +176,7 @@ def test_clicks_alone_give_a_pair_its_shared_space(pair, tmp_path):
     assert {hit.captions[0].split()[0] for hit in pair.search("green style1")} == {"green"}
 
 
+@pytest.mark.slow
 def test_fine_tuning_resumes_serves_without_torch_and_rolls_back(pair, indexed_pair, tmp_path, monkeypatch):
     def train(collection):
         return collection.train(

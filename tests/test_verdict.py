@@ -36,6 +36,7 @@ def data_of(collection):
     return dataset_of(collection._engine.searchers.snapshot(), collection._engine.searchers.encoder)
 
 
+@pytest.mark.slow
 def test_one_training_uses_every_source_and_stores_its_verdict(shop, tmp_path, cli):
     shop.mark("lime", right=["1.png"])
     report = cli("train", "--clicks", click_log(tmp_path / "clicks.tsv"), "--set", "patience=2", "--json")
