@@ -18,7 +18,7 @@ from crosslens.encoders.choice import weights_file
 from crosslens.encoders.devices import on_device
 from crosslens.errors import EncoderError
 from crosslens.files import cache_folder, replacing
-from crosslens.ingest.crashes import MOST_CRASHES, Attempts, despite_crashes
+from crosslens.ingest.crashes import MOST_CRASHES, despite_crashes, start_counting
 from crosslens.ingest.encoding import ImageWork, WithEncoding
 from crosslens.ingest.ray_session import LOCAL
 from crosslens.ingest.streaming import ahead, batched, gathered
@@ -169,13 +169,7 @@ class Cluster(Workers):
 
         actors, cores, gpus = self._pool()
         block_size = block_size or (_GPU_BLOCK if gpus else _CPU_BLOCK)
-        # On the writer's node, which the run cannot outlive.
-        here = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(
-            ray.get_runtime_context().get_node_id(), soft=True
-        )
-        attempts = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1, scheduling_strategy=here)(
-            Attempts
-        ).remote()
+        attempts = start_counting()
         blocks = (
             {"number": number, "block": pickle.dumps(block)}
             for number, block in enumerate(batched(inputs, block_size * per_image))

@@ -26,6 +26,16 @@ class Attempts:
         del self._unfinished[work]
 
 
+def start_counting() -> Any:
+    """Return a handle to a new `Attempts`, on the writer's node, which the run cannot outlive."""
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
+    as_an_actor = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1, scheduling_strategy=here)
+    return as_an_actor(Attempts).remote()
+
+
 def despite_crashes[Input, Result](
     attempts: Any,
     block: int,

@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from crosslens.errors import ImageError
 from crosslens.ingest.stored_images import StoredImage
@@ -11,6 +12,9 @@ from crosslens.ingest.streaming import Mapper, gathered, in_threads
 from crosslens.progress import Advance, Progress, ignore_steps
 from crosslens.store import Store
 from crosslens.store.previews import Lacking
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 log = logging.getLogger(__name__)
 
@@ -68,14 +72,22 @@ class Previewer:
 
 def _previews_of(file: _File) -> list[tuple[int, bytes | None]]:
     from crosslens.media import thumbnails
-    from crosslens.media.moments import picture_of
 
     image, times = file
-    previews: dict[int, bytes | None] = dict.fromkeys(times)
+    previews = {}
     with suppress(OSError, ImageError):
         if image:
-            with image.content() as content:
-                for segment, seconds in times.items():
-                    picture = picture_of(content, seconds, at_least=thumbnails.needed("large"), name=image.locator.path)
-                    previews[segment] = thumbnails.shrunk(picture, "large")
-    return list(previews.items())
+            for seconds, picture in _pictures(image, list(times.values()), thumbnails.needed("large")):
+                previews[seconds] = thumbnails.shrunk(picture, "large")
+    return [(segment, previews.get(seconds)) for segment, seconds in times.items()]
+
+
+def _pictures(image: StoredImage, times: list[float | None], at_least: int) -> Iterator[tuple[float | None, Image]]:
+    """Yield a still picture, or a video's moments from one pass of its decoder."""
+    from crosslens.media.moments import moments_at, picture_of
+
+    with image.content() as content:
+        if moments := [seconds for seconds in times if seconds is not None]:
+            yield from ((one.seconds, one.image) for one in moments_at(str(content), moments, at_least=at_least))
+        else:
+            yield None, picture_of(content, None, at_least=at_least, name=image.locator.path)

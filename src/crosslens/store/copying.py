@@ -65,8 +65,9 @@ def _in_a_folder(source: Backend, folder: Path, advance: Advance) -> Iterator[Ba
     with _files_copied(source.files, FolderFiles(folder), advance):
         if isinstance(source, SqliteBackend):  # which is many times quicker than going through its rows
             source.copy_to(folder)
-        backend = SqliteBackend(folder)
-        if not backend.version():
+            backend = SqliteBackend(folder)
+        else:
+            backend = SqliteBackend(folder)
             backend.migrate()
             _copy_tables(source, backend, advance)
     try:
