@@ -85,6 +85,14 @@ def coco_source(size):
     return built_once(WORK / f"coco-mixes-{size}", write)
 
 
+def coco_collection(size):
+    """Return a collection of that source, which is kept between runs."""
+    collection = Collection(WORK / f"coco-collection-{size}")
+    if collection.status().items != size:
+        collection.index(coco_source(size), encoder=DEFAULT_ENCODER)
+    return collection
+
+
 def large_collection(size, *, captions=False):
     """Return a generated collection, which is kept between runs."""
     name = f"generated-{size}{'-captions' * captions}"

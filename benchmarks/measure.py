@@ -1,5 +1,6 @@
 """Timing, memory and printing."""
 
+import itertools
 import statistics
 import subprocess
 import sys
@@ -67,7 +68,7 @@ def peak_memory(every=3):
 
 def table(title, header, rows):
     print(f"\n### {title}\n")
-    for row in (header, ["---"] * len(header), *rows):
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
         print(
             "| " + " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row) + " |",
             flush=True,

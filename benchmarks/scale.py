@@ -1,7 +1,6 @@
-"""Hamming search, a million vectors, and the speed of mAP."""
+"""Hamming search, a search as a new process, and the speed of mAP."""
 
 import statistics
-import sys
 
 import faiss
 import numpy as np
@@ -9,7 +8,7 @@ import scipy.io
 import torch
 
 from benchmarks import generate
-from benchmarks.data import DATA, WORK, encoded
+from benchmarks.data import DATA
 from benchmarks.measure import CROSSLENS, run, side_by_side, table
 from crosslens.bits import pack
 from crosslens.evaluation.metrics import measure, shared_labels
@@ -17,12 +16,6 @@ from crosslens.index.hamming import all_distances, nearest
 from crosslens.index.tiles import to_tiles
 
 RANDOM = np.random.default_rng(0)
-GRAPH_SIZE = 100_000
-SEARCH = """
-import sys, numpy, crosslens
-collection = crosslens.Collection(sys.argv[1])
-for query in numpy.load(sys.argv[2]): collection.search(vector=query)
-"""
 
 
 def hamming():
@@ -43,53 +36,6 @@ def hamming():
             f"{1000 * ours:.2f} ms, {tiles.nbytes / 1e6:.0f} MB",
             f"{1000 * theirs:.2f} ms",
             f"{theirs / ours:.1f}x",
-        )
-
-
-def million():
-    collection = generate.large_collection(10**6)
-    vectors = collection._engine.searchers.snapshot().images.vectors[1:]
-    queries = np.stack([own[0] for own in encoded("flickr8k", "test")[2][:61]])
-    flat, rabitq = faiss.IndexFlatIP(768), faiss.IndexRaBitQFastScan(768, faiss.METRIC_INNER_PRODUCT)
-    graph = faiss.IndexHNSWFlat(768, 16, faiss.METRIC_INNER_PRODUCT)
-    rabitq.train(vectors[:50_000])
-    for index, size in ((flat, None), (rabitq, None), (graph, GRAPH_SIZE)):
-        index.add(vectors[:size])
-    graph.hnsw.efSearch = 512
-
-    def rescored(query):
-        rows = rabitq.search(query[None], 1500)[1][0]
-        return rows[np.argsort(-np.vecdot(vectors[rows], query))[:10]]
-
-    contenders = {
-        "`Collection.search(vector=)`": lambda query: [hit.key - 1 for hit in collection.search(vector=query)],
-        "FAISS `IndexFlatIP`": lambda query: flat.search(query[None], 10)[1][0],
-        "FAISS RaBitQ fast scan, 1,500 rescored": rescored,
-        f"FAISS HNSW (M 16, ef 512), first {GRAPH_SIZE:,} only": lambda query: graph.search(query[None], 10)[1][0],
-    }
-    truths = [np.argsort(-queries @ vectors[:size].T, axis=1)[:, :10] for size in (None, GRAPH_SIZE)]
-    recalls = {
-        name: float(
-            np.mean(
-                [
-                    np.isin(search(query), truth).mean()
-                    for query, truth in zip(queries, truths["HNSW" in name], strict=True)
-                ]
-            )
-        )
-        for name, search in contenders.items()
-    }
-    times = side_by_side(contenders, list(queries))
-    np.save(WORK / "queries.npy", np.tile(queries, (4, 1)))
-    private = run(sys.executable, "-c", SEARCH, collection.path, WORK / "queries.npy")[2]
-    memory = [private, vectors.nbytes / 1e6, rabitq.codes.size() / 1e6, vectors[:GRAPH_SIZE].nbytes / 1e6]
-    for (name, took), megabytes in zip(times.items(), memory, strict=True):
-        yield (
-            name,
-            f"{1000 * took:.1f} ms",
-            f"{times['FAISS `IndexFlatIP`'] / took:.1f}x",
-            recalls[name],
-            f"{megabytes:.0f} MB",
         )
 
 
@@ -163,8 +109,3 @@ def main():
         hamming(),
     )
     table("A search as a new process, generated items", ["10,000", "1,000,000", "Ratio"], new_process())
-    table(
-        "Top 10 of 1,000,000 × 768 generated vectors, real text queries",
-        ["Index", "Median", "Against flat", "Recall@10", "Private memory"],
-        million(),
-    )

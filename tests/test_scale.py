@@ -1,9 +1,11 @@
 """Codes, two-stage search and ready vectors."""
 
 import itertools
+import mmap
 import shutil
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -16,8 +18,10 @@ from crosslens.bits import pack
 from crosslens.encoders.base import unit
 from crosslens.errors import EncoderError, SourceError
 from crosslens.index import codes as scans
-from crosslens.index import hamming, two_stage
+from crosslens.index import duplicates, hamming, two_stage
 from crosslens.index.codes import QuantisedQuery
+from crosslens.index.compact import CompactRows, compacted
+from crosslens.index.mapped import MappedFile
 from crosslens.index.tiles import to_tiles
 from crosslens.store.vectors import Vectors
 from tests.conftest import ROOT, ids
@@ -163,3 +167,71 @@ def test_rankings_do_not_depend_on_when_or_where_a_cache_was_built(collection, n
     assert answers(at_once) == expected
     shutil.rmtree(at_once.path)
     assert answers(Collection(at_once.address)) == answers(collection.copy(new_url())) == expected
+
+
+@given(st.sampled_from([20, 39, 64, 768, 1000]), st.sampled_from(["normal", "outliers", "sparse", "positive"]))
+def test_compact_rows_are_close_to_their_vectors(width, kind):
+    random = np.random.default_rng(width)
+    vectors = random.standard_normal((9, width), np.float32)
+    if kind == "outliers":
+        vectors[:, 3] *= 40
+    vectors = unit({"sparse": vectors * (vectors > 2), "positive": np.abs(vectors)}.get(kind, vectors))
+    vectors[0] = 0
+    rows, query = CompactRows(compacted(vectors)), unit(random.standard_normal(width))
+    decoded = rows[np.arange(9)]
+    largest_small = np.sort(np.abs(vectors))[:, -1 - width // 20, None]
+    assert (np.abs(decoded - vectors) <= largest_small / 200 + np.abs(vectors) / 500 + 2e-5).all()
+    assert np.vecdot(decoded, decoded) == pytest.approx(np.vecdot(vectors, vectors), abs=1e-5)
+    assert rows.all_products(query) == pytest.approx(decoded @ query, abs=1e-6)
+    assert np.array_equal(rows[4], decoded[4])
+    assert rows[np.arange(0)].shape == (0, width)
+
+
+def test_a_collection_that_grows_large_caches_a_kilobyte_for_each_item(collection, tmp_path, monkeypatch):
+    monkeypatch.setattr(two_stage, "TWO_STAGES_FROM", 1000)
+    monkeypatch.setattr(encoders, "load_encoder", mock.Mock(side_effect=EncoderError("It is not needed.")))
+    vectors = unit(np.random.default_rng(0).standard_normal((2047, 768), np.float32))
+    for number, places in enumerate([range(900), range(900, 2047)]):
+        write_shard(tmp_path / "ready", number, [{"image_path": f"{n}.jpg"} for n in places], vectors[places])
+        collection.index(tmp_path / "ready", encoder="wide/model")
+        hits = collection.search(vector=vectors[5])
+        assert hits[0].id == "5.jpg"
+        assert [hit.score for hit in hits] == pytest.approx(
+            np.sort(vectors[: places.stop] @ vectors[5])[:-11:-1], abs=1e-3
+        )
+    files = [path for path in (collection.path / "cache").rglob("*") if path.is_file()]
+    assert 900 < sum(path.stat().st_size for path in files) / len(vectors) <= 1000
+
+
+@given(st.lists(st.integers(0, 99), min_size=8, max_size=60), st.sampled_from([100, 886, 5000]))
+def test_prefetching_asks_once_for_each_page_of_the_rows(tmp_path_factory, rows, size):
+    (path := tmp_path_factory.getbasetemp() / f"rows-{size}").write_bytes(bytes(100 * size))
+    file, pages = MappedFile(path), []
+    real = file.content
+    file._is_in_memory = lambda page: False
+
+    def advise(advice, start, length):
+        real.madvise(advice, start, length)
+        pages.extend(range(start // mmap.PAGESIZE, (start + length) // mmap.PAGESIZE))
+
+    file.content = mock.Mock(madvise=advise)
+    file.prefetch(np.array(rows), size)
+    assert pages == sorted({byte // mmap.PAGESIZE for row in rows for byte in range(row * size, (row + 1) * size)})
+
+
+@pytest.mark.parametrize(("exact_up_to", "threshold"), [(10_000, 0.96), (0, 0.96), (0, 0.75)])
+def test_duplicates_are_the_connected_components(collection, tmp_path, monkeypatch, exact_up_to, threshold):
+    from scipy.sparse.csgraph import connected_components
+
+    monkeypatch.setattr(duplicates, "EXACT_UP_TO", exact_up_to)
+    monkeypatch.setattr(two_stage, "TWO_STAGES_FROM", 1000)
+    random = np.random.default_rng(0)
+    originals = np.r_[random.integers(1500, size=1900), np.zeros(600, int)]  # the last crowd one bucket
+    noise = random.standard_normal((2500, 64)) * np.where(originals, 0.1, 0.01)[:, None]
+    vectors = unit(random.standard_normal((1500, 64))[originals] + noise)
+    write_shard(tmp_path / "ready", 0, [{"image_path": f"{n}.jpg"} for n in range(2500)], vectors)
+    collection.index(tmp_path / "ready", encoder="colours")
+    _, names = connected_components(vectors @ vectors.T >= threshold)
+    expected = [group for name in set(names) if len(group := np.flatnonzero(names == name).tolist()) > 1]
+    found = [sorted(int(item.id[:-4]) for item in group) for group in collection.duplicates(threshold)]
+    assert sorted(found) == sorted(expected)

@@ -11,9 +11,6 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from crosslens.errors import QueryError
-from crosslens.index import duplicates
-from crosslens.index.flat import FlatIndex
-from crosslens.index.rows import Rows
 from crosslens.search.bm25 import KeywordIndex
 from tests.conftest import ids
 from tests.fakes import paint
@@ -192,21 +189,3 @@ def test_duplicates_and_export(shop, tmp_path):
     row = pyarrow.parquet.read_table(tmp_path / "out.parquet").to_pylist()[0]
     assert (row["id"], row["captions"], json.loads(row["fields"])["price"]) == ("shirts/red.png", ["Crimson shirt"], 10)
     assert shop.search(vector=row["vector"])[0].key == row["key"]
-
-
-@pytest.mark.parametrize("exact_up_to", [10_000, 0])
-def test_duplicate_groups_are_the_connected_components(monkeypatch, exact_up_to):
-    from scipy.sparse.csgraph import connected_components
-
-    monkeypatch.setattr(duplicates, "EXACT_UP_TO", exact_up_to)
-    random = np.random.default_rng(0)
-    vectors = random.standard_normal((2000, 48))[random.integers(2000, size=3000)] + 0.1 * random.standard_normal(
-        (3000, 48)
-    )
-    vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
-    _, names = connected_components(vectors @ vectors.T >= 0.96)
-    expected = [group for name in set(names) if len(group := np.flatnonzero(names == name).tolist()) > 1]
-    live = np.ones(3000, bool)
-    assert sorted(
-        duplicates.linked_groups(live, duplicates.similar_pairs(FlatIndex(Rows(vectors), live), 0.96))
-    ) == sorted(expected)

@@ -5,11 +5,14 @@ import json
 import logging
 import math
 import os
+import platform
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
+import huggingface_hub
 import numpy as np
 import pytest
 import skimage.data
@@ -20,7 +23,7 @@ from PIL import Image
 from crosslens import Collection
 from crosslens.encoders import hub, load_encoder, name_encoder
 from crosslens.encoders.base import unit
-from crosslens.encoders.choice import weights_file
+from crosslens.encoders.choice import choose_spec, weights_file
 from crosslens.encoders.pytorch.encoder import TorchEncoder
 from crosslens.encoders.runtime import FLOAT32, ov
 from crosslens.encoders.siglip import prepare, towers
@@ -259,3 +262,67 @@ def test_a_tuned_siglip_is_served_as_it_was_trained(small_folder, tmp_path):
     baseline = collection.evaluate(searcher.model.manifest.name)["against_zero_shot"]["before"]
     zero_shot = collection.evaluate("zero-shot")
     assert baseline == pytest.approx(np.mean([zero_shot["image_to_text"]["map"], zero_shot["text_to_image"]["map"]]))
+
+
+def test_a_model_saved_by_transformers_5_gives_the_same_vectors(encoder, small_folder, tmp_path):
+    whole = hub.fetch(hub.DEFAULT_ENCODER, hub.DEFAULT_REVISION, ["tokenizer*", "special*"])
+    images = transformers.SiglipImageProcessorPil.from_pretrained(whole)
+    transformers.SiglipProcessor(images, transformers.AutoTokenizer.from_pretrained(whole)).save_pretrained(tmp_path)
+    for name in ("config.json", "model.safetensors"):
+        (tmp_path / name).symlink_to(small_folder / name)
+    assert not {"tokenizer.model", "preprocessor_config.json"} & set(os.listdir(tmp_path))
+    saved, original = (load_encoder(str(folder), None, "default") for folder in (tmp_path, small_folder))
+    texts, words = [*TEXTS, "the <eos> tag", "\udcff"], ["paris", "table", "berta", "apple", "john", "qzxv"]
+    assert saved.framing == original.framing
+    assert saved.tokenizer(texts).tolist() == original.tokenizer(texts).tolist()
+    assert list(map(saved.usual_case, words)) == list(map(original.usual_case, words))
+
+
+@pytest.fixture
+def mock_hub(small_folder, own_cache, tmp_path, monkeypatch):
+    """Serves the small model under any name. `held_back` are the files that a download does not get to."""
+    folder = tmp_path / ("c0ffee00" * 5)
+    folder.mkdir()
+
+    def snapshot_download(name, revision, allow_patterns):
+        for path in small_folder.iterdir():
+            if path.name not in snapshot_download.held_back and not (folder / path.name).exists():
+                (folder / path.name).symlink_to(path)
+        return folder
+
+    snapshot_download.held_back = []
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", snapshot_download)
+    return snapshot_download
+
+
+@pytest.mark.parametrize("lacking", ["model.safetensors", "tokenizer.model", "preprocessor_config.json"])
+def test_a_stopped_download_is_finished(mock_hub, lacking):
+    mock_hub.held_back = [lacking]
+    with pytest.raises(EncoderError, match="it lacks"):
+        load_encoder("someone/small", "c0ffee00" * 5, "default")
+    mock_hub.held_back = []
+    assert load_encoder("someone/small", "c0ffee00" * 5, "default").fits("a dog")
+
+
+def test_a_branch_names_the_same_model_each_time(mock_hub):
+    stored = load_encoder(*name_encoder("someone/small@main"), "default").spec
+    assert choose_spec(stored, "someone/small@main", None) == stored
+    with pytest.raises(EncoderError, match="cannot be mixed"):
+        choose_spec(stored, f"someone/small@{'a' * 40}", None)
+
+
+def test_a_gated_model_says_to_log_in(own_cache, monkeypatch):
+    refusal = huggingface_hub.errors.GatedRepoError("401", response=mock.Mock(headers={}))
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", mock.Mock(side_effect=refusal))
+    with pytest.raises(EncoderError, match=r"Accept its terms .* `hf auth login`"):
+        load_encoder("someone/gated", None, "default")
+
+
+@pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="it needs an x86 processor")
+def test_weights_that_can_overflow_are_not_tried_on_avx2(encoder):
+    name = f"{encoder.checkpoint.fingerprint()}-vision-224"
+    code = f"from crosslens.encoders.siglip.prepare import precisions; print(next(precisions({name!r}))[0])"
+    run = subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}, capture_output=True, text=True
+    )
+    assert run.stdout.strip() == "int8 with 7-bit weights"

@@ -468,10 +468,10 @@ class Collection:
     @touches_disk
     def delete(self, id: str) -> None:
         """Take an item out, so that indexing does not bring it back. A source's file is not touched."""
-        from crosslens import previews
+        from crosslens.media.thumbnails import forget_thumbnails
 
         key = self._engine.editor.delete(os.fspath(id))
-        previews.forget_thumbnails(self._engine.store, key)
+        forget_thumbnails(self._engine.store.cache, [key])
 
     @touches_disk
     def revert(self, id: str, *, parts: str | Sequence[str] = ()) -> Item:
@@ -545,13 +545,23 @@ class Collection:
         k: int = 10,
     ) -> dict[str, Suggestions]:
         """Suggest keywords, with scores, for some items, for all of them, or for an outside image."""
-        from crosslens.suggestions import suggest_for_items, suggester
+        from crosslens.suggestions import suggester
 
+        if image is None:
+            return dict(self.tag_each(ids, vocabulary=vocabulary, k=k))
         searcher = self._engine.searchers.get(ZERO_SHOT)
         suggest = suggester(searcher, vocabulary, k)
-        if image is None:
-            return suggest_for_items(searcher, ids, suggest, self.progress)
         return {"image": suggest(np.array([-1]), searcher.encoder.image(image).vector[None])[0]}
+
+    def tag_each(
+        self, ids: Sequence[str] = (), *, vocabulary: Sequence[str] | None = None, k: int = 10
+    ) -> Iterator[tuple[str, Suggestions]]:
+        """Do as `tag` does while the result is iterated, so that a large collection's is never held whole."""
+        from crosslens.suggestions import suggest_for_items, suggester
+
+        with storage_errors(self.path):
+            searcher = self._engine.searchers.get(ZERO_SHOT)
+            yield from suggest_for_items(searcher, ids, suggester(searcher, vocabulary, k), self.progress)
 
     @touches_disk
     def import_clicks(self, log: PathLike) -> ClickReport:

@@ -4,6 +4,7 @@ import functools
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, cast
 
 import numba
@@ -15,8 +16,11 @@ CORES = cores()
 
 
 def kernel[Function: Callable[..., Any]](function: Function) -> Function:
-    """Compile a function on first use, keep the code on disk, and run it without the GIL."""
-    return cast(Function, numba.njit(function, cache=True, nogil=True, error_model="numpy"))
+    """Compile a function on first use, keep the code on disk if there is a place, and run it without the GIL."""
+    compiled: Any = numba.njit(function, nogil=True, error_model="numpy")
+    with suppress(RuntimeError):  # neither the package's folder nor the home folder is writable
+        compiled.enable_caching()
+    return cast(Function, compiled)
 
 
 def _popcount(context: Any, word: Any) -> Any:

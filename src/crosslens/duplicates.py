@@ -17,7 +17,7 @@ def duplicate_groups(snapshot: Snapshot, threshold: float | None, progress: Prog
         pairs = copy_pairs(snapshot, snapshot.images.live, progress)
     elif 0.5 <= threshold <= 1:
         # Stored vectors have 16 bits, so an image's cosine with its own copy can fall just short of 1.
-        pairs = similar_pairs(snapshot.images, min(threshold, 0.999), progress)
+        pairs = similar_pairs(snapshot.images, snapshot.images.live, min(threshold, 0.999), progress)
     else:
         raise QueryError("The threshold must be between 0.5 and 1.")
     groups = linked_groups(snapshot.images.live, pairs)

@@ -92,12 +92,6 @@ def thumbnail(store: Store, key: int, picture: Picture, size: str, seconds: floa
 
     name = f"{key}-{picture.asset.hash.hex().upper()}-{size}{'' if moment is None else f'-{moment}'}.jpg"
     try:
-        return thumbnails.cached_jpeg(store.cache / "thumbnails" / str(key % 256) / name, make)
+        return thumbnails.cached_jpeg(thumbnails.folder_of(store.cache, key) / name, make)
     except (OSError, ImageError) as error:
         raise UnknownItemError(f"The file of item {key} is no longer a readable image.") from error
-
-
-def forget_thumbnails(store: Store, key: int) -> None:
-    """Delete an item's thumbnails."""
-    for path in (store.cache / "thumbnails" / str(key % 256)).glob(f"{key}-*"):
-        path.unlink(missing_ok=True)

@@ -1,19 +1,18 @@
 """`Collection.tag`: suggested keywords, which are stored apart from the owner's and are never searched."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from crosslens.encoders.vocabulary import EVERYDAY
 from crosslens.errors import QueryError
-from crosslens.index.flat import best
 from crosslens.models.tagging import NEIGHBOURS, Suggestions, voters_among
 from crosslens.progress import Progress
 from crosslens.records import Floats, Integers
 from crosslens.search.searcher import Searcher
 
 Suggester = Callable[[Integers, Floats], list[Suggestions]]
-_PAGE = 4096
+_PAGE = 1024
 
 
 def suggester(searcher: Searcher, vocabulary: Sequence[str] | None, count: int) -> Suggester:
@@ -29,23 +28,26 @@ def suggester(searcher: Searcher, vocabulary: Sequence[str] | None, count: int) 
     if not words:
         raise QueryError("The vocabulary is empty. Put one word or phrase on each line.")
     table = snapshot.vectors.of_words(words, searcher.encoder.load().encode_texts)
-    return lambda keys, vectors: [
-        [(words[place], float(row[place])) for place in best(row, count)] for row in vectors @ table.T
-    ]
+
+    def nearest_words(keys: Integers, vectors: Floats) -> list[Suggestions]:
+        cosines = vectors @ table.T
+        places = np.argsort(-cosines, axis=1)[:, :count]
+        rows = zip(places.tolist(), np.take_along_axis(cosines, places, axis=1).tolist(), strict=True)
+        return [[(words[place], cosine) for place, cosine in zip(*row, strict=True)] for row in rows]
+
+    return nearest_words
 
 
 def suggest_for_items(
     searcher: Searcher, ids: Sequence[str], suggest: Suggester, progress: Progress
-) -> dict[str, Suggestions]:
-    """Replace the stored suggestions of some items, or with no ids of all, a page at a time."""
+) -> Iterator[tuple[str, Suggestions]]:
+    """Replace and yield the stored suggestions of some items, or with no ids of all, a page at a time."""
     snapshot, items = searcher.snapshot, searcher.snapshot.store.items
     keys = np.array([searcher.key_with_picture(id_) for id_ in ids]) if ids else np.flatnonzero(snapshot.images.live)
-    by_id: dict[str, Suggestions] = {}
     with progress("Suggesting keywords", len(keys)) as advance:
         for page in np.split(keys, range(_PAGE, len(keys), _PAGE)):
             found = dict(zip(page.tolist(), suggest(page, snapshot.images.rows(page)), strict=True))
             items.suggest({key: [word for word, _ in own] for key, own in found.items()})
             names = items.ids_of(list(found))
-            by_id |= {names[key]: own for key, own in found.items() if key in names}
+            yield from ((names[key], own) for key, own in found.items() if key in names)
             advance(len(page))
-    return by_id

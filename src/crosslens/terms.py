@@ -69,7 +69,9 @@ def fold(text: str) -> str:
 
 def terms(text: str, *, query: bool = False) -> list[str]:
     """Return a text's words. Unspaced scripts give overlapping pairs, and also single characters in an item."""
-    found = []
+    found: list[str] = []
+    if not text:
+        return found
     for unspaced, word in _TOKEN.findall(fold(text)):
         if word:
             found += [word] if word.isalpha() or not word.isalnum() else _LETTERS_THEN_DIGITS.findall(word)
@@ -92,6 +94,8 @@ def content_words(text: str) -> list[str]:
 
 def phrase(text: str) -> str:
     """Spell a name or code for exact matching, so that `AB-1234`, `ab 1234` and `AB1234` are one."""
+    if text.isascii() and text.isalnum():
+        return text.lower()
     if PRICE.fullmatch(bare := text.strip(_AROUND_A_PRICE)):  # 129.99 is not the id 12999
         return bare
     return "".join(unspaced or word for unspaced, word in _TOKEN.findall(fold(text)))
@@ -130,6 +134,8 @@ def _singular(word: str) -> str:
 
 def codes(text: str) -> list[str]:
     """Return the parts of a text that look like product codes: at least five characters, two of them digits."""
+    if len(text) < 5 and text.isascii():
+        return []
     likely = (phrase(part) for part in text.split() if not part.isalpha())
     long_enough = (code for code in likely if len(code) >= 5 and sum(map(str.isdigit, code)) >= 2)
     return [code for code in long_enough if not (_QUANTITY.fullmatch(code) or PRICE.fullmatch(code))]

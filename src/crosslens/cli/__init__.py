@@ -3,13 +3,14 @@
 import click
 
 from crosslens.cli import benchmarking, collecting, learning, searching, serving, teaching, visitors
-from crosslens.cli.shared import Commands
+from crosslens.cli.shared import Commands, suit_the_machine
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="crosslens")
 def main() -> None:
     """Search images and their text in both directions."""
+    suit_the_machine()
 
 
 for _module in (collecting, searching, teaching, learning, visitors):

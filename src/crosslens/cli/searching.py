@@ -143,12 +143,20 @@ def duplicates(collection: Collection, as_json: bool, threshold: float | None) -
 )
 @click.option("-k", type=click.IntRange(1), default=10, show_default=True, help="The number of keywords.")
 @with_collection
-def tag(collection: Collection, as_json: bool, ids: tuple[str, ...], vocabulary: Path | None, **options: Any) -> None:
+def tag(
+    collection: Collection, as_json: bool, ids: tuple[str, ...], vocabulary: Path | None, image: str | None, k: int
+) -> None:
     """Suggest keywords for the given items, or for all."""
     from crosslens.sources.queries import read_lines
 
     words = [line for _, line in read_lines(vocabulary)] if vocabulary else None
-    for name, suggestions in collection.tag(ids, vocabulary=words, **options).items():
+    if image and ids:
+        raise click.UsageError("Give ids or --image, but not both.")
+    if image:
+        tagged = iter(collection.tag(image=image, vocabulary=words, k=k).items())
+    else:
+        tagged = collection.tag_each(ids, vocabulary=words, k=k)
+    for name, suggestions in tagged:
         if as_json:
             show_json(
                 {

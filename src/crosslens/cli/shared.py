@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import gc
+import io
 import json
 import logging
 import os
@@ -17,6 +18,7 @@ from typing import Any
 
 import click
 
+from crosslens.cores import thread_limit
 from crosslens.errors import CrosslensError, missing_extra
 from crosslens.passwords import without_secrets
 from crosslens.progress import Advance
@@ -38,6 +40,16 @@ class Commands(click.Group):
             raise click.UsageError(
                 f"{one_line(without_secrets(error.format_message()))} See `{path} --help`."
             ) from error
+
+
+def suit_the_machine() -> None:
+    """Call this before NumPy or PyTorch is imported."""
+    if limit := thread_limit():
+        os.environ.setdefault("OMP_NUM_THREADS", str(limit))
+    for stream in (sys.stdout, sys.stderr):
+        # Windows gives files and pipes a code page, which has few of the world's letters.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")
 
 
 class _Messages(logging.Handler):

@@ -46,13 +46,15 @@ def load_encoder(
     names = _split_pair(name)
     revisions = revision.split(PAIR) if revision else [""] * len(names)
     if len(revisions) == 1 and not is_exported(home, name, revisions[0]):
-        from crosslens.encoders.siglip.checkpoint import Checkpoint, is_siglip
+        from crosslens.encoders.siglip.checkpoint import FAST_TOKENIZER, Checkpoint, is_siglip, missing_files
         from crosslens.encoders.siglip.encoder import SiglipEncoder
 
         folder = hub.folder_of(name, revisions[0])
+        is_local = os.path.isabs(name)
+        if not is_local and is_siglip(folder) and missing_files(folder):  # a stopped download, or no SentencePiece file
+            folder = hub.downloaded(name, folder.name, [FAST_TOKENIZER])
         if is_siglip(folder):
             checkpoint = Checkpoint(folder)
-            is_local = os.path.isabs(name)
             found = hub.checked_revision(name, revisions[0], checkpoint.fingerprint()) if is_local else folder.name
             return SiglipEncoder(checkpoint, EncoderSpec(name, found, preset), progress)
     if preset != "default":

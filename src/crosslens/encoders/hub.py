@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +19,7 @@ _LONGEST_WAIT = 86_400  # seconds
 _FILES = (
     "config.json",
     "preprocessor_config.json",
+    "processor_config.json",
     "tokenizer_config.json",
     "*.model",
     "model*.safetensors",
@@ -25,6 +27,7 @@ _FILES = (
     "1_Pooling/config.json",
     "2_Dense/config.json",
 )
+_COMMIT = re.compile(r"[0-9a-f]{40}")
 _SAMPLES = 256
 _SAMPLE_BYTES = 4096
 
@@ -34,11 +37,14 @@ def name_model(text: str) -> tuple[str, str]:
     path = os.path.expanduser(text)
     if os.path.exists(path):
         return os.path.realpath(path), ""
-    if not text or path.startswith(("/", ".")) or text.endswith((".bin", ".vec", ".txt", ".gz")):
+    if not text or os.path.isabs(path) or path.startswith(".") or text.endswith((".bin", ".vec", ".txt", ".gz")):
         raise EncoderError(f"There is no model at {text!r}. Check the path given to --encoder.")
     name, _, revision = text.partition("@")
     if name == DEFAULT_ENCODER and not revision:
         revision = DEFAULT_REVISION
+    if revision and not _COMMIT.fullmatch(revision):  # a branch or a tag, which a collection knows by its commit
+        with suppress(EncoderError):  # loading reports it, unless ready vectors do without the model
+            revision = fetch(name, revision, ["config.json"]).name
     return name, revision
 
 
@@ -68,34 +74,45 @@ def checked_revision(name: str, wanted: str, found: str) -> str:
 
 def folder_of(name: str, revision: str) -> Path:
     """Return a model's folder. Asking the hub's client each time would double the time of a one-off search."""
-
-    def cached_file_list(commit: str) -> Path:
-        return cache_folder() / f"{hashlib.sha256(ascii((name, commit)).encode()).hexdigest()[:16]}.json"
-
     if os.path.isabs(name):
         return Path(name)
     with suppress(OSError, ValueError, IndexError):
-        files = json.loads(cached_file_list(revision).read_bytes())
+        files = json.loads(_file_list(name, revision).read_bytes())
         if all(map(os.path.exists, files)):
             return Path(files[0]).parent
-    folder = fetch(name, revision or None, _FILES)
-    with replacing(cached_file_list(folder.name)) as draft:
-        draft.write_text(json.dumps([str(path) for pattern in _FILES for path in folder.glob(pattern)]))
+    return downloaded(name, revision)
+
+
+def downloaded(name: str, revision: str, more_files: Sequence[str] = ()) -> Path:
+    """Return a hub model's folder, having fetched whatever it lacks."""
+    patterns = [*_FILES, *more_files]
+    folder = fetch(name, revision or None, patterns)
+    with replacing(_file_list(name, folder.name)) as draft:
+        draft.write_text(json.dumps([str(path) for pattern in patterns for path in folder.glob(pattern)]))
     return folder
+
+
+def _file_list(name: str, commit: str) -> Path:
+    return cache_folder() / f"{hashlib.sha256(ascii((name, commit)).encode()).hexdigest()[:16]}.json"
 
 
 def fetch(name: str, revision: str | None, patterns: Sequence[str]) -> Path:
     """Download the files that match, unless they are cached, and return their folder, named by its commit."""
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     from huggingface_hub import constants, snapshot_download
+    from huggingface_hub.errors import GatedRepoError
 
     # Mirrors are often given a timeout of decades, which overflows in the HTTP client.
     constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
     try:
         return Path(snapshot_download(name, revision=revision, allow_patterns=list(patterns)))
+    except GatedRepoError as error:
+        raise EncoderError(
+            f"{name} is gated. Accept its terms at huggingface.co/{name}, then log in with `hf auth login`."
+        ) from error
     except Exception as error:  # the hub's client lets through the errors of whichever HTTP library it uses
         cause = str(error).strip().partition("\n")[0].partition(". ")[0]
         raise EncoderError(
-            f"Could not download {name} ({cause}). Check the name, the network and the free disk space, "
-            "or pass --encoder with a folder that holds the model."
+            f"Could not download {name} ({cause}). Check the name, the network and the free disk space; "
+            "log in with `hf auth login` if it is private; or pass --encoder with a folder that holds the model."
         ) from error

@@ -15,7 +15,6 @@ from crosslens.evaluation.clicks import ClickLog
 from crosslens.evaluation.dataset import Dataset, label_prompts, label_vectors, multi_hot
 from crosslens.evaluation.splits import SPLITS, lasting_splits
 from crosslens.index.duplicates import copy_pairs, linked_groups, similar_pairs
-from crosslens.index.flat import FlatIndex
 from crosslens.index.snapshot import Snapshot
 from crosslens.ingest.stored_images import StoredImage
 from crosslens.records import Floats, Integers
@@ -91,7 +90,7 @@ def _copies(snapshot: Snapshot, keys: Integers, groups: list[str | None]) -> Int
     first_variants = [firsts.setdefault(group, key) if group else key for key, group in zip(keys, groups, strict=True)]
     pairs = [copy_pairs(snapshot, among), [(keys, np.array(first_variants, np.int64))]]
     if len(keys) <= _COMPARED_UP_TO:  # a crop or a retouched copy has another hash
-        twins = linked_groups(among, similar_pairs(FlatIndex(snapshot.images.vectors, among), _TWINS))
+        twins = linked_groups(among, similar_pairs(snapshot.images, among, _TWINS))
         most = max(_MOST_TWINS, len(keys) * _MOST_TWINS_SHARE)
         pairs.append([(group[:-1], group[1:]) for group in map(np.asarray, twins) if len(group) <= most])
     rows = np.arange(len(keys))

@@ -102,7 +102,7 @@ class HammingIndex(FlatIndex):
 
     def scores(self, query: Floats, keys: Integers) -> Floats:
         """Score the given keys, rounded so that equal distances tie exactly."""
-        return super().scores(query, keys).round(4)
+        return np.asarray(np.vecdot(self.rows(keys), query)).round(4)
 
     def estimates(self, query: Floats) -> Floats:
         """Score every key by the query's signs."""

@@ -1,13 +1,14 @@
 """Pairs up near-identical vectors, a block at a time, and joins pairs into groups."""
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from functools import partial
 
 import numpy as np
 
 from crosslens.index.copies import Pairs, copies
 from crosslens.index.flat import FlatIndex
 from crosslens.index.snapshot import Snapshot
+from crosslens.index.two_stage import TwoStageIndex
 from crosslens.media import perceptual
 from crosslens.progress import Progress, silent
 from crosslens.records import Floats, Integers, Mask
@@ -16,18 +17,43 @@ NEAR_IDENTICAL = 0.96
 """The cosine that stands in for the perceptual hash of a picture that has none, such as a ready vector."""
 _BLOCK = 2048
 EXACT_UP_TO = 30_000
-_MISS_RATE = 0.01
+_PAIRS_AT_ONCE = 128
 
 
-def similar_pairs(index: FlatIndex, threshold: float, progress: Progress = silent) -> Iterator[Pairs]:
-    """Yield the pairs of keys that have a cosine of at least `threshold`, some more than once."""
-    keys = np.flatnonzero(index.live)
-    rounds = [None] if len(keys) <= EXACT_UP_TO else _cuts(index, len(keys), threshold)
-    with progress("Comparing images", len(rounds)) as advance:
-        for planes in rounds:
-            for bucket in [keys] if planes is None else _buckets(index, keys, planes):
-                yield from _similar_among(index, bucket, threshold)
+def similar_pairs(index: FlatIndex, among: Mask, threshold: float, progress: Progress = silent) -> Iterator[Pairs]:
+    """Yield the pairs of some live keys that have a cosine of at least `threshold`, some more than once."""
+    keys = np.flatnonzero(among)
+    if isinstance(index, TwoStageIndex) and len(keys) > EXACT_UP_TO:
+        yield from _similar_by_codes(index, keys, threshold, progress)
+        return
+    with progress("Comparing images", None):
+        yield from _similar_among(index, keys, threshold)
+
+
+def _similar_by_codes(index: TwoStageIndex, keys: Integers, threshold: float, progress: Progress) -> Iterator[Pairs]:
+    from crosslens.compiled import CORES, pool
+    from crosslens.index.near_pairs import NearPairs
+
+    near = NearPairs(*index.codes_and_radii(keys), threshold)
+
+    def similar_in(number: int, run: tuple[Integers, Integers]) -> Pairs:
+        first, second = (keys[rows] for rows in near.candidates(number, *run))
+        is_similar = _cosines(index, first, second) >= threshold
+        return first[is_similar], second[is_similar]
+
+    with progress("Comparing images", near.round_count) as advance:
+        for number, runs, crowded in near.rounds():
+            yield from pool().map(partial(similar_in, number), runs, buffersize=2 * CORES)
+            for bucket in crowded:
+                yield from _similar_among(index, keys[bucket], threshold)
             advance(1)
+
+
+def _cosines(index: FlatIndex, first: Integers, second: Integers) -> Floats:
+    distinct, places = np.unique(np.c_[first, second], return_inverse=True)
+    vectors = index.rows(distinct)
+    blocks = np.split(places, range(_PAIRS_AT_ONCE, len(places), _PAIRS_AT_ONCE))
+    return np.concatenate([np.vecdot(vectors[block[:, 0]], vectors[block[:, 1]]) for block in blocks])
 
 
 def copy_pairs(snapshot: Snapshot, among: Mask, progress: Progress = silent) -> Iterator[Pairs]:
@@ -45,7 +71,7 @@ def copy_pairs(snapshot: Snapshot, among: Mask, progress: Progress = silent) -> 
         yield keys[first], keys[second]
     unhashed = among & ~snapshot.mask(keys)
     if unhashed.any():
-        for first, second in similar_pairs(FlatIndex(snapshot.images.vectors, among), NEAR_IDENTICAL, progress):
+        for first, second in similar_pairs(snapshot.images, among, NEAR_IDENTICAL, progress):
             unchecked = unhashed[first] | unhashed[second]
             yield first[unchecked], second[unchecked]
 
@@ -68,21 +94,6 @@ def _similar_among(index: FlatIndex, keys: Integers, threshold: float) -> Iterat
             others = vectors if columns is rows else index.vectors[columns]
             first, second = np.nonzero(vectors @ others.T >= threshold)
             yield rows[first], columns[second]
-
-
-def _cuts(index: FlatIndex, count: int, threshold: float) -> Sequence[Floats | None]:
-    """Draw sets of random planes, enough of them that a pair at the threshold is rarely parted by every set."""
-    centre = index.sample.mean(axis=0)
-    spread = 1 - float(centre @ centre)
-    same_side = 1 - math.acos(max(0, 1 - (1 - threshold) / max(spread, 1e-6))) / math.pi
-    bits = round(math.log2(count / 128))
-    rounds = math.ceil(math.log(_MISS_RATE) / math.log(max(1 - same_side**bits, 1e-9)))
-    return list(np.random.default_rng(0).standard_normal((min(rounds, 2**bits), len(centre), bits), np.float32))
-
-
-def _buckets(index: FlatIndex, keys: Integers, planes: Floats) -> Iterator[Integers]:
-    sides = (index.vectors.data @ planes > index.sample.mean(axis=0) @ planes)[index.vectors.slots[keys]]
-    return _grouped(keys, sides @ (1 << np.arange(planes.shape[1])))
 
 
 def _grouped(keys: Integers, names: Integers) -> Iterator[Integers]:

@@ -62,8 +62,7 @@ class FlatIndex:
             return np.empty(0, np.float32)
         if self.is_exact and len(keys) > len(self.vectors.data) // 4:  # gathering rows takes longer than reading all
             return self.estimates(query)[keys]
-        blocks = np.split(keys, range(256, len(keys), 256))  # small enough to stay in the processor's cache
-        return np.concatenate([np.vecdot(self.rows(block), query) for block in blocks])
+        return self.vectors.products(query, keys)
 
     def estimates(self, query: Floats) -> Floats:
         """Score every key as quickly as can be. The ranking and the match set share a scan, so the last is kept."""
@@ -75,8 +74,7 @@ class FlatIndex:
         return estimates
 
     def _scan(self, query: Floats) -> Floats:
-        # `vecdot` stays on one thread. A matrix product would leave BLAS threads spinning against the encoder.
-        return np.asarray(np.vecdot(self.vectors.data, query)[self.vectors.slots])
+        return self.vectors.all_products(query)
 
     def shortlist(self, query: Floats, count: int, allowed: Mask) -> Integers:
         """Return the best allowed keys."""

@@ -1,10 +1,13 @@
 """Keeps arrays on disk in step with a table, by replaying the store's log of changes."""
 
 import json
+import math
 import os
+import secrets
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,7 +16,9 @@ from filelock import FileLock
 from numpy.typing import NDArray
 
 from crosslens.files import replacing
+from crosslens.index.compact import CompactRows, can_compact, compacted
 from crosslens.index.fits import Fits
+from crosslens.index.mapped import MappedFile
 from crosslens.index.rows import Rows
 from crosslens.index.tiles import LANES
 from crosslens.records import Integers, Mask
@@ -24,18 +29,24 @@ Arrays = dict[str, Any]
 Derive = Callable[[Integers], Arrays]
 _BLOCK = 2048
 _TILED = ("codes", "scales")  # columns that are laid out for the popcount kernels
+_VECTORS = ("vectors", "context")  # columns that have a compact form
 _SPARE_SLOTS = 256
 
 
 @dataclass
 class _State:
-    """What `state.json` holds. `layout` has each file's type and row shape, and `files` its size and time."""
+    """What `state.json` holds. `layout` has each file's type and row shape, and `files` its size and time.
+
+    The files' names end with the `generation`, which a rebuild changes.
+    """
 
     revision: Revision
     key_count: int
     slot_count: int
     layout: dict[str, Any]
     files: list[list[int]]
+    compact: bool
+    generation: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +62,8 @@ class Mirror:
     folder: Path
     table: Mirrored
     revision: Revision
+    compact: bool
+    """Whether vectors are kept in their compact form. What is derived from them depends on that too."""
     live: Mask | None = None
     """For derived arrays, the keys that have rows. Otherwise `derive` says so, in its column `live`."""
 
@@ -67,36 +80,41 @@ class Mirror:
         with FileLock(self.folder / "lock"):
             state = self._sound_state()
             if state is None or state.revision.number < self.revision.number:
-                state = self._catch_up(derive, state)
-            columns: Arrays = {name: self._map(name, state) for name in state.layout}
+                state = self._catch_up(partial(_compacting, derive) if self.compact else derive, state)
+            mapped = {name: self._map(name, state) for name in state.layout}
             # A copy, since another process may give a key a slot that lies beyond what is mapped here.
-            slots = np.array(columns.pop("slots"))
-        for name, layout in state.layout.items():
-            if _is_wide(name, layout):
-                columns[name] = Rows(columns[name], slots)
+            slots = np.array(mapped.pop("slots")[0])
+        columns: Arrays = {}
+        for name, (array, file) in mapped.items():
+            rows = CompactRows if name in _VECTORS and array.dtype == np.uint8 else Rows
+            columns[name] = rows(array, slots, file) if _is_wide(name, state.layout[name]) else array
         if self.live is not None:
             return columns, self
-        return columns, replace(self, revision=state.revision, live=slots > 0)
+        return columns, replace(self, revision=state.revision, compact=state.compact, live=slots > 0)
 
-    def _map(self, name: str, state: _State) -> NDArray[Any]:
+    def _map(self, name: str, state: _State) -> tuple[NDArray[Any], MappedFile | None]:
         dtype, row_shape = state.layout[name]
         if name in _TILED:
             shape = (-(-state.key_count // LANES), *row_shape, LANES)
         else:
             shape = (state.slot_count if _is_wide(name, state.layout[name]) else state.key_count, *row_shape)
         if not all(shape):
-            return np.zeros(shape, dtype)
-        return np.asarray(np.memmap(self.folder / name, dtype, "r", shape=shape))
+            return np.zeros(shape, dtype), None
+        file = MappedFile(self._path(name, state))
+        return np.frombuffer(file.content, dtype, math.prod(shape)).reshape(shape), file
 
-    def _stamps(self, layout: dict[str, Any]) -> list[list[int]]:
-        statuses = [os.stat(self.folder / name) for name in layout]
+    def _path(self, name: str, state: _State) -> Path:
+        return self.folder / f"{name}.{state.generation}"
+
+    def _stamps(self, state: _State) -> list[list[int]]:
+        statuses = [os.stat(self._path(name, state)) for name in state.layout]
         return [[status.st_size, status.st_mtime_ns] for status in statuses]
 
     def _sound_state(self) -> _State | None:
         try:
             state = _State(**json.loads((self.folder / "state.json").read_bytes()))
             state.revision = Revision(*state.revision)
-            return state if self.changes.has(state.revision) and self._stamps(state.layout) == state.files else None
+            return state if self.changes.has(state.revision) and self._stamps(state) == state.files else None
         except OSError, ValueError, TypeError:
             return None
 
@@ -105,24 +123,30 @@ class Mirror:
         blank.pop("live", None)
         blank["slots"] = np.zeros(1, np.int32)
         layout = {name: [array.dtype.str, list(array.shape[1:])] for name, array in blank.items()}
-        if state is not None and state.layout == layout:
+        if state is not None and (state.layout, state.compact) == (layout, self.compact):
             changed = self.changes.between(self.table, state.revision.number, self.revision.number)
             if changed is not None:
                 used = self._rewrite(derive, state, changed)
                 if state.slot_count <= 2 * used + _SPARE_SLOTS:  # else a rebuild gives the space back
                     return self._saved(state)
-        state = _State(self.revision, 1, 1, layout, [])
+        self._delete_arrays()
+        # New files, so that searches which have mapped the old ones carry on.
+        state = _State(self.revision, 1, 1, layout, [], self.compact, generation=secrets.token_hex(4))
         for name, row in blank.items():
-            # A new file, so that searches which have mapped the old one carry on.
-            (self.folder / name).unlink(missing_ok=True)
-            (self.folder / name).write_bytes(bytes(row.nbytes * (LANES if name in _TILED else 1)))
+            self._path(name, state).write_bytes(bytes(row.nbytes * (LANES if name in _TILED else 1)))
         self._rewrite(
             derive, state, self.changes.every_key(self.table) if self.live is None else np.flatnonzero(self.live)
         )
         return self._saved(state)
 
+    def _delete_arrays(self) -> None:
+        for path in self.folder.iterdir():
+            if path.is_file() and path.name != "lock":
+                with suppress(PermissionError):  # Windows keeps a file that is mapped, which the next rebuild deletes
+                    path.unlink()
+
     def _saved(self, state: _State) -> _State:
-        state.revision, state.files = self.revision, self._stamps(state.layout)
+        state.revision, state.files = self.revision, self._stamps(state)
         with replacing(self.folder / "state.json") as draft:
             draft.write_text(json.dumps(asdict(state)))
         return state
@@ -135,9 +159,9 @@ class Mirror:
             keys = keys[keys < len(self.live)]
         if not len(keys):
             return state.slot_count
-        slots = _Slots(self._map("slots", state), state.slot_count, int(keys[-1]) + 1)
+        slots = _Slots(self._map("slots", state)[0], state.slot_count, int(keys[-1]) + 1)
         with ExitStack() as stack:
-            files = {name: stack.enter_context((self.folder / name).open("r+b")) for name in state.layout}
+            files = {name: stack.enter_context(self._path(name, state).open("r+b")) for name in state.layout}
             for start in range(0, len(keys), _BLOCK):
                 block = keys[start : start + _BLOCK]
                 columns = derive(block)
@@ -179,6 +203,14 @@ class _Slots:
             self.of_keys[needy] = np.concatenate([reused, fresh])
             self.count += len(fresh)
         return self.of_keys[keys]
+
+
+def _compacting(derive: Derive, keys: Integers) -> Arrays:
+    columns = derive(keys)
+    for name in columns.keys() & _VECTORS:
+        if can_compact(columns[name].shape[1]):
+            columns[name] = compacted(columns[name])
+    return columns
 
 
 def _is_wide(name: str, layout: list[Any]) -> bool:

@@ -103,7 +103,7 @@ class RegionIndex:
             from crosslens.index.region_scan import best_scores
 
             agreed = _agreed(codes.data, coordinates)
-            best = best_scores(codes.data, steps.data, codes.slots[keys], coordinates.planes, agreed, query.pooled)
+            best = best_scores(codes.data, steps.data, codes.fetched(keys), coordinates.planes, agreed, query.pooled)
         else:
             best = np.empty(len(keys), np.float32)
             for start in range(0, len(keys), _PICTURES_AT_ONCE):

@@ -68,7 +68,10 @@ class Snapshot:
 
     def _mirror(self, table: Mirrored) -> Mirror:
         changes = self.store.changes
-        return Mirror(changes, Fits(self.store), cache_of(self.store, self.space) / table, table, changes.latest())
+        folder = cache_of(self.store, self.space) / table
+        # Keys are quicker to ask for than a count, and are never fewer.
+        compact = changes.last_key(table) >= two_stage.TWO_STAGES_FROM
+        return Mirror(changes, Fits(self.store), folder, table, changes.latest(), compact)
 
     def _item_rows(self, keys: Integers) -> Arrays:
         vectors, words = self.vectors.of_items(keys)

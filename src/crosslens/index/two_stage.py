@@ -1,4 +1,4 @@
-"""Large collections: scan one bit for each dimension, then rescore the best exactly from the mapped vectors.
+"""Large collections: scan one bit for each dimension, then rescore the best from the mapped vectors.
 
 As in RaBitQ (Gao and Long 2024), a code is the signs of the centred, randomly rotated vector, with one scale.
 Queries pass through a least-squares decoder in place of the inverse rotation. It drops the directions in
@@ -15,11 +15,12 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
-from crosslens.bits import pack
+from crosslens.bits import PackedBits, pack
 from crosslens.index.codes import QuantisedQuery, inner_products
 from crosslens.index.flat import FlatIndex, best, best_allowed, spread_keys
 from crosslens.index.mirror import Arrays, Mirror
 from crosslens.index.rows import Rows
+from crosslens.index.tiles import LANES
 from crosslens.records import Floats, Integers, Mask
 
 TWO_STAGES_FROM = 30_000
@@ -38,7 +39,7 @@ def vector_index(place: Mirror, vectors: Rows, live: Mask) -> FlatIndex:
 
 
 class TwoStageIndex(FlatIndex):
-    """Scores are exact. Only the choice of candidates is approximate."""
+    """Scores come from the rows. Only the choice of candidates comes from the codes."""
 
     is_exact = False
 
@@ -71,6 +72,13 @@ class TwoStageIndex(FlatIndex):
             "codes": pack(signs),
             "scales": (_TYPICAL_SCALE * scales / self._fit["scale"]).clip(0, 65535).astype(np.uint16),
         }
+
+    def codes_and_radii(self, keys: Integers) -> tuple[PackedBits, Floats]:
+        """Return some keys' codes, shaped (key, word), and about how far their vectors are from the centre."""
+        codes = self._tiles[keys // LANES, :, keys % LANES]
+        # A scale is a squared length over a sum of sizes, and rotated coordinates are normal.
+        per_scale = math.sqrt(2 / math.pi * 64 * codes.shape[1]) * self._fit["scale"] / _TYPICAL_SCALE
+        return np.ascontiguousarray(codes), (self._scales[keys] * per_scale).astype(np.float32)
 
     def _scan(self, query: Floats) -> Floats:
         decoded = QuantisedQuery.of(np.vecdot(self._fit["decoder"], query) / _TYPICAL_SCALE, _QUERY_BITS)

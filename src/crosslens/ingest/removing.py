@@ -7,8 +7,11 @@ from crosslens.errors import NeedsForceError
 from crosslens.ingest.retiring import Retirer
 from crosslens.ingest.streaming import batched
 from crosslens.ingest.tally import Tally
+from crosslens.media.thumbnails import forget_thumbnails
 from crosslens.store import Store
 from crosslens.store.sources import UPLOADS, Source
+
+_LARGE_SHARE = 0.1
 
 
 def remove_source(store: Store, source: Source, *, force: bool) -> int:
@@ -23,6 +26,7 @@ def remove_source(store: Store, source: Source, *, force: bool) -> int:
         if not force:
             _refuse_loss(store, source, own)
         items = set(store.listings.items_of(source.key, gone_too=True).tolist())
+        kinds = store.listings.kinds(source.key)
         present = len(store.items.ids_of(list(items)))
         for keys in batched(own, 2048):
             store.erase(keys)
@@ -30,17 +34,20 @@ def remove_source(store: Store, source: Source, *, force: bool) -> int:
         store.sources.delete(source)
         shared = items.difference(own)
         store.publish(shared)
-        store.clicks.drop_unknown_items()
+        if len(own) >= _LARGE_SHARE * store.items.last_key():  # it reads the whole log, whose readers skip such rows
+            store.clicks.drop_unknown_items()
         if not store.items.last_key():  # any encoder may come next
             for space in store.spaces.all():
                 store.spaces.retire(space)
         tally.publish()
         count = present - len(store.items.ids_of(list(shared)))
-    store.downloads.prune(math.inf)
+    if "url" in kinds:
+        store.downloads.prune(math.inf)
+    if "tar" in kinds:
+        shutil.rmtree(store.cache / "shards", ignore_errors=True)
     if source.location == UPLOADS:
         store.files.delete(store.files.names("uploads") | store.files.names("trash"))
-    for cached in ("thumbnails", "shards"):
-        shutil.rmtree(store.cache / cached, ignore_errors=True)
+    forget_thumbnails(store.cache, items)
     return count
 
 

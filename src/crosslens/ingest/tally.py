@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from crosslens.records import PassedOver, Skipped
 from crosslens.store import Store
+from crosslens.store.listing import Listing
 
 Outcome = Literal["updated", "renamed"]
 
@@ -43,6 +44,7 @@ class Tally:
     def __init__(self, store: Store) -> None:
         self._store, self._last_key = store, store.items.last_key()
         self._touched: set[int] = set()
+        self._new: dict[int, list[Listing]] = {}
         self._was_present: dict[int, bool] = {}
         self._outcomes: dict[int, Outcome] = {}
         self.encoded = 0
@@ -58,22 +60,28 @@ class Tally:
         """Have items published at the end of the transaction."""
         for key in items:
             self._touched.add(key)
+            self._new.pop(key, None)
             if outcome and key <= self._last_key and self._outcomes.get(key) != "renamed":
                 self._outcomes[key] = outcome
+
+    def add(self, listings: list[Listing]) -> None:
+        """Do as `touch` does, for new items that have one listing each. They need not be read back."""
+        self._new.update((listing.item, [listing]) for listing in listings)
 
     def merge(self, key: int, other: int) -> None:
         """Make two items one. The second does not count as removed."""
         self._store.merge(key, other)
         self._touched.discard(other)
+        self._new.pop(other, None)
         self._was_present[other] = False
         self._outcomes.pop(other, None)
-        self._touched.add(key)
+        self.touch([key])
 
     def publish(self) -> None:
         """Publish the touched items."""
         self.watch(self._touched)
-        self._store.publish(self._touched)
-        self._touched = set()
+        self._store.publish(self._touched, new=self._new)
+        self._touched, self._new = set(), {}
 
     def counts(self, total: int) -> dict[str, int]:
         """Return the counts of an `IndexReport`, given the number of items that the run was about."""

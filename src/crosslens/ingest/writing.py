@@ -156,7 +156,7 @@ class Writer:
             for listing, key in zip(listings, keys, strict=True):
                 listing.item, listing.revision = key, self._revision
             self._store.listings.add(listings)
-            self._tally.touch(keys)
+            self._tally.add(listings)
 
     def _place(self, listing: Listing) -> None:
         old = None

@@ -1,7 +1,7 @@
 """Small JPEG copies with no metadata, so that they carry no GPS position."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from crosslens.files import replacing
 
 SIZES = {"small": 400, "large": 1400}
 _EXAMPLE_SIDE = 480
+_FOLDERS = 256
 
 
 def needed(size: str) -> int:
@@ -22,6 +23,21 @@ def shrunk(image: Image.Image, size: str) -> bytes:
     """Return a JPEG no taller than the named size."""
     image.thumbnail((3 * SIZES[size], SIZES[size]))
     return _as_jpeg(image)
+
+
+def folder_of(cache: Path, key: int) -> Path:
+    """Return the folder that has an item's thumbnails, whose names start with its key and a hyphen."""
+    return cache / "thumbnails" / str(key % _FOLDERS)
+
+
+def forget_thumbnails(cache: Path, keys: Collection[int]) -> None:
+    """Delete some items' thumbnails."""
+    names = set(map(str, keys))
+    for number in {key % _FOLDERS for key in keys}:
+        for path in folder_of(cache, number).glob("*"):
+            if path.name.partition("-")[0] in names:
+                with suppress(OSError):  # Windows keeps a file that is being served
+                    path.unlink()
 
 
 def cached_jpeg(path: Path, make: Callable[[], bytes]) -> bytes:

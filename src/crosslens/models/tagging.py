@@ -1,5 +1,6 @@
 """Keywords for an image, voted by its nearest tagged neighbours."""
 
+import sys
 from collections import Counter
 from collections.abc import Sequence
 
@@ -12,7 +13,9 @@ from crosslens.terms import STOP_WORDS, fold, terms
 
 NEIGHBOURS = 15
 _TEMPERATURE = 0.05  # a neighbour that is this much further in cosine has 1/e of the weight
-_MAX_VOTERS = 100_000
+_MAX_VOTERS = 50_000
+_AT_ONCE = 128  # images
+_PAGE = 2048
 Suggestions = list[tuple[str, float]]
 
 
@@ -39,7 +42,7 @@ class Voters:
     def __init__(self, keys: Integers, vectors: Floats, tags: Sequence[Sequence[str]]) -> None:
         tagged = [row for row, own in enumerate(tags) if own]
         self._keys = keys[tagged]
-        self._vectors = vectors[tagged]
+        self._vectors = vectors if len(tagged) == len(vectors) else vectors[tagged]
         self._tags = [tags[row] for row in tagged]
 
     def __len__(self) -> int:
@@ -48,9 +51,9 @@ class Voters:
     def suggest(self, keys: Integers, vectors: Floats, count: int) -> list[Suggestions]:
         """Return each image's best words. No image votes for itself."""
         suggestions = []
-        for start in range(0, len(keys), 256):
-            cosines = vectors[start : start + 256] @ self._vectors.T
-            cosines[keys[start : start + 256, None] == self._keys] = -np.inf
+        for start in range(0, len(keys), _AT_ONCE):
+            cosines = vectors[start : start + _AT_ONCE] @ self._vectors.T
+            cosines[keys[start : start + _AT_ONCE, None] == self._keys] = -np.inf
             suggestions += [self._count_votes(row, count) for row in cosines]
         return suggestions
 
@@ -70,4 +73,9 @@ def voters_among(snapshot: Snapshot, keys: Integers) -> Voters:
     """Return those of the given items that have a picture and tags, thinned evenly if there are very many."""
     keys = np.flatnonzero(snapshot.mask(keys) & snapshot.images.live)
     keys = keys[:: 1 + len(keys) // _MAX_VOTERS]
-    return Voters(keys, snapshot.images.rows(keys), stored_keywords(snapshot, keys))
+    vectors, tags = np.empty((len(keys), snapshot.images.vectors.width), np.float32), []
+    for start in range(0, len(keys), _PAGE):
+        page = keys[start : start + _PAGE]
+        vectors[start : start + _PAGE] = snapshot.images.rows(page)
+        tags += [list(map(sys.intern, own)) for own in stored_keywords(snapshot, page)]
+    return Voters(keys, vectors, tags)

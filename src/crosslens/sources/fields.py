@@ -187,7 +187,9 @@ class FieldReader:
 
 
 def _key_of(cell: Any) -> Hashable:
-    """Return what a cell is remembered by. Only short text is, since 1 equals 1.0 and True."""
+    """Return what a cell is remembered by. Only short text and whole numbers are, since 1 equals 1.0 and True."""
+    if type(cell) is int:
+        return cell
     if isinstance(cell, str):
         return cell if len(cell) < 200 else None
     return tuple(cell) if isinstance(cell, list) and set(map(type, cell)) == {str} else None

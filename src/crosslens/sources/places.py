@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,6 +25,8 @@ from crosslens.locators import (
 )
 from crosslens.media import is_video
 
+_ON_WINDOWS = sys.platform == "win32"
+
 
 def resolved(location: str | os.PathLike[str]) -> str:
     """Return the one spelling of a source or folder."""
@@ -40,9 +43,10 @@ def stamp_of(status: os.stat_result) -> str:
     """Return text that changes when the file does.
 
     The status-change time is included because renames and tag editors can leave size and modification time
-    as they were. It costs a hash of the file after a `chmod`, never an encoding.
+    as they were. It costs a hash of the file after a `chmod`, never an encoding. Windows gives the creation time in
+    its place, and hands that on to a file that takes another's name, so there the file's number is used.
     """
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ino if _ON_WINDOWS else status.st_ctime_ns}"
 
 
 def has_neighbours(path: str) -> bool:

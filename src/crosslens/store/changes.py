@@ -70,9 +70,13 @@ class Changes:
         """Return all of a table's keys, in ascending order."""
         return np.sort(self._backend.integers(f"SELECT key AS n FROM {table}"))
 
+    def last_key(self, table: Mirrored) -> int:
+        """Return a table's highest key, or 0."""
+        return int(self._backend.value(f"SELECT max(key) FROM {table}") or 0)
+
     def prune(self) -> None:
         """Drop the oldest entries. Call it when the caches in use have caught up."""
-        allowance = KEPT_KEYS + (self._backend.value("SELECT max(key) FROM items") or 0)
+        allowance = KEPT_KEYS + self.last_key("items")
         sql = "SELECT revision, length(keys) FROM changes ORDER BY revision DESC"
         for number, size in self._backend.rows(sql):
             allowance -= size // _KEY.itemsize

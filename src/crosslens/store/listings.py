@@ -132,6 +132,10 @@ class Listings:
         sql = "SELECT key AS n FROM listings WHERE source = ? AND state = ?"
         return sorted(self._backend.integers(sql, source, state).tolist())
 
+    def kinds(self, source: int) -> set[str]:
+        """Return the kinds of locator that a source has, as `locator_columns` names them."""
+        return set(self._backend.column("SELECT DISTINCT kind FROM listings WHERE source = ?", source))
+
     def partial_keys(self, source: int) -> list[int]:
         """Return the keys of what deltas have added to a source."""
         return self._backend.column(

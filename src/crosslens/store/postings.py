@@ -69,24 +69,22 @@ class Postings:
 
     def replace(self, items: dict[int, tuple[str, str]]) -> None:
         """Change each item's postings from those of its old terms to those of its new ones."""
-        changed = {key: [list(parts_in(lines)) for lines in pair] for key, pair in items.items() if pair[0] != pair[1]}
-        word_counts, distinct = Counter[str](), set[str]()
-        for old_parts, new_parts in changed.values():
-            old_terms, new_terms = ({term for _, own in parts for term in own} for parts in (old_parts, new_parts))
-            word_counts.update(new_terms - old_terms)
-            word_counts.subtract(old_terms - new_terms)
-            distinct.update(old_terms, new_terms)
-        stems = stems_of([term for term in distinct if not term.startswith(EXACT)])
-        stems = {term: index_key(stems.get(term, term)) for term in distinct}
-        source, deleted, added = self._source, [], []
-        for key, (old_parts, new_parts) in changed.items():
-            old, new = _counts(old_parts, stems), _counts(new_parts, stems)
-            deleted += [(source, stem, key, part) for (stem, part), _ in old.items() - new.items()]
-            added += [(source, stem, key, part, count) for (stem, part), count in new.items() - old.items()]
+        changed = {key: pair for key, pair in items.items() if pair[0] != pair[1]}
+        old, new = ([(key, lines[side]) for key, lines in changed.items() if lines[side]] for side in (0, 1))
+        (gone, old_words), (come, word_counts) = _postings_of(old), _postings_of(new)
+        word_counts.subtract(old_words)
+        source = self._source
+        deleted = [(source, *posting) for posting, count in gone.items() if come[posting] != count]
+        added = [(source, *posting, count) for posting, count in come.items() if gone.get(posting) != count]
         self._backend.delete_rows("postings", _KEY, sorted(deleted))
         self._backend.add_rows("postings", (*_KEY, "count"), sorted(added))
         Words(self._backend).count(word_counts)
 
 
-def _counts(parts: list[tuple[str, list[str]]], stems: dict[str, str]) -> Counter[tuple[str, str]]:
-    return Counter([(stems[term], part) for part, own in parts for term in own])
+def _postings_of(items: list[tuple[int, str]]) -> tuple[Counter[tuple[str, int, str]], Counter[str]]:
+    """Count each stem in each item's parts, and the items that have each term."""
+    occurrences = [(term, key, part) for key, lines in items for part, own in parts_in(lines) for term in own]
+    item_counts = Counter([term for term, _ in {(term, key) for term, key, _ in occurrences}])
+    stems = stems_of([term for term in item_counts if not term.startswith(EXACT)])
+    stems = {term: index_key(stems.get(term, term)) for term in item_counts}
+    return Counter([(stems[term], key, part) for term, key, part in occurrences]), item_counts

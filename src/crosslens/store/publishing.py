@@ -1,7 +1,7 @@
 """Makes items searchable: derives their rows, postings and field values from their listings and edits."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from crosslens.store.assets import Assets
@@ -12,7 +12,7 @@ from crosslens.store.composing import Composed, compose
 from crosslens.store.edits import EditLog
 from crosslens.store.fields import FieldIndex
 from crosslens.store.item_terms import terms_of
-from crosslens.store.listing import State
+from crosslens.store.listing import Listing, State
 from crosslens.store.listings import Listings
 from crosslens.store.marks import Marks
 from crosslens.store.postings import Postings
@@ -33,6 +33,9 @@ class _Stored(NamedTuple):
     is_new: bool
 
 
+_UNPUBLISHED = _Stored(id="", present=False, deleted=0, terms="", is_new=True)
+
+
 class Publisher:
     """The only writer of what searches read. The caller holds the transaction."""
 
@@ -45,21 +48,28 @@ class Publisher:
             Postings(backend),
         )
 
-    def publish(self, keys: Iterable[int], changed: Changed = "items") -> None:
-        """Bring items up to date. One that nothing lists, or that its owner deleted, is hidden and kept."""
-        ascending = sorted(set(keys))
+    def publish(
+        self, keys: Iterable[int], changed: Changed = "items", *, new: Mapping[int, list[Listing]] = {}
+    ) -> None:
+        """Bring items up to date. One that nothing lists, or that its owner deleted, is hidden and kept.
+
+        `new` has further items, which were made in this transaction, with all of their listings.
+        """
+        ascending = sorted({*keys, *new})
         for start in range(0, len(ascending), _PAGE):
             page = ascending[start : start + _PAGE]
-            listings, edits = self._listings.of_items(page), self._edits.of_items(page)
-            self._write({key: compose(listings[key], edits.get(key)) for key in page}, changed)
+            older = [key for key in page if key not in new]
+            listings, edits = self._listings.of_items(older), self._edits.of_items(older)
+            composed = {key: compose(new.get(key) or listings[key], edits.get(key)) for key in page}
+            stored = self._stored(page) if older else dict.fromkeys(page, _UNPUBLISHED)
+            self._write(composed, stored, changed)
 
     def show(self, items: dict[int, Composed], ids: dict[int, str]) -> None:
         """Publish items exactly as given, under ids that are free."""
         self._show(items, ids, self._stored(list(items)))
         self._changes.note("items", items)
 
-    def _write(self, composed: dict[int, Composed | None], changed: Changed) -> None:
-        stored = self._stored(list(composed))
+    def _write(self, composed: dict[int, Composed | None], stored: dict[int, _Stored], changed: Changed) -> None:
         listed = {key: item for key, item in composed.items() if item and key in stored}
         shown = {key: item for key, item in listed.items() if not stored[key].deleted}
         self._hide({key: row for key, row in stored.items() if row.present and key not in shown})
@@ -170,7 +180,7 @@ class Publisher:
             yield from (wanted, prefixed, f"{prefixed}:{key}")
             yield from (f"{prefixed}:{key}:{number}" for number in itertools.count(2))
 
-        first = {key: next(choices(key)) for key in items}
+        first = {key: next(choices(key)) if stored[key].id else item.wanted_id for key, item in items.items()}
         ids = {key: first[key] for key in items if stored[key].present and stored[key].id == first[key]}
         taken = set(ids.values())
         waiting = [key for key in items if key not in ids]
@@ -178,12 +188,11 @@ class Publisher:
             self._backend.column("SELECT id FROM items WHERE present AND id IN ?", [first[key] for key in waiting])
         )
         for key in waiting:
-            for choice in choices(key):
-                is_known_free = choice == first[key] and choice not in contested
-                if choice not in taken and (is_known_free or self._can_take(choice, items)):
-                    ids[key] = choice
-                    taken.add(choice)
-                    break
+            if first[key] in taken or first[key] in contested:
+                ids[key] = next(one for one in choices(key) if one not in taken and self._can_take(one, items))
+            else:
+                ids[key] = first[key]
+            taken.add(ids[key])
         return ids
 
     def _can_take(self, wanted: str, changing: dict[int, Composed]) -> bool:

@@ -18,11 +18,19 @@ from crosslens.errors import LockedError, StoreError
 from crosslens.records import Integers
 from crosslens.store import migrations
 from crosslens.store.backend import Backend, Columns, Rows, SqlRow
+from crosslens.store.checkpoints import WriteAheadLog
 from crosslens.store.folder import is_writable, make_private, refuse_network_mount, scratch_for
 from crosslens.store.kept_files import FolderFiles
 
 FILE_NAME = "collection.sqlite"
 _LIST_PAGE = 2048
+_OLDEST_SQLITE = (3, 35, 0)
+_SETTINGS = """
+    PRAGMA cache_size = -65536;
+    PRAGMA journal_size_limit = 4194304;
+    PRAGMA wal_autocheckpoint = 0;
+    PRAGMA fullfsync = ON;  -- without it, macOS leaves commits in the drive's cache
+"""
 
 
 class SqliteBackend(Backend):
@@ -31,6 +39,11 @@ class SqliteBackend(Backend):
     is_shared, longest_name = False, None
 
     def __init__(self, folder: Path) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise StoreError(
+                f"This Python has SQLite {sqlite3.sqlite_version}, and crosslens needs 3.35 or later. "
+                "Install a Python from python.org or conda-forge, or update the system's SQLite."
+            )
         refuse_network_mount(folder)
         self.name, self.files = str(folder), FolderFiles(folder)
         self._folder, self._file = folder, folder / FILE_NAME
@@ -71,7 +84,7 @@ class SqliteBackend(Backend):
     def _connection(self) -> sqlite3.Connection:
         if not hasattr(self._local, "connection"):
             connection = sqlite3.connect(self._address(), timeout=60, isolation_level=None, uri=True)
-            connection.executescript("PRAGMA cache_size = -65536; PRAGMA journal_size_limit = 4194304")
+            connection.executescript(_SETTINGS)
             self._local.connection = connection
         return self._local.connection  # type: ignore[no-any-return]
 
@@ -154,8 +167,12 @@ class SqliteBackend(Backend):
         if write:
             self._refuse_writing()
         connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+        log = WriteAheadLog(self._file)
+        size_before = log.size() if write else 0
         with connection:
             yield
+        if write:
+            log.checkpoint_if_due(connection, size_before)
 
     @contextmanager
     def lock(self, name: str, activity: str) -> Iterator[None]:
@@ -256,7 +273,7 @@ class SqliteBackend(Backend):
 
     def _switch_to_copy(self) -> None:
         """Work on a temporary copy, since a read-only collection of an older format cannot be migrated in place."""
-        self._copy = tempfile.TemporaryDirectory(prefix="crosslens-")
+        self._copy = tempfile.TemporaryDirectory(prefix="crosslens-", ignore_cleanup_errors=True)
         self._scratch = Path(self._copy.name)
         self.copy_to(self._scratch)
         self._file, self._in_place, self._local = self._scratch / FILE_NAME, False, threading.local()

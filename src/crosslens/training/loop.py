@@ -9,6 +9,7 @@ from pathlib import Path
 
 import torch
 
+from crosslens.encoders.runtime import has_bfloat16
 from crosslens.errors import ModelError
 from crosslens.progress import Advance, Progress
 from crosslens.training import checkpoints
@@ -41,10 +42,8 @@ def seeded(seed: int) -> Iterator[None]:
 
 def half_precision(wanted: bool = True) -> torch.autocast:
     """Multiply in bfloat16 inside a block, where the hardware does that natively."""
-    if torch.cuda.is_available():
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = torch.cpu._is_avx512_bf16_supported()
+    on_cuda = torch.cuda.is_available()
+    native = torch.cuda.is_bf16_supported(including_emulation=False) if on_cuda else has_bfloat16()
     return torch.autocast(device().type, torch.bfloat16, enabled=wanted and native)
 
 

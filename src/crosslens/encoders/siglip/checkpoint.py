@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +30,16 @@ _BASE_SIZE = {
     "max_position_embeddings": 64,
 }
 _TOKEN_EMBEDDINGS = "text_model.embeddings.token_embedding.weight"
+FAST_TOKENIZER = "tokenizer.json"
+# Any one of each will do. Transformers 5 saves the last.
+_NEEDED = (
+    ("config.json",),
+    ("*.safetensors",),
+    ("tokenizer_config.json",),
+    ("preprocessor_config.json", "processor_config.json"),
+    ("tokenizer.model", "spiece.model", FAST_TOKENIZER),
+)
+_SHARD = re.compile(r"(.*)-\d{5}-of-(\d{5})\.safetensors")
 
 
 @dataclass(frozen=True)
@@ -53,6 +64,16 @@ def is_siglip(folder: Path) -> bool:
         return True
 
 
+def missing_files(folder: Path) -> list[str]:
+    """Name the files that a model's folder lacks."""
+    missing = [names[0] for names in _NEEDED if not any(path.exists() for name in names for path in folder.glob(name))]
+    shards = filter(None, (_SHARD.fullmatch(path.name) for path in folder.glob("*.safetensors")))
+    for stem, count in {shard.groups() for shard in shards}:
+        names = (f"{stem}-{number:05}-of-{count}.safetensors" for number in range(1, int(count) + 1))
+        missing += [name for name in names if not (folder / name).exists()]
+    return missing
+
+
 class Checkpoint:
     """Reads single tensors, and single rows of the token embedding table, from mapped safetensors files.
 
@@ -61,6 +82,8 @@ class Checkpoint:
 
     def __init__(self, folder: Path, tuned: Iterable[Path] = ()) -> None:
         self.folder = folder
+        if missing := missing_files(folder):
+            raise EncoderError(f"{folder} is not a whole model: it lacks {', '.join(missing)}. Download or add that.")
         try:
             config = self.settings("config.json")
             self.configs = {tower: _BASE_SIZE | config.get(f"{tower}_config", {}) for tower in ("vision", "text")}
@@ -86,6 +109,12 @@ class Checkpoint:
     def settings(self, file_name: str) -> dict[str, Any]:
         """Read one of the checkpoint's JSON files."""
         return dict(json.loads((self.folder / file_name).read_bytes()))
+
+    def resample(self) -> int:
+        """Return Pillow's number for the filter that images are shrunk with."""
+        if (self.folder / "preprocessor_config.json").exists():
+            return int(self.settings("preprocessor_config.json")["resample"])
+        return int(self.settings("processor_config.json")["image_processor"]["resample"])
 
     def shape(self, tower: TowerName) -> TowerShape:
         """Return a tower's dimensions."""

@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 GraphName = Literal["vision", "grid", "text"]
 """The text tower, or the vision tower with or without the outputs for the grid."""
-GRAPH_VERSION = 2
+GRAPH_VERSION = 3
 """Part of the cache key: raise it when the graphs or the statistics change."""
 _FAST_SCALE = 160 / 224
 
@@ -56,8 +56,7 @@ class SiglipEncoder(Encoder):
         size, patch = self.checkpoint.image_size, self.checkpoint.patch_size
         if self.spec.preset == "fast":
             size = round(size * _FAST_SCALE / patch) * patch
-        resample = int(self.checkpoint.settings("preprocessor_config.json")["resample"])
-        return Framing(resize=size, crop=size, squash=True, resample=resample, patch=patch)
+        return Framing(resize=size, crop=size, squash=True, resample=self.checkpoint.resample(), patch=patch)
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
@@ -141,6 +140,7 @@ class SiglipEncoder(Encoder):
                 try:
                     self._compiled[graph] = self._load(graph)
                 except RuntimeError, ValueError, FileNotFoundError:  # a damaged cache file
+                    self._mapped_blobs.pop(graph, None)  # Windows cannot delete a mapped file
                     shutil.rmtree(self._prepared(graph))
                     self._compiled[graph] = self._load(graph)
         return list(self._compiled[graph].create_infer_request().infer(batch, share_inputs=True).values())

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
 from crosslens.encoders.base import unit
-from crosslens.encoders.runtime import FLOAT32, ov
-from crosslens.encoders.siglip.layers import CalibratedInt8, FloatLayers, Int8Weights
+from crosslens.encoders.runtime import FLOAT32, ops, ov
+from crosslens.encoders.siglip.layers import Affine, CalibratedInt8, FloatLayers, Int8Weights
 
 log = logging.getLogger(__name__)
 
@@ -20,14 +20,28 @@ AGREEMENT = 0.99
 """The least mean cosine to float32, on the probes, at which a precision is trusted."""
 
 
+def sums_overflow() -> bool:
+    """Say whether pairs of byte products are summed in 16 bits, as on x86 without VNNI.
+
+    Only 7-bit weights cannot overflow those. The probes seldom make them overflow, but photos do.
+    """
+    width = 64
+    inputs = ops.parameter([1, width, width], np.float32)
+    ranges = np.array([0, 0.5, 1], np.float32)[:, None].repeat(width, axis=1)
+    layer = Affine("sum", np.ones((width, width), np.float32), np.zeros(width, np.float32))
+    model = ov.Model([CalibratedInt8({"sum": ranges}).affine(inputs, layer)], [inputs])
+    sums = ov.Core().compile_model(model, "CPU", FLOAT32)(np.ones((1, width, width), np.float32))[0]
+    return not np.allclose(sums, width, rtol=0.05)
+
+
 def precisions(statistics_name: str) -> Iterator[tuple[str, FloatLayers, dict[str, Any]]]:
     """Yield the name, layers and OpenVINO settings of each precision below float32, fastest first."""
     path = STATISTICS / f"{statistics_name}.safetensors"
     if path.exists():
         statistics = load_file(path)
-        yield "int8", CalibratedInt8(statistics), {}
-        yield "int8, the rest in float32", CalibratedInt8(statistics), FLOAT32
-        # Without VNNI, x86 sums byte products in 16 bits, which only 7-bit weights cannot overflow.
+        if not sums_overflow():
+            yield "int8", CalibratedInt8(statistics), {}
+            yield "int8, the rest in float32", CalibratedInt8(statistics), FLOAT32
         yield "int8 with 7-bit weights", CalibratedInt8(statistics, weight_bits=7), FLOAT32
     yield "int8 at run time", Int8Weights(), FLOAT32 | {"DYNAMIC_QUANTIZATION_GROUP_SIZE": 128}
     yield "the processor's own float type", FloatLayers(), {}
