@@ -32,6 +32,13 @@ DAMAGES = [
 ]
 
 
+def each_present_file(paths):
+    """Yield each of a cache's files in turn, under the name that it has by then. A rebuild changes the suffixes."""
+    for path in paths:
+        (present,) = (one for one in path.parent.iterdir() if one.stem == path.stem)
+        yield present
+
+
 SLOWEST = ["cluster", "kills", "encoders", "page_truth", "page", "verdict", "stateful", "training", "clicks", "siglip"]
 
 

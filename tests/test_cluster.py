@@ -268,6 +268,7 @@ def test_a_key_with_two_slashes_is_reported_and_the_rest_is_indexed(collection, 
     assert (report.added, [one.path for one in report.skipped]) == (3, [f"{address}/a//b.png"])
 
 
+@pytest.mark.slow
 def test_a_file_that_crashes_a_worker_or_its_decoder_costs_only_itself(collection, cluster, photos):
     address, nodes = cluster
     random = np.random.default_rng(0)
@@ -291,6 +292,7 @@ def test_a_file_that_crashes_a_worker_or_its_decoder_costs_only_itself(collectio
     assert report["added"] == 4
 
 
+@pytest.mark.slow
 def test_killing_a_worker_and_then_the_driver_loses_nothing(fake_encoder, cluster, bucket, new_url, tmp_path):
     """It writes to PostgreSQL, and the other clusters to SQLite."""
     (address, nodes), total, collection = cluster, 1200, Collection(url := new_url())

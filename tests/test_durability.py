@@ -14,7 +14,7 @@ import pytest
 from crosslens import Collection
 from crosslens.errors import StoreError
 from crosslens.store import migrations
-from tests.conftest import DAMAGES, ids, sql, start, wait_until
+from tests.conftest import DAMAGES, each_present_file, ids, sql, start, wait_until
 from tests.fakes import COLOURS, paint
 
 
@@ -79,7 +79,7 @@ def test_every_cache_file_rebuilds(collection, photos, damage):
     expected = everything(collection.path)
     files = [path for path in (collection.path / "cache").rglob("*") if path.is_file()]
     assert len(files) >= 6
-    for path in files:
+    for path in each_present_file(files):
         time.sleep(0.01)  # past the file system's clock tick
         damage(path)
         assert everything(collection.path) == expected

@@ -195,11 +195,22 @@ def test_a_collection_that_changes_every_night_does_not_grow(collection, feed, p
 def test_the_cache_shrinks_when_a_source_is_removed(collection, feed, photos):
     collection.index(photos / "g.png")
     feed(HEADER, *rows(1000))
-    (vectors,) = collection.path.glob("cache/*/items/vectors")
+    (vectors,) = collection.path.glob("cache/*/items/vectors.*")
     assert vectors.stat().st_size > 1000 * 256
     collection.remove("feed.csv")
+    (vectors,) = collection.path.glob("cache/*/items/vectors.*")
     assert vectors.stat().st_size == 2 * 256
     assert ids(collection.search("green")) == ["g.png"]
+
+
+def test_removing_a_source_takes_only_its_own_thumbnails(collection, photos, tmp_path):
+    collection.index(photos)
+    collection.index(paint(tmp_path / "other" / "y.png", "yellow").parent)
+    for item in collection.items():
+        collection.thumbnail(item.key, "small")
+    collection.remove("other")
+    kept = [int(path.name.partition("-")[0]) for path in collection.path.glob("cache/thumbnails/*/*")]
+    assert sorted(kept) == [item.key for item in collection.items()]
 
 
 def test_a_row_of_totals_is_no_product(collection, feed):

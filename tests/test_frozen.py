@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from crosslens import Collection
-from tests.conftest import DAMAGES
+from tests.conftest import DAMAGES, each_present_file
 from tests.fakes import paint
 
 ARCHIVE = Path(__file__).with_name("frozen") / "format-1.tar.xz"
@@ -55,7 +55,7 @@ def test_every_models_caches_rebuild(frozen, fake_encoder, damage):
     check_all()
     files = [path for path in (frozen / "plain" / "cache").glob("*/*/graph-*/*") if path.name != "lock"]
     assert len(files) >= 6
-    for path in files:
+    for path in each_present_file(files):
         time.sleep(0.01)  # past the file system's clock tick
         damage(path)
         check_all()

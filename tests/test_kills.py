@@ -1,4 +1,4 @@
-"""Every writing command is killed at random points on each back end, over 200 times in all, and meets a full disk."""
+"""Every writing command is killed at random points on each back end, and meets a full disk."""
 
 import json
 import math
@@ -105,7 +105,7 @@ def check_and_finish(name, path, files, before, after):
 
 
 @pytest.mark.parametrize("name", ON_FORMAT_2)
-def test_a_killed_command_loses_nothing(name, files, killer, fake_encoder, new_address):
+def test_a_killed_command_loses_nothing(name, files, killer, fake_encoder, new_address, request):
     def copy():
         if isinstance(address := new_address(), Path):
             return shutil.copytree(files / "template", address)
@@ -117,7 +117,8 @@ def test_a_killed_command_loses_nothing(name, files, killer, fake_encoder, new_a
     status, writes = killer(0, name, undisturbed, files)
     assert status == 0
     after, statuses = state(undisturbed), []
-    kills = KILLS[name] if isinstance(undisturbed, Path) else math.ceil(KILLS[name] * SHARE_ON_POSTGRES)
+    share = (1 if isinstance(undisturbed, Path) else SHARE_ON_POSTGRES) / (1 if request.config.option.slow else 2)
+    kills = math.ceil(KILLS[name] * share)
     for fatal in np.random.default_rng(0).integers(1, int(writes) + 1, kills).tolist():
         path = copy()
         statuses.append(killer(fatal, name, path, files)[0])

@@ -5,6 +5,7 @@ import mmap
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -24,7 +25,7 @@ from crosslens.index.compact import CompactRows, compacted
 from crosslens.index.mapped import MappedFile
 from crosslens.index.tiles import to_tiles
 from crosslens.store.vectors import Vectors
-from tests.conftest import ROOT, ids
+from tests.conftest import ROOT, each_present_file, ids
 
 
 @given(
@@ -104,10 +105,10 @@ def test_additions_and_deletions_touch_only_their_own_rows(collection, large, tm
 
 
 def test_a_damaged_first_stage_is_rebuilt(collection, large):
-    for path in list((collection.path / "cache").glob("*/items/signs/**/*")) + list(collection.path.glob("fits/**/*")):
-        if path.is_file():
-            path.write_bytes(b"PK\x03\x04 broken")
-            assert Collection().search(vector=large[77])[0].id == "77.jpg"
+    paths = [*collection.path.glob("cache/*/items/signs/**/*"), *collection.path.glob("fits/**/*")]
+    for path in each_present_file(list(filter(Path.is_file, paths))):
+        path.write_bytes(b"PK\x03\x04 broken")
+        assert Collection().search(vector=large[77])[0].id == "77.jpg"
 
 
 def test_ready_vectors_must_name_their_encoder(collection, photos, tmp_path):

@@ -64,7 +64,8 @@ class CompactRows(Rows):
         return _record(self.width)
 
     def _records(self, slots: Any) -> NDArray[np.void]:
-        return self.data[slots].view(self._layout)[..., 0]
+        records: NDArray[np.void] = self.data[slots].view(self._layout)[..., 0]
+        return records
 
     def _at(self, slots: Any) -> Floats:
         records = self._records(slots)
