@@ -17,7 +17,7 @@ from crosslens.ingest.ready import VectorReader
 from crosslens.ingest.removal_guard import refuse_cut_cell, refuse_mass_removal
 from crosslens.ingest.retiring import Retirer
 from crosslens.ingest.scanning import Scan, Scanner
-from crosslens.ingest.streaming import batched, in_commits
+from crosslens.ingest.streaming import batched, gathered
 from crosslens.ingest.tally import IndexReport, Tally
 from crosslens.ingest.versions import source_for
 from crosslens.ingest.videos import VideoReader
@@ -230,7 +230,8 @@ class Indexer:
         videos: list[Change] = []
         with self.progress("Indexing images", count) as advance:
             if self._ready:
-                yield from in_commits(self._ready, changes, VectorReader.batch_size, advance)
+                # Threads would only compete with the writer for the global lock.
+                yield from gathered(map(self._ready, batched(changes, VectorReader.batch_size)), advance)
                 return
             reader = FileReader(self.store.files.content, source.options.encoding)
             if self.workers.see_the_store:

@@ -6,30 +6,41 @@ from concurrent.futures import Future
 
 from crosslens.records import Floats
 
-_LARGEST_BATCH = 16
+_LARGEST_BATCH = 8
 
 
 class Batcher:
-    """The thread that gets the lock encodes all waiting texts. A lone caller does not wait for a batch to fill."""
+    """One thread at a time encodes the waiting texts. A lone caller does not wait for a batch to fill."""
 
     def __init__(self, encode: Callable[[Sequence[str]], Floats]) -> None:
         self._encode = encode
-        self._lock = threading.Lock()
+        self._batch_ended = threading.Condition()
+        self._is_encoding = False
         self._waiting: list[tuple[str, Future[Floats]]] = []
 
     def __call__(self, text: str) -> Floats:
         """Return the text's vector."""
         result: Future[Floats] = Future()
-        self._waiting.append((text, result))
-        while not result.done():
-            if self._lock.acquire(timeout=0.002):
-                try:
-                    if not result.done():
-                        size = min(len(self._waiting), _LARGEST_BATCH)
-                        self._run([self._waiting.pop(0) for _ in range(size)])
-                finally:
-                    self._lock.release()
+        with self._batch_ended:
+            self._waiting.append((text, result))
+        while batch := self._take_turn(result):
+            try:
+                self._run(batch)
+            finally:
+                with self._batch_ended:
+                    self._is_encoding = False
+                    self._batch_ended.notify_all()
         return result.result()
+
+    def _take_turn(self, result: Future[Floats]) -> list[tuple[str, Future[Floats]]]:
+        """Return the next batch to encode, or none once the caller has its result."""
+        with self._batch_ended:
+            self._batch_ended.wait_for(lambda: result.done() or not self._is_encoding)
+            if result.done():
+                return []
+            self._is_encoding = True
+            batch, self._waiting = self._waiting[:_LARGEST_BATCH], self._waiting[_LARGEST_BATCH:]
+            return batch
 
     def _run(self, batch: list[tuple[str, Future[Floats]]]) -> None:
         try:

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
+from itertools import batched, chain
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from crosslens.store.kept_files import FolderFiles
 
 FILE_NAME = "collection.sqlite"
 _LIST_PAGE = 2048
+_ROWS_PER_INSERT = 128
 _OLDEST_SQLITE = (3, 35, 0)
 _SETTINGS = """
     PRAGMA cache_size = -65536;
@@ -135,6 +137,16 @@ class SqliteBackend(Backend):
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         """Run a statement once for each row."""
         self._connection.executemany(sql, rows)
+
+    def add_rows(self, table: str, columns: Columns, rows: Rows, *, on_conflict: str = "") -> None:
+        """Add many rows with each statement. Each gives up the global lock, which busy threads are slow to return."""
+        in_pages = len(rows) - len(rows) % _ROWS_PER_INSERT
+        if in_pages:
+            marks = ", ".join([f"({', '.join('?' * len(columns))})"] * _ROWS_PER_INSERT)
+            sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES {marks}"
+            pages = map(chain.from_iterable, batched(rows[:in_pages], _ROWS_PER_INSERT, strict=True))
+            self.execute_many(f"{sql} ON CONFLICT {on_conflict}" if on_conflict else sql, map(list, pages))
+        super().add_rows(table, columns, rows[in_pages:], on_conflict=on_conflict)
 
     def execute_script(self, script: str) -> None:
         """Run the statements one at a time, since `executescript` would commit first."""

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -148,9 +149,13 @@ class Checkpoint:
         nearest = (2 * np.arange(patches_per_row) + 1) * trained // (2 * patches_per_row)
         return (nearest[:, None] * trained + nearest).ravel()
 
+    @cached_property
+    def _token_table(self) -> Any:
+        return safe_open(self._files[_TOKEN_EMBEDDINGS], "np").get_slice(_TOKEN_EMBEDDINGS)
+
     def word_vectors(self, tokens: Integers) -> Floats:
         """Look tokens up without loading the table, which is half of the checkpoint."""
-        table = safe_open(self._files[_TOKEN_EMBEDDINGS], "np").get_slice(_TOKEN_EMBEDDINGS)
+        table = self._token_table
         distinct, inverse = np.unique(tokens, return_inverse=True)
         rows = np.concatenate([table[token : token + 1] for token in distinct.tolist()], dtype=np.float32)
         return rows[inverse.reshape(tokens.shape)]
