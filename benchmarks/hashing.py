@@ -5,4 +5,4 @@ from benchmarks.learning import show
 
 def main():
     methods = "zero-shot itq triplet qdcmh dcmh label-codes"
-    show("COCO subset, Hamming mAP", "coco", methods, sweep=("bits", (16, 32, 64)))
+    show("COCO subset, Hamming mAP", "coco", methods, gallery="rest", sweep={"bits": (16, 32, 64)})

@@ -19,11 +19,12 @@ class Indexed(Benchmark):
     """Reuses the collection that other benchmarks have encoded."""
 
     @cached_property
-    def _engine(self):
-        indexed = collection(self.source.name)
+    def _material(self):
+        indexed, material = collection(self.source.name), Benchmark._material.func(self)
         if self.clicks:
             indexed.import_clicks(self.clicks)
-        return indexed._engine
+        vars(material)["engine"] = indexed._engine
+        return material
 
 
 def show(title, dataset, methods, kind=Indexed, **options):
@@ -78,6 +79,7 @@ def main():
     show("Pascal Sentence, 5 random 800/100/100 splits", "pascal", "zero-shot dscmr auto", seeds=5, resplit=True)
     through_the_search()
     show("Wikipedia features", "features/wikipedia", "cca dcca dscmr relation blend", Benchmark)
+    show("Wikipedia features, as first released", "features/wikipedia-original", "cm sm scm", Benchmark, seeds=3)
     table(
         "DSCMR on cached Pascal features", ["Recipe", "Time", "Chosen epoch", "Test mAP"], against_the_authors_recipe()
     )

@@ -7,7 +7,7 @@ from crosslens.cli import main
 INTRODUCTION = """# Commands
 
 Results go to standard output; progress and messages go to standard error. A mistake gives one line and a non-zero
-exit status. `search --json` prints one line for each query, and TREC files percent-encode ids.
+exit status. `search --json` prints one line for each query, and TREC files percent-encode the spaces in ids.
 """
 
 

@@ -3,59 +3,15 @@ import numpy as np
 import pytest
 import scipy.io
 
-from crosslens.errors import SourceError
-from crosslens.sources.features import read_features
 from tests.fakes import paint
-from tests.worlds import click_log, labelled_folder
-
-RANDOM = np.random.default_rng(0)
-CLASSES = np.arange(120) % 4
-ONE_HOT = np.eye(4)[CLASSES]
-IMAGES = ONE_HOT @ RANDOM.standard_normal((4, 9)) + 0.3 * RANDOM.standard_normal((120, 9))
-TAGS = (RANDOM.random((120, 60)) < 0.02 + 0.5 * (np.arange(60) // 15 == CLASSES[:, None])).astype(float)
+from tests.worlds import FEATURE_CLASSES as CLASSES
+from tests.worlds import IMAGES, ONE_HOT, TAGS, click_log, labelled_folder
 
 
 @pytest.fixture
 def features(tmp_path):
     np.savez(tmp_path / "f.npz", images=IMAGES, texts=TAGS, labels=CLASSES + 1)
     return tmp_path / "f.npz"
-
-
-def test_every_layout_reads_alike(features, tmp_path):
-    (six := tmp_path / "six").mkdir()
-    for split, rows in (("train", slice(100)), ("test", slice(100, None))):
-        for name, array in (("img", IMAGES), ("txt", TAGS), ("img_lab", CLASSES[:, None])):
-            scipy.io.savemat(six / f"{split}_{name}.mat", {f"{split}_{name}": array[rows]})
-    with h5py.File(tmp_path / "v73.mat", "w", userblock_size=512) as file:
-        file.update({"XAll": IMAGES.T, "YAll": TAGS.T, "LAll": ONE_HOT.T})
-    for path in (features, tmp_path / "v73.mat", six):
-        found = read_features(path)
-        rows = np.argsort([split == "test" for split in found.splits], kind="stable")
-        assert np.allclose(found.images[rows], IMAGES)
-        assert np.array_equal(found.texts[rows], TAGS)
-        assert np.array_equal(found.labels[rows], ONE_HOT)
-    assert found.splits.count("test") == 20
-
-
-@pytest.mark.parametrize(
-    ("arrays", "message"),
-    [
-        ({"images": IMAGES[:-1]}, "row counts.*119×9"),
-        ({"images": np.where(np.arange(120)[:, None] == 6, np.nan, IMAGES)}, "NaN.*row 7"),
-        ({}, "no array of images"),
-    ],
-)
-def test_bad_features(tmp_path, arrays, message):
-    np.savez(tmp_path / "bad.npz", texts=TAGS, labels=CLASSES, **arrays)
-    with pytest.raises(SourceError, match=message):
-        read_features(tmp_path / "bad.npz")
-
-
-def test_real_feature_files(data):
-    found = read_features(data / "features/wikipedia")
-    assert (found.images.shape, found.texts.shape, found.splits.count("test")) == ((2866, 128), (2866, 10), 693)
-    with pytest.raises(SourceError, match=r"\(train\) has no array of images"):
-        read_features(data / "features/dscmr-pascal")
 
 
 def test_paths_captions_and_pixels_in_mat_files_are_encoded(cli, tmp_path):
@@ -107,7 +63,7 @@ def test_tables_and_the_report(cli, features, tmp_path):
 def test_click_methods_are_scored_against_judgements(cli, tmp_path):
     (tmp_path / "queries").write_text("q\tlime style1\n")
     (tmp_path / "qrels").write_text("".join(f"q 0 {number}.png 1\n" for number in range(1, 150, 6)))
-    names = "zero-shot,amc-image,amc-keywords-attention,late-fusion,bilinear,rcca"
+    names = "zero-shot,amc-image,amc-keywords-attention,late-fusion,bilinear,rcca,dssm-image,dssm-keywords"
     methods = cli(
         *("benchmark", labelled_folder(tmp_path / "shop"), "--methods", names, "--seeds", 1, "--json"),
         *(

@@ -18,14 +18,14 @@ def test_index_search_status_remove(cli, photos):
 
 
 def test_many_queries_as_json_lines_and_as_a_trec_run(cli, photos, tmp_path):
-    paint(photos / "a b%.png", "yellow")
+    paint(photos / "12@N00 b%41.png", "yellow")
     cli("index", photos)
     (tmp_path / "q.tsv").write_text("\ufeffID\tQuery\r\nq1\tyellow\r\n\r\nq2\tblue\r\n")
     lines = cli("search", "--queries", tmp_path / "q.tsv", "--json").stdout.splitlines()
     assert [json.loads(line)["query_id"] for line in lines] == ["q1", "q2"]
     run = cli("search", "--queries", tmp_path / "q.tsv", "--trec", "-k", 1).stdout
     assert [line.split()[:4] for line in run.splitlines()] == [
-        ["q1", "Q0", "a%20b%25.png", "1"],
+        ["q1", "Q0", "12@N00%20b%2541.png", "1"],
         ["q2", "Q0", "b.png", "1"],
     ]
 

@@ -242,7 +242,7 @@ def test_amc_attention():
     counts = [16, 3, 1, 0]
     for row, count in enumerate(counts):
         keywords[row, count:] = 0
-    net = Attention(images, texts, keywords[0], 5, 9)
+    net = Attention(images, texts, keywords[0], 5, 9, 16)
     queries, items = net.query_state(texts), net.item_state(images, regions, keywords)
     (v, _), (k, _) = net.pixels(queries, items, attend=True), net.words(queries, items, attend=True)
     x, shares = net.mix(queries, [v, k], torch.stack([torch.ones(4), net.has_words(items)], dim=1))
@@ -263,3 +263,26 @@ def test_a_words_direction_gives_its_z_scores():
     principal, products = Principal(rows), queries @ rows.T
     expected = (products - products.mean(dim=1, keepdim=True)) / products.std(dim=1, keepdim=True, correction=0)
     assert torch.allclose(principal.z_direction(queries) @ principal(rows).T, expected, atol=1e-2)
+
+
+def test_every_dimension_of_a_wide_amc_gets_a_gradient():
+    texts, images, regions, keywords = (
+        torch.randn(30, 7),
+        torch.randn(30, 7),
+        torch.randn(30, 9, 7),
+        torch.randn(30, 4, 7),
+    )
+    net = Attention(images, texts, texts, 40, 9, 4)
+    net.start_from_zero_shot(aligned=True, attends=False)
+    queries = net.query_state(texts)
+    pixels, _ = net.pixels(queries, net.item_state(images, regions, keywords), attend=False)
+    net.cosine(queries, pixels).diag().sum().backward()
+    assert net.w_qm.weight.grad.any(dim=1).all()
+    assert net.w_v.weight.grad.any(dim=1).all()
+
+
+def test_relation_takes_embeddings_of_unequal_width():
+    method = build("relation", image_width=12, text_width=5, extra_layer=True)
+    f, g = method.image_tower(method.data.images), method.text_tower(method.data.texts)
+    assert (f.shape[1], g.shape[1], method.image_half.out_features) == (12, 5, 17)
+    assert method.losses(ROWS)["L2"].item() == pytest.approx(0.1 * norm(f[:, :5] - g, True).item(), rel=1e-3)

@@ -49,3 +49,11 @@ def shard_of(samples):
             member.size = len(content)
             shard.addfile(member, io.BytesIO(content))
     return buffer.getvalue()
+
+
+# Ready features of 120 pairs in four classes.
+_RANDOM = np.random.default_rng(0)
+FEATURE_CLASSES = np.arange(120) % 4
+ONE_HOT = np.eye(4)[FEATURE_CLASSES]
+IMAGES = ONE_HOT @ _RANDOM.standard_normal((4, 9)) + 0.3 * _RANDOM.standard_normal((120, 9))
+TAGS = (_RANDOM.random((120, 60)) < 0.02 + 0.5 * (np.arange(60) // 15 == FEATURE_CLASSES[:, None])).astype(float)

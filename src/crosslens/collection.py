@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from crosslens.search.audience import Audience
     from crosslens.search.query import Mode, Target
     from crosslens.search.searcher import Searcher
+    from crosslens.training.method import Method
     from crosslens.training.report import TrainingReport
 
 log = logging.getLogger(__name__)
@@ -597,7 +598,7 @@ class Collection:
     @touches_disk
     def train(
         self,
-        method: str = "auto",
+        method: str | type[Method] = "auto",
         *,
         clicks: PathLike | None = None,
         learn_from: str | None = None,
@@ -611,8 +612,10 @@ class Collection:
 
         `auto` learns from captions, labels, clicks and marks together, unless `learn_from` names one source.
         """
+        from crosslens.training.methods import PLUG_INS
         from crosslens.training.trainer import train
 
+        method = PLUG_INS.name_of(method)
         if clicks is not None:
             log.info("%s", self.import_clicks(clicks))
             if method != "auto":

@@ -10,6 +10,7 @@ from threading import Event
 from typing import TYPE_CHECKING, Any
 
 from crosslens.encoders.choice import choose_spec
+from crosslens.encoders.custom import PLUG_INS
 from crosslens.engine import Engine
 from crosslens.errors import (
     CrosslensError,
@@ -49,7 +50,10 @@ class EncoderRequest:
     def taken_from(cls, options: dict[str, Any]) -> EncoderRequest:
         """Move the request's parts out of some options."""
         given = {part.name: options.pop(part.name) for part in fields(cls) if part.name in options}
-        return cls(**given | {"encoder": os.fspath(given.get("encoder") or "")})
+        encoder = given.get("encoder") or ""
+        return cls(
+            **given | {"encoder": PLUG_INS.name_of(encoder) if isinstance(encoder, type) else os.fspath(encoder)}
+        )
 
 
 def checked_location(folder: Path, source: str, request: EncoderRequest, options: dict[str, Any]) -> str:

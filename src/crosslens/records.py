@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import urllib.parse
 from collections import Counter
 from collections.abc import Iterable
@@ -306,8 +307,8 @@ def printable(text: str) -> str:
 
 
 def trec_id(text: str) -> str:
-    """Percent-encode an id, since TREC files are split at spaces."""
-    return urllib.parse.quote(text, safe="/:")
+    """Percent-encode only what would split an id in a TREC file, or be read back as something else."""
+    return re.sub(r"[\s\x00-\x1f\x7f]|%(?=[0-9a-fA-F]{2})", lambda found: urllib.parse.quote(found[0]), text)
 
 
 class Asked(NamedTuple):

@@ -2,7 +2,7 @@
 
 import click
 
-from crosslens.cli import benchmarking, collecting, learning, searching, serving, teaching, visitors
+from crosslens.cli import benchmarking, collecting, learning, scoring, searching, serving, teaching, visitors
 from crosslens.cli.shared import Commands, suit_the_machine
 
 
@@ -17,4 +17,5 @@ for _module in (collecting, searching, teaching, learning, visitors):
     for _command in _module.COMMANDS:
         main.add_command(_command)
 main.add_command(benchmarking.benchmark)
+main.add_command(scoring.score)
 main.add_command(serving.serve)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("source")
-@click.option("--methods", metavar="A,B", help="The first is the one that the others are compared with.")
+@click.option("--methods", metavar="A,B", help="Names, or my.py:Class. The others are compared with the first.")
 @click.option(
     "--recipe",
     metavar="NAME",
@@ -36,14 +36,32 @@ if TYPE_CHECKING:
 )
 @click.option("--resplit", is_flag=True, help="Draw a new 80/10/10 split for each seed.")
 @click.option("--test-size", type=click.IntRange(1), help="Draw this many test items, as hashing papers do.")
-@click.option("--train-size", type=click.IntRange(1), help="With --test-size: train on this many of the rest.")
+@click.option("--train-size", type=click.IntRange(1), help="Train and validate on only this many items.")
 @click.option("--relevance", type=click.Choice(["label", "pair"]), help="By default, label if there are labels.")
-@click.option("--gallery", type=click.Choice(["split", "rest"]), help="By default, rest for hashing methods.")
+@click.option(
+    "--gallery",
+    type=click.Choice(["split", "rest", "fused"]),
+    help="By default rest, if the first method hashes or the files have a database.",
+)
+@click.option("--refit", is_flag=True, help="Train again with the validation items, once they have chosen.")
+@click.option(
+    "--trials", type=click.IntRange(1, 9), help="Trainings for each method. By default, the most that one has."
+)
+@click.option("--label-noise", type=click.FloatRange(0, 1), default=0, help="Make this share of training labels wrong.")
+@click.option(
+    "--array",
+    "arrays",
+    metavar="ROLE=NAME",
+    multiple=True,
+    callback=name_value_pairs,
+    help="Name a feature file's array.",
+)
+@click.option("--export", type=Path, metavar="DIR", help="Write each query's scores, the curves, and vectors or codes.")
 @click.option("--bits", type=int, help="The length of codes.")
 @finetune_option
 @settings_option
 @click.option(
-    "--sweep", metavar="NAME=A,B", multiple=True, callback=name_value_pairs, help="Try each value of one setting."
+    "--sweep", metavar="NAME=A,B", multiple=True, callback=name_value_pairs, help="Try each value of a setting."
 )
 @click.option("--clicks", type=Path, metavar="FILE", help="Learn from this log, and score against --qrels.")
 @click.option("--queries", type=Path, metavar="FILE", help="Lines of id, tab, text.")
@@ -53,7 +71,7 @@ if TYPE_CHECKING:
 @click.option("--encoder", metavar="NAME", help="As for `index`.")
 @with_collection
 def benchmark(collection: Collection, as_json: bool, latex: bool, report: Path | None, **options: Any) -> None:
-    """Split, train, evaluate and compare methods on any source, or on .mat or .npz features."""
+    """Split, train, evaluate and compare methods on any source, or on feature files."""
     from crosslens.files import replacing
     from crosslens.research.benchmark import Benchmark
     from crosslens.store.sqlite import storage_errors
@@ -81,13 +99,11 @@ def _benchmark_options(options: dict[str, Any]) -> dict[str, Any]:
     """Convert the command's options to the arguments of `Benchmark`, filling them in from any recipe."""
     from crosslens.research.recipes import with_recipe
 
-    sweeps = options.pop("sweep")
-    if len(sweeps) > 1:
-        raise click.UsageError("Sweep one setting at a time.")
-    options["sweep"] = None
-    if sweeps:
-        setting, values = sweeps[0]
-        options["sweep"] = (setting, values.split(","))
+    for name in ("sweep", "arrays"):
+        if len(dict(options[name])) < len(options[name]):
+            raise click.UsageError("A swept setting or an array's role is named twice. Name each once.")
+    options["sweep"] = {name: [value.strip() for value in values.split(",")] for name, values in options["sweep"]}
+    options["arrays"] = dict(options["arrays"])
     for name in ("bits", "finetune"):
         value = options.pop(name)
         if value is not None:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option("--method", default="auto", show_default=True, help="Such as dscmr, relation, qdcmh or amc.")
+@click.option("--method", default="auto", show_default=True, help="Such as dscmr, relation, qdcmh, amc or my.py:Class.")
 @click.option("--clicks", metavar="FILE", multiple=True, help="Import a click log first.")
 @click.option(
     "--from",
@@ -61,12 +61,10 @@ def evaluate(collection: Collection, as_json: bool, **options: Any) -> None:
         _show_evaluation(result)
 
 
-def _show_evaluation(result: dict[str, Any]) -> None:
+def show_measures(title: str, result: dict[str, Any]) -> None:
     """Print a row for each measure and a column for each direction."""
-    from crosslens.evaluation.significance import Comparison
-
     columns = {name.replace("_", " "): result[name] for name in ("image_to_text", "text_to_image") if name in result}
-    show(f"{result['model']:26}" + "".join(f"{name:>15}" for name in columns))
+    show(f"{title:26}" + "".join(f"{name:>15}" for name in columns))
     text_to_image = result["text_to_image"]
     queries_kept = text_to_image.get("queries_kept", {})
     measures = [name for name, value in text_to_image.items() if not isinstance(value, dict)]
@@ -74,6 +72,12 @@ def _show_evaluation(result: dict[str, Any]) -> None:
         cells = "".join(f"{_cell(column[name]):>15}" for column in columns.values())
         note = f"  ({queries_kept[name]} queries kept)" if name in queries_kept else ""
         show(f"{name:26}{cells}{note}")
+
+
+def _show_evaluation(result: dict[str, Any]) -> None:
+    from crosslens.evaluation.significance import Comparison
+
+    show_measures(result["model"], result)
     if gain := result.get("against_zero_shot"):
         measure = gain.pop("measure")
         show(f"{measure}, zero-shot → {result['model']}: {Comparison(**gain)}")

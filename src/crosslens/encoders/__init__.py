@@ -5,6 +5,7 @@ from pathlib import Path
 
 from crosslens.encoders import hub
 from crosslens.encoders.base import Encoder
+from crosslens.encoders.custom import custom_name, load_custom
 from crosslens.errors import EncoderError
 from crosslens.progress import Progress, silent
 from crosslens.records import PAIR, EncoderSpec
@@ -24,6 +25,8 @@ def _split_pair(text: str) -> list[str]:
 
 def name_encoder(text: str | None) -> tuple[str, str | None]:
     """Read PATH, NAME, NAME@REVISION or a pair of those as a name and, if it is known already, a revision."""
+    if text and (name := custom_name(text)):
+        return name, None
     models = [hub.name_model(part) for part in _split_pair(text or hub.DEFAULT_ENCODER)]
     names, revisions = zip(*models, strict=True)
     revision = PAIR.join(revisions) if any(revisions) else None
@@ -43,6 +46,8 @@ def load_encoder(
 
     if preset not in PRESETS:
         raise EncoderError(f"There is no preset {preset!r}. Choose {' or '.join(PRESETS)}.")
+    if custom := load_custom(name, revision, preset):
+        return custom
     names = _split_pair(name)
     revisions = revision.split(PAIR) if revision else [""] * len(names)
     if len(revisions) == 1 and not is_exported(home, name, revisions[0]):

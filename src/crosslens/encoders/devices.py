@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from crosslens.cores import cores
 from crosslens.encoders.base import Encoder
+from crosslens.encoders.custom import CustomEncoder
 from crosslens.errors import CrosslensError, EncoderError, missing_extra
 
 _WORTH_STARTING = 100  # inputs for each core; the processor finishes fewer before PyTorch has loaded
@@ -16,6 +17,10 @@ def on_device(encoder: Encoder, device: str, count: int) -> Encoder:
     """Return the encoder as it should run for `count` inputs, on `auto`, `cpu`, `cuda`, `cuda:N` or `mps`."""
     if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device):
         raise EncoderError(f"There is no device {device!r}. Choose auto, cpu, cuda, cuda:N or mps.")
+    if isinstance(encoder, CustomEncoder):
+        if device not in ("auto", "cpu"):
+            raise EncoderError(f"{encoder.spec.name} chooses its own device. Leave out --device.")
+        return encoder
     if device == "cpu" or (device == "auto" and (count < _WORTH_STARTING * cores() or not _may_have_gpu())):
         return encoder
     from crosslens.encoders.pytorch.encoder import TorchEncoder, gpus

@@ -33,6 +33,8 @@ class Dataset:
     region_words: tuple[str, ...] = ()
     copies: Integers | None = None
     """A number that is the same for the copies of a picture, and for a product's variants."""
+    database: Mask | None = None
+    """The rows that test queries rank, where feature files say so."""
     aligned: bool = False
     """Whether images and texts share a space before any training."""
     bags: bool = False
@@ -55,6 +57,7 @@ class Dataset:
             images=self.images[chosen],
             region_scores=None if self.region_scores is None else self.region_scores[chosen],
             copies=None if self.copies is None else self.copies[chosen],
+            database=None if self.database is None else self.database[chosen],
             labels=self.labels[chosen],
             splits=self.splits[chosen],
             captions=self.captions[kept_captions],

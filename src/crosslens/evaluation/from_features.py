@@ -15,20 +15,19 @@ from crosslens.ingest.streaming import in_commits
 from crosslens.media.decode import decode
 from crosslens.progress import Progress
 from crosslens.records import Floats
-from crosslens.sources.features import read_features
+from crosslens.sources.features import Features
 
 
 def dataset_from_features(
-    path: Path, images: Path | None, encoder: Callable[[], Encoder], progress: Progress
+    features: Features, folder: Path, encoder: Callable[[], Encoder], progress: Progress
 ) -> Dataset:
-    """Rows whose split is not given get an empty one."""
-    features = read_features(path)
+    """Rows whose split is not given get an empty one. Any paths of images are looked for under `folder`."""
     count = len(features.labels)
     has_captions = isinstance(features.texts, list)
     has_pictures = isinstance(features.images, list) or features.images.ndim > 2
 
     def pixels(row: int) -> Pixels:
-        return encoder().preprocess(_picture(features.images[row], images or path, encoder()))
+        return encoder().preprocess(_picture(features.images[row], folder, encoder()))
 
     def encode_images(rows: list[int]) -> Floats:
         return encoder().encode_pixels(list(map(pixels, rows)))
@@ -50,7 +49,8 @@ def dataset_from_features(
         splits=np.array([split or "" for split in features.splits], "U8"),
         captions=text_vectors,
         owners=owners,
-        label_names=[str(number + 1) for number in range(features.labels.shape[1])],
+        label_names=features.label_names,
+        database=features.database,
         aligned=has_pictures and has_captions and encoder().spec.aligned,
         pixels=pixels if has_pictures else None,
         caption_texts=np.array(captions, object) if has_captions else None,

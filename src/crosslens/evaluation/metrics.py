@@ -135,6 +135,11 @@ def _by_radius(tallies: list[NDArray[np.int32]]) -> dict[str, list[float]]:
     return {"precision": precision.mean(axis=0).tolist(), "recall": recall.mean(axis=0).tolist()}
 
 
+def check_measure(name: str) -> None:
+    """Refuse an unknown measure."""
+    _parse(name)
+
+
 def _parse(name: str) -> tuple[int, float]:
     """Read a name such as "ndcg@10" as a `Measure` and its k, which is infinite if there is no cutoff."""
     base_name, _, cutoff = name.partition("@")

@@ -1,7 +1,7 @@
 """The label and pair protocols: images rank texts and texts rank images. No item's words are searched."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -13,10 +13,11 @@ from crosslens.evaluation.formulas import Doubles
 from crosslens.evaluation.metrics import STANDARD, Scores, measure, shared_labels
 from crosslens.models.pipeline import Pipeline
 from crosslens.records import Floats, Integers, Mask
-from crosslens.search.gallery import score_gallery
+from crosslens.search.gallery import hamming_scores, score_gallery
 from crosslens.search.scorer_inputs import Batch
 
 Relevance = Literal["label", "pair"]
+GALLERIES = ("split", "rest", "fused")
 _QUERY_SIDES: dict[str, Side] = {"image_to_text": "image", "text_to_image": "text"}
 DIRECTIONS = tuple(_QUERY_SIDES)
 _GALLERY_PER_QUERY = 4
@@ -52,12 +53,16 @@ def texts_of(data: Dataset, relevance: Relevance) -> LabelledVectors:
 
 @dataclass(frozen=True)
 class RetrievalTask:
-    """Queries and the gallery that they rank. Only the keywords of `voter_keys` may be suggested for others."""
+    """Queries and the gallery that they rank. Only the keywords of `voter_keys` may be suggested for others.
+
+    If it is `fused`, a gallery item has one code for both directions, from the sum of its image's and text's outputs.
+    """
 
     queries: Dataset
     gallery: Dataset
     relevance: Relevance
     voter_keys: Integers
+    fused: bool = False
 
     def __post_init__(self) -> None:
         if not len(self.queries) or not len(self.gallery):
@@ -82,6 +87,8 @@ class RetrievalTask:
         return np.asarray((by_image + np.bincount(rows, by_text) / np.bincount(rows)) / 2)
 
     def _measure(self, pipeline: Pipeline, names: Sequence[str], query_side: Side) -> Scores:
+        if self.fused:
+            return self._measure_fused(pipeline, names, query_side)
         from_image = query_side == "image"
         image_data = self.queries if from_image else self.gallery
         images = LabelledVectors(image_data.images, image_data.keys, image_data.labels)
@@ -98,24 +105,46 @@ class RetrievalTask:
         shape = (len(queries.keys), len(gallery.keys))
         return measure(shape, scores.rows, self._grades(queries, gallery), names, bits=scores.bits)
 
+    def _measure_fused(self, pipeline: Pipeline, names: Sequence[str], query_side: Side) -> Scores:
+        if not (pipeline.config.bits and self.gallery.captioned.all() and self.queries.captioned.all()):
+            raise ModelError("A fused gallery needs hashing methods, and a text for every item. Use --gallery rest.")
+        queries, gallery = self.queries, self.gallery
+        asked = raw_outputs(pipeline, queries, query_side)
+        fused = raw_outputs(pipeline, gallery, "image") + raw_outputs(pipeline, gallery, "text")
+        scores = hamming_scores(asked >= 0, fused >= 0)
+        grades = shared_labels(queries.labels, gallery.labels)
+        return measure((len(queries), len(gallery)), scores.rows, grades, names, bits=scores.bits)
+
     def _grades(self, queries: LabelledVectors, gallery: LabelledVectors) -> Callable[[slice], Mask]:
         if self.relevance == "label":
             return shared_labels(queries.labels, gallery.labels)
         return lambda rows: np.equal(queries.keys[rows, None], gallery.keys)
 
 
+def raw_outputs(pipeline: Pipeline, data: Dataset, side: Side) -> Floats:
+    """Return a hashing model's outputs for each row, before their signs are taken."""
+    unsigned = replace(pipeline, config=replace(pipeline.config, bits=None))
+    if side == "text":
+        return unsigned.project("text", data.texts)
+    return unsigned.project("image", data.images, data.scores_for(pipeline))
+
+
 def retrieval_task(
     data: Dataset, split: str, relevance: Relevance, *, gallery: str = "split", at_most: int | None = None
 ) -> RetrievalTask:
-    """Hold a split out. `at_most` of its items rank that split, or with `gallery="rest"` the other two."""
+    """Hold a split out. `at_most` of its items rank that split, or with another `gallery` the other items."""
     usable = data.with_labels() if relevance == "label" else data.with_captions()
-    if gallery == "rest" and relevance == "pair":
+    if gallery != "split" and relevance == "pair":
         raise ModelError("With pair relevance a query's answer is in its own split. Use --gallery split.")
     queries = usable if split == "all" else usable.part(split)
     # Validation never sees test items, even as a gallery.
     others = usable.part("train") if split == "val" else usable.where(usable.splits != split)
+    if split == "test" and usable.database is not None:
+        others = usable.where(usable.database)
     if at_most:
         queries = queries.sample(at_most)
         others = others.sample(_GALLERY_PER_QUERY * at_most)
     training_keys = data.keys[data.splits == "train"]
-    return RetrievalTask(queries, others if gallery == "rest" else queries, relevance, training_keys)
+    return RetrievalTask(
+        queries, queries if gallery == "split" else others, relevance, training_keys, gallery == "fused"
+    )

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -40,22 +41,22 @@ def _mean_over_seeds(runs: list[Run], direction: str, name: str) -> float:
 
 
 def _sweep(groups: RunsByTitle, measure: str) -> TitledFigures:
-    points_by_method = defaultdict(list)
-    swept_setting = ""
-    for runs in groups.values():
-        for setting, value in runs[0].swept.items():
-            swept_setting = setting
-            score = np.mean([_mean_over_seeds(runs, direction, measure) for direction in runs[0].scores])
-            points_by_method[runs[0].method].append((str(value), score))
-    if not points_by_method:
-        return
-    figure, (axes,) = _panels(1)
-    for method, points in points_by_method.items():
-        values, scores = zip(*points, strict=True)
-        axes.plot(values, scores, marker="o", label=method)
-    axes.set(xlabel=swept_setting, ylabel=f"mean {measure}")
-    axes.legend()
-    yield f"Sweep of {swept_setting}", figure
+    """Plot against each swept setting, with a line for each method and each value of the others."""
+    for swept in dict.fromkeys(setting for runs in groups.values() for setting in runs[0].swept):
+        points_by_line = defaultdict(list)
+        for runs in groups.values():
+            others = dict(runs[0].swept)
+            if swept in others:
+                value = others.pop(swept)
+                score = np.mean([_mean_over_seeds(runs, direction, measure) for direction in runs[0].scores])
+                points_by_line[replace(runs[0], swept=others).title].append((str(value), score))
+        figure, (axes,) = _panels(1)
+        for title, points in points_by_line.items():
+            values, scores = zip(*points, strict=True)
+            axes.plot(values, scores, marker="o", label=title)
+        axes.set(xlabel=swept, ylabel=f"mean {measure}")
+        axes.legend()
+        yield f"Sweep of {swept}", figure
 
 
 def _curves(groups: RunsByTitle) -> TitledFigures:

@@ -5,7 +5,10 @@ from typing import Any
 from crosslens.errors import ModelError
 
 _VGG_AND_WORD2VEC = "timm/vgg19.tv_in1k+GoogleNews-vectors-negative300.bin"
-_AMC_VARIANTS = "amc amc-image amc-image-attention amc-keywords amc-keywords-attention late-fusion bilinear rcca"
+_AMC_VARIANTS = (
+    "amc amc-image amc-image-attention amc-keywords amc-keywords-attention late-fusion bilinear rcca "
+    "dssm-image dssm-keywords"
+)
 RECIPES: dict[str, dict[str, Any]] = {
     "dscmr": {
         "encoder": _VGG_AND_WORD2VEC,
@@ -18,44 +21,40 @@ RECIPES: dict[str, dict[str, Any]] = {
         "methods": "relation",
         "relevance": "label",
         "gallery": "split",
-        "settings": {"finetune": "all"},
+        "defaults": {"finetune": "all"},
     },
     "qdcmh": {
         "encoder": "torchvision/alexnet+bag-of-words",
-        "methods": "qdcmh triplet dcmh",
+        "methods": "qdcmh triplet dcmh prdh seph scm-hashing",
         "relevance": "label",
         "gallery": "rest",
         "test_size": 2000,
         "train_size": 10_000,
-        "sweep": ("bits", ["16", "32", "64"]),
-        "settings": {"finetune": "all", "encoder_batch": 128, "drift": 0},
+        "sweep": {"bits": ["16", "32", "64"]},
+        "defaults": {"finetune": "all", "encoder_batch": 128, "drift": 0},
     },
     "amc": {
         "encoder": "timm/resnet200d.ra2_in1k+bag-of-words",
         "methods": _AMC_VARIANTS,
         "judged_only": True,
         "measure": "ndcg@25",
-        "settings": {"size": 80, "margin": 1, "negatives": 1, "batch_size": 128},
+        "defaults": {"size": 80, "margin": 1, "negatives": 1, "many_keywords": True, "batch_size": 128},
     },
     "amc-captions": {
         "encoder": "timm/resnet200d.ra2_in1k+sentence-transformers/all-mpnet-base-v2",
         "methods": "amc late-fusion amc-image",
         "relevance": "pair",
         "measure": "hit@1",
-        "settings": {"size": 1000, "margin": 0.2, "batch_size": 51, "pixels": "plain"},
+        "defaults": {"size": 1000, "margin": 0.2, "batch_size": 51, "many_keywords": True, "pixels": "plain"},
     },
 }
 
 
 def with_recipe(name: str, given: dict[str, Any]) -> dict[str, Any]:
-    """Return the `given` options, with missing ones and missing settings taken from the recipe `name`."""
+    """Return the `given` options, with the missing ones taken from the recipe `name`."""
     if name not in RECIPES:
         raise ModelError(f"There is no recipe {name!r}. Choose from {', '.join(RECIPES)}.")
     recipe = RECIPES[name] | {"methods": RECIPES[name]["methods"].split()}
-    if "sweep" in recipe:
-        swept_setting, _ = recipe["sweep"]
-        if swept_setting in given["settings"]:
-            del recipe["sweep"]
     chosen = {option: value for option, value in given.items() if value}
-    settings = recipe.get("settings", {}) | given["settings"]
-    return given | recipe | chosen | {"settings": settings}
+    sweeps = {name: values for name, values in recipe.get("sweep", {}).items() if name not in given["settings"]}
+    return given | recipe | chosen | {"sweep": sweeps | given["sweep"]}

@@ -26,7 +26,7 @@ _PLOT_STYLE = {"axes.spines.top": False, "axes.spines.right": False, "font.size"
 def report_page(results: Results) -> str:
     """Return the HTML of a page with the tables and plots of `results`."""
     summary = results.as_json()
-    sections = [_table(results.table())]
+    sections = [_table(results.table()), *(f"<p>{html.escape(line)}</p>" for line in results.footnotes())]
     for direction, label in DIRECTION_LABELS.items():
         if direction in results.runs[0].scores:
             table = _table(_all_measures(summary["methods"], direction))

@@ -7,9 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from crosslens.evaluation.formulas import Doubles
 from crosslens.evaluation.metrics import Scores
-from crosslens.evaluation.significance import compare
+from crosslens.evaluation.significance import Comparison
 from crosslens.records import Floats, Integers
+from crosslens.research import intervals
+from crosslens.research.protocol import Protocol
+from crosslens.training.method import Schedule
+from crosslens.training.settings import setting_names
 
 RATES = tuple(np.linspace(0, 1, 21).round(2).tolist())
 """The recall and fallout levels at which curves are measured."""
@@ -35,6 +40,10 @@ class Run:
     swept: dict[str, Any]
     seed: int
     seconds: float = 0.0
+    trials: int = 0
+    """How many trainings chose its settings."""
+    best_epoch: int = 0
+    precision: str = "float32"
     settings: dict[str, Any] = field(default_factory=dict)
     scores: dict[str, Scores] = field(default_factory=dict)
     history: dict[str, list[float]] = field(default_factory=dict)
@@ -55,8 +64,8 @@ class Results:
 
     source: str
     runs: list[Run]
-    measure: str = "map"
-    resplit: bool = False
+    measure: str
+    protocol: Protocol
 
     def by_title(self) -> dict[str, list[Run]]:
         """Group the runs that differ only in their seed."""
@@ -65,16 +74,19 @@ class Results:
             groups[run.title].append(run)
         return dict(groups)
 
-    def _per_query(self, runs: list[Run]) -> Any:
-        """Average over an item's two directions, and over the seeds unless each drew its own split."""
-        by_seed = []
-        for run in runs:
-            directions = [scores.per_query[self.measure] for scores in run.scores.values()]
-            if len(directions[0]) == len(directions[-1]):
-                by_seed.append(np.mean(directions, axis=0))
-            else:
-                by_seed.append(np.concatenate(directions))
-        return np.concatenate(by_seed) if self.resplit else np.mean(by_seed, axis=0)
+    def _per_query(self, run: Run) -> Doubles:
+        """Average over an item's two directions."""
+        directions = [scores.per_query[self.measure] for scores in run.scores.values()]
+        if len(directions[0]) == len(directions[-1]):
+            return np.asarray(np.mean(directions, axis=0))
+        return np.concatenate(directions)
+
+    def _gain(self, baseline: list[Run], runs: list[Run]) -> Comparison:
+        before, after = (list(map(self._per_query, own)) for own in (baseline, runs))
+        if not self.protocol.draws_splits:
+            return intervals.on_one_split(before, after)
+        sizes = self.protocol.sizes
+        return intervals.on_drawn_splits(before, after, sizes["test"] / max(sizes["train"] + sizes["val"], 1))
 
     def _mean_over_directions(self, run: Run) -> float:
         return float(np.mean([scores.mean(self.measure) or 0 for scores in run.scores.values()]))
@@ -89,10 +101,22 @@ class Results:
             entry["mean"] = _mean_and_std([self._mean_over_directions(run) for run in runs])
             entry["seconds"] = _mean_and_std([run.seconds for run in runs])
             entry["settings"] = [run.settings for run in runs]
+            entry["best_epochs"] = [run.best_epoch for run in runs]
+            entry |= {"trials": runs[0].trials, "precision": runs[0].precision}
             if runs is not baseline:
-                entry["against_first"] = asdict(compare(self._per_query(baseline), self._per_query(runs)))
+                entry["against_first"] = asdict(self._gain(baseline, runs))
             methods[title] = entry
-        return {"source": self.source, "seeds": len(baseline), "measure": self.measure, "methods": methods}
+        about = {"source": self.source, "seeds": len(baseline), "measure": self.measure}
+        return about | {"protocol": asdict(self.protocol), "methods": methods}
+
+    def footnotes(self) -> list[str]:
+        """Return the protocol, and how each method was trained."""
+        lines = self.protocol.lines()
+        for title, runs in self.by_title().items():
+            if runs[0].settings:
+                trials = f"{runs[0].trials} {'trial' if runs[0].trials == 1 else 'trials'}"
+                lines.append(f"{title}: {trials} in {runs[0].precision}; {_settings_of(runs)}.")
+        return lines
 
     def table(self) -> list[list[str]]:
         """Return a heading row, a row for each method, and rows for the chance level and the numbers of queries."""
@@ -115,14 +139,29 @@ class Results:
         """Return the table in aligned columns."""
         rows = self.table()
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return "\n".join("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows)
+        lines = ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]
+        return "\n".join([*lines, "", *self.footnotes()])
 
     def as_latex(self) -> str:
         """Return the table for the booktabs package."""
         head, *body = map(_latex_row, self.table())
         columns = "l" + "c" * (len(self.runs[0].scores) + 3)
         begin = rf"\begin{{tabular}}{{{columns}}}"
-        return "\n".join([begin, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"])
+        comments = [f"% {' '.join(line.split())}" for line in self.footnotes()]
+        return "\n".join([begin, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", *comments])
+
+
+def _settings_of(runs: list[Run]) -> str:
+    """Spell each setting once or, where the seeds chose differently, for each seed."""
+    names = dict.fromkeys(name for run in runs for name in run.settings)
+    if not any(run.settings["epochs"] for run in runs):
+        names = dict.fromkeys(name for name in names if name not in setting_names(Schedule))
+    spelled = {name: [_spelled(run.settings.get(name, "-")) for run in runs] for name in names}
+    return " ".join(f"{name}={own[0] if len(set(own)) == 1 else '/'.join(own)}" for name, own in spelled.items())
+
+
+def _spelled(value: object) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def _latex_row(cells: list[str]) -> str:

@@ -15,7 +15,7 @@ from crosslens.encoders.base import Side
 from crosslens.index.hamming import all_distances
 from crosslens.index.tiles import to_tiles
 from crosslens.models.pipeline import Pipeline
-from crosslens.records import Floats, Integers
+from crosslens.records import Floats, Integers, Mask
 from crosslens.search.fusion import combine, inner_products
 from crosslens.search.scorer import Scorer
 from crosslens.search.scorer_inputs import Batch
@@ -32,6 +32,12 @@ class GalleryScores:
         """Return the positions in the gallery of each query's best results."""
         matrix = self.rows(slice(None))
         return np.argsort(matrix if self.bits else -matrix, axis=1, kind="stable")[:, :count]
+
+
+def hamming_scores(queries: Mask, gallery: Mask) -> GalleryScores:
+    """Return the distances between codes, which are shaped (item, bit)."""
+    codes, tiles = pack(queries)[:, None], to_tiles(pack(gallery))
+    return GalleryScores(lambda rows: all_distances(tiles, codes[rows], len(gallery)), queries.shape[1])
 
 
 def score_gallery(pipeline: Pipeline, images: Batch, texts: Floats, *, queries: Side, aligned: bool) -> GalleryScores:
@@ -67,8 +73,6 @@ def _first_stage(pipeline: Pipeline, images: Batch, texts: Floats, queries: Side
     else:
         query_vectors = pipeline.text_queries(texts).for_pixels
         gallery = pipeline.project("image", images.vectors, images.region_scores)
-    if bits := pipeline.config.bits:
-        codes = pack(query_vectors > 0)[:, None]
-        tiles = to_tiles(pack(gallery > 0))
-        return GalleryScores(lambda rows: all_distances(tiles, codes[rows], len(gallery)), bits)
+    if pipeline.config.bits:
+        return hamming_scores(query_vectors > 0, gallery > 0)
     return GalleryScores(lambda rows: inner_products(query_vectors[rows], gallery))

@@ -19,6 +19,8 @@ from crosslens.store.stemming import stems_of
 from crosslens.terms import content_words
 
 KEYWORDS_PER_ITEM = 16
+MANY_KEYWORDS = 100
+"""About as many as the items of AMC's paper have."""
 WORDS_PER_QUERY = 8
 TERMS_PER_ITEM = 32
 STEMS_PER_ITEM = 48
@@ -108,24 +110,24 @@ class ItemFeatures:
         """Return what scores regions for some words."""
         return RegionScorer(self._snapshot, self._encoder(), words, keep=self._keep_vectors)
 
-    def own_keywords(self, keys: Integers) -> list[list[str]]:
+    def own_keywords(self, keys: Integers, count: int) -> list[list[str]]:
         """Return each item's first keywords, counting its captions' words."""
-        return [words[:KEYWORDS_PER_ITEM] for words in stored_keywords(self._snapshot, keys)]
+        return [words[:count] for words in stored_keywords(self._snapshot, keys)]
 
     @functools.cached_property
     def _voters(self) -> Voters:
         return voters_among(self._snapshot, self._voter_keys)
 
-    def suggested_keywords(self, keys: Integers) -> list[list[str]]:
+    def suggested_keywords(self, keys: Integers, count: int) -> list[list[str]]:
         """Return the keywords that each item's nearest neighbours vote for."""
-        suggestions = self._voters.suggest(keys, self.images(keys), KEYWORDS_PER_ITEM)
+        suggestions = self._voters.suggest(keys, self.images(keys), count)
         return [[word for word, _ in votes] for votes in suggestions]
 
-    def embed_keywords(self, lists: Sequence[Sequence[str]]) -> tuple[Integers, Floats]:
-        """Return (items, 16) row numbers, and the vectors that they index. Row 0 is zero, for padding."""
+    def embed_keywords(self, lists: Sequence[Sequence[str]], count: int) -> tuple[Integers, Floats]:
+        """Return (items, count) row numbers, and the vectors that they index. Row 0 is zero, for padding."""
         distinct = dict.fromkeys(word for words in lists for word in words)
         row_of = {word: row for row, word in enumerate(distinct, 1)}
-        rows = np.zeros((len(lists), KEYWORDS_PER_ITEM), np.int64)
+        rows = np.zeros((len(lists), count), np.int64)
         for item_rows, words in zip(rows, lists, strict=True):
             item_rows[: len(words)] = [row_of[word] for word in words]
         return rows, np.pad(self._vectors_of(list(distinct)), ((1, 0), (0, 0)))

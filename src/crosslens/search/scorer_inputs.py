@@ -8,7 +8,14 @@ import numpy as np
 
 from crosslens.errors import ModelError
 from crosslens.records import Floats, Integers
-from crosslens.search.item_features import WORDS_PER_QUERY, ItemFeatures, repeat_as_grid, term_number
+from crosslens.search.item_features import (
+    KEYWORDS_PER_ITEM,
+    MANY_KEYWORDS,
+    WORDS_PER_QUERY,
+    ItemFeatures,
+    repeat_as_grid,
+    term_number,
+)
 
 
 class Need(Flag):
@@ -54,14 +61,20 @@ class ScorerInput:
     needs: Need = Need.NOTHING
     keywords: Callable[[Batch], list[list[str]]] | None = None
     """For an input of keyword vectors: each item's keywords, in the order of the vectors."""
+    keyword_count: int = 0
 
 
-def _keyword_input(keywords: Callable[[Batch], list[list[str]]], needs: Need) -> ScorerInput:
+def _keyword_input(
+    read: Callable[[ItemFeatures, Integers, int], list[list[str]]], needs: Need, count: int = KEYWORDS_PER_ITEM
+) -> ScorerInput:
+    def keywords(batch: Batch) -> list[list[str]]:
+        return read(batch.features, batch.keys, count)
+
     def provide(batch: Batch) -> Floats:
-        rows, vectors = batch.features.embed_keywords(keywords(batch))
+        rows, vectors = batch.features.embed_keywords(keywords(batch), count)
         return vectors[rows]
 
-    return ScorerInput(provide, needs, keywords)
+    return ScorerInput(provide, needs, keywords, count)
 
 
 def _word_numbers(batch: Batch) -> Floats:
@@ -86,15 +99,17 @@ INPUTS = {
     "image": ScorerInput(lambda batch: batch.vectors),
     "grid": ScorerInput(lambda batch: batch.features.grid(batch.keys), Need.COLLECTION | Need.GRID),
     "clusters": ScorerInput(lambda batch: batch.features.clusters(batch.keys), Need.COLLECTION | Need.CLUSTERS),
-    "own_keywords": _keyword_input(lambda batch: batch.features.own_keywords(batch.keys), _ITEM_WORDS),
-    "suggested_keywords": _keyword_input(lambda batch: batch.features.suggested_keywords(batch.keys), Need.COLLECTION),
+    "own_keywords": _keyword_input(ItemFeatures.own_keywords, _ITEM_WORDS),
+    "many_own_keywords": _keyword_input(ItemFeatures.own_keywords, _ITEM_WORDS, MANY_KEYWORDS),
+    "suggested_keywords": _keyword_input(ItemFeatures.suggested_keywords, Need.COLLECTION),
+    "many_suggested_keywords": _keyword_input(ItemFeatures.suggested_keywords, Need.COLLECTION, MANY_KEYWORDS),
     "mean_caption": ScorerInput(lambda batch: batch.features.mean_captions(batch.keys), _ITEM_WORDS),
     "term_buckets": ScorerInput(lambda batch: batch.features.term_buckets(batch.keys), _ITEM_WORDS),
     "stem_buckets": ScorerInput(lambda batch: batch.features.stem_buckets(batch.keys), _ITEM_WORDS),
     "word_matches": ScorerInput(_word_matches, _ITEM_WORDS | Need.QUERY_TEXT),
     # Placeholders, for ablations whose graph has an input that it does not use.
     "repeated_image": ScorerInput(lambda batch: repeat_as_grid(batch.vectors)),
-    "no_keywords": _keyword_input(lambda batch: [[] for _ in batch.keys], Need.COLLECTION),
+    "no_keywords": _keyword_input(lambda features, keys, count: [[] for _ in keys], Need.COLLECTION),
 }
 
 

@@ -8,7 +8,8 @@ from pydantic import Field
 from starlette.background import BackgroundTask
 from starlette.responses import FileResponse, Response
 
-from crosslens.errors import missing_extra
+from crosslens.errors import QueryError, missing_extra
+from crosslens.plug_ins import names_a_file
 from crosslens.records import Job
 from crosslens.report import SearchReport
 from crosslens.server.context import Body, Json, Key, Text, TheSite
@@ -142,6 +143,8 @@ def start_training(site: TheSite, training: Training) -> Json:
 @router.post("/jobs/reencode", status_code=202, response_model=Job)
 def start_reencoding(site: TheSite, reencoding: Reencoding) -> Json:
     """Move the collection to another encoder or preset in the background."""
+    if names_a_file(reencoding.encoder or ""):
+        raise QueryError("No request runs a file's code. Use `crosslens reencode`, or install it as an entry point.")
     options = reencoding.model_dump(exclude_none=True, exclude={"force"})
     arguments = [f"--{name}={value}" for name, value in options.items()]
     if reencoding.force:

@@ -1,32 +1,22 @@
-"""Research data sets as arrays: `.npz`, MATLAB v5 and v7.3, in one file or a folder of them."""
+"""Research data sets as arrays, in one file or a folder of them."""
 
-import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from crosslens import media
 from crosslens.errors import SourceError
 from crosslens.records import Mask
+from crosslens.sources.array_files import SUFFIXES, TEXT_KINDS, multi_hot_of, read_arrays
+from crosslens.sources.array_roles import Role, Split, assign_roles
 
-SUFFIXES = (".mat", ".npz")
-_TEXT_KINDS = "OUS"  # NumPy's dtype kinds for objects and strings
-# The words in an array's name give its role. Labels come first because DSCMR calls them train_img_lab.
-_ROLES = {
-    "labels": {"lab", "label", "labels", "l", "lall", "category", "categories"},
-    "texts": {"txt", "text", "texts", "t", "y", "yall", "tag", "tags", "caption", "captions"},
-    "images": {"img", "imgs", "image", "images", "i", "x", "iall", "xall", "index", "fall"},
-    "splits": {"split", "splits"},
-}
-_SPLITS = {
-    "train": {"train", "tr", "training"},
-    "val": {"val", "valid", "validation"},
-    "test": {"test", "te", "query", "testing"},
-    "extra": {"db", "database", "retrieval"},
-}
+_CLASS_NAMES = "categories"
+_SPLIT_SPELLINGS = {"valid": "val", "validation": "val", "query": "test", "db": "extra", "database": "extra"}
+Parts = dict[Split, dict[Role, Any]]
 
 
 @dataclass(frozen=True)
@@ -36,102 +26,132 @@ class Features:
     images: Any
     texts: Any
     labels: Mask
+    """It has no columns if the files have no labels."""
+    label_names: list[str]
     splits: list[str | None]
+    database: Mask | None
+    """The rows that the files' own queries rank, if they say."""
+    used: list[str]
+    unused: list[str]
 
 
 def holds_features(path: Path) -> bool:
-    """Say whether a path is a feature file, or a folder with some."""
-    files = path.iterdir() if path.is_dir() else [path]
-    return any(file.suffix.lower() in SUFFIXES for file in files)
+    """Say whether a path is a feature file, or a folder with some. A stray `.npy` or `.h5` beside photos is none."""
+    if not path.is_dir():
+        return path.suffix.lower() in SUFFIXES
+    suffixes = {file.suffix.lower() if file.is_file() else "/" for file in path.iterdir() if file.name[0] != "."}
+    has_photos = "/" in suffixes or not suffixes.isdisjoint(media.SUFFIXES)
+    return not suffixes.isdisjoint((".mat", ".npz") if has_photos else SUFFIXES)
 
 
-def read_features(path: Path) -> Features:
+def read_features(path: Path, chosen: Mapping[str, str] = {}) -> Features:
     """Read the file or folder `path`: match its arrays by name, transpose them so that rows are items, and check."""
-    parts = {split: _aligned(path, split, arrays) for split, arrays in _arrays_by_split(path).items()}
-    if "extra" in parts:  # a hashing database repeats the training items
-        seen = {row.tobytes() for row in parts.get("train", {}).get("images", ())}
-        is_new = np.array([row.tobytes() not in seen for row in parts["extra"]["images"]])
-        parts["extra"] = {role: array[is_new] for role, array in parts["extra"].items()}
+    arrays = read_arrays(path)
+    has_class_names = _CLASS_NAMES in arrays and (path / f"{_CLASS_NAMES}.list").exists()
+    class_names = arrays.pop(_CLASS_NAMES).tolist() if has_class_names else []
+    names = _used_names(assign_roles(arrays, chosen))
+    parts = _parts(path, {split: {role: arrays[name] for role, name in own.items()} for split, own in names.items()})
+    in_database = _merge_database(parts)
     splits: list[str | None] = []
-    for split, arrays in parts.items():
-        if "splits" in arrays:
-            splits += [str(name).strip().lower() for name in arrays["splits"]]
-        else:
-            splits += [split] * len(arrays["labels"])
-    images, texts, labels = (
-        _joined(path, role, [arrays[role] for arrays in parts.values()]) for role in ("images", "texts", "labels")
-    )
-    return Features(images, texts, _multi_hot(labels), splits)
+    for split, own in parts.items():
+        splits += (
+            _named_splits(path, own["splits"])
+            if "splits" in own
+            else [_SPLIT_SPELLINGS.get(split or "", split)] * len(own["images"])
+        )
+    images, texts = (_joined(path, role, [own[role] for own in parts.values()]) for role in ("images", "texts"))
+    labels = _labels(path, parts, len(splits))
+    if len(class_names) != labels.shape[1]:
+        class_names = [str(number + 1) for number in range(labels.shape[1])]
+    used = [name for own in names.values() for name in own.values()]
+    unused = [name for name in arrays if name not in used]
+    return Features(images, texts, labels, class_names, splits, in_database, used, unused)
 
 
-def _arrays_by_split(path: Path) -> dict[str | None, dict[str, Any]]:
-    """Return each split's arrays by role. Arrays whose names have no split are used only if all are like that."""
-    by_split: dict[str | None, dict[str, Any]] = {}
-    for name, array in _read_arrays(path):
-        role = _match(name, _ROLES)
-        arrays = by_split.setdefault(_match(name, _SPLITS), {})
-        if role and (role not in arrays or _preference(array) < _preference(arrays[role])):
-            arrays[role] = array
-    without_split = by_split.pop(None, {})
-    by_split = {split: arrays for split, arrays in by_split.items() if arrays}
-    return by_split or {None: without_split}
+def _used_names(names: dict[Split, dict[Role, str]]) -> dict[Split, dict[Role, str]]:
+    """Arrays of all items are used if no split has its own. The splits may then have their rows' numbers."""
+    if any(own.keys() - {"rows"} for split, own in names.items() if split):
+        with_arrays = {split: {role: own[role] for role in own if role != "rows"} for split, own in names.items()}
+        return {split: own for split, own in with_arrays.items() if split and own}
+    whole = {role: name for role, name in names.get(None, {}).items() if role != "rows"}
+    return {None: whole} | {split: own for split, own in names.items() if split}
 
 
-def _match(name: str, synonyms: dict[str, set[str]]) -> str | None:
-    """Return the first key that has a synonym among the words of an array's name."""
-    words = set(re.split(r"[\W_]+", name.lower()))
-    return next((key for key, spellings in synonyms.items() if words & spellings), None)
+def _parts(path: Path, by_split: Parts) -> Parts:
+    """Return each split's arrays with a row for each item."""
+    if None not in by_split or len(by_split) == 1:
+        return {split: _aligned(path, split, own) for split, own in by_split.items()}
+    whole = _aligned(path, None, by_split.pop(None))
+    whole.pop("splits", None)
+    numbers = {split: np.ravel(own["rows"]).astype(np.int64) for split, own in by_split.items()}
+    every = np.concatenate(list(numbers.values()))
+    first = min(int(every.min()), 1)  # MATLAB counts from 1
+    if first < 0 or every.max() - first >= len(whole["images"]):
+        raise SourceError(f"The splits of {path} name rows that its {len(whole['images']):,} items do not have.")
+    if len(rest := np.setdiff1d(np.arange(len(whole["images"])) + first, every)):
+        numbers["extra" if "train" in numbers else "train"] = rest
+    return {
+        split: {role: np.asarray(array)[rows - first] for role, array in whole.items()}
+        for split, rows in numbers.items()
+    }
 
 
-def _preference(array: Any) -> int:
-    """Rank arrays of one role, best first: features, pixels, then paths, which may not exist on this machine."""
-    if array.dtype.kind in _TEXT_KINDS:
-        return 2
-    return 1 if array.ndim > 2 else 0
+def _merge_database(parts: Parts) -> Mask | None:
+    """Leave each item once, since a database repeats the training items, and mark those that the database has."""
+    if "db" not in parts:
+        return None
+    database = parts.pop("db")
+    if "train" not in parts:
+        parts["train"] = database
+        return np.concatenate([np.full(len(own["images"]), split == "train") for split, own in parts.items()])
+    unmatched = defaultdict(list)
+    for row, content in enumerate(_contents(database)):
+        unmatched[content].append(row)
+    is_new, marks = np.ones(len(database["images"]), bool), []
+    for split, own in parts.items():
+        for content in _contents(own):
+            marks.append(split != "test" and bool(unmatched[content]))
+            if marks[-1]:
+                is_new[unmatched[content].pop()] = False
+    parts["database"] = {role: np.asarray(array)[is_new] for role, array in database.items()}
+    return np.concatenate([np.array(marks, bool), np.ones(is_new.sum(), bool)])
 
 
-def _read_arrays(path: Path) -> Iterator[tuple[str, Any]]:
-    import h5py
-    import scipy.io
+def _contents(arrays: dict[Role, Any]) -> list[int]:
+    def content(row: Any) -> object:
+        return tuple(_strings(row)) if np.asarray(row).dtype.kind in TEXT_KINDS else np.float32(row).tobytes()
 
-    for file in sorted(path.iterdir()) if path.is_dir() else [path]:
-        try:
-            if file.suffix.lower() == ".npz":
-                yield from np.load(file).items()
-            elif file.suffix.lower() == ".mat" and h5py.is_hdf5(file):
-                yield from _hdf5_arrays(file)
-            elif file.suffix.lower() == ".mat":
-                yield from _dense_arrays(scipy.io.loadmat(file, spmatrix=False))
-        except Exception as error:  # each of the three libraries has its own errors for a damaged file
-            raise SourceError(f"Cannot read {file}: {error}. Download or export it again.") from error
-    if (path / "caption.txt").is_file():
-        yield "caption", np.array((path / "caption.txt").read_text("utf-8-sig").splitlines())
+    return [
+        hash((content(image), content(text))) for image, text in zip(arrays["images"], arrays["texts"], strict=True)
+    ]
 
 
-def _hdf5_arrays(file: Path) -> Iterator[tuple[str, Any]]:
-    """Read a MATLAB v7.3 file. HDF5 sees MATLAB's axes reversed, which `_aligned` puts right."""
-    import h5py
-
-    for name, entry in h5py.File(file).items():
-        if isinstance(entry, h5py.Dataset) and entry.dtype != object:
-            is_pixels = entry.ndim > 2  # these stay on disk
-            yield name, entry if is_pixels else entry[()]
+def _named_splits(path: Path, cells: Any) -> list[str]:
+    spelled = [_strings(cell)[0].lower() for cell in cells]
+    splits = [_SPLIT_SPELLINGS.get(name, name) for name in spelled]
+    if unknown := set(splits) - {"train", "val", "test", "extra", ""}:
+        raise SourceError(f"{path} has a split called {min(unknown)!r}. Use train, val, test and db.")
+    return splits
 
 
-def _dense_arrays(variables: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    """Yield a MATLAB v5 file's variables, without the header entries that SciPy adds."""
-    for name, variable in variables.items():
-        if name[0] != "_":
-            is_sparse = hasattr(variable, "toarray")
-            yield name, variable.toarray() if is_sparse else variable
+def _labels(path: Path, parts: Parts, count: int) -> Mask:
+    lacking = [str(split) for split, own in parts.items() if "labels" not in own]
+    if len(lacking) == len(parts):
+        return np.zeros((count, 0), bool)
+    if lacking:
+        raise SourceError(f"{path} ({lacking[0]}) has no array of labels. Name it with --array labels=NAME.")
+    labels = _joined(path, "labels", [own["labels"] for own in parts.values()])
+    flags: Mask = multi_hot_of([names[0] for names in labels] if isinstance(labels, list) else labels)
+    return flags
 
 
 def _aligned(path: Path, split: str | None, arrays: dict[str, Any]) -> dict[str, Any]:
     """Return one split's arrays with a row for each item. The number of items is the length that all share."""
     where = f"{path} ({split})" if split else str(path)
-    if missing := [role for role in ("images", "texts", "labels") if role not in arrays]:
+    if missing := [role for role in ("images", "texts") if role not in arrays]:
         raise SourceError(
-            f"{where} has no array of {' or '.join(missing)}. docs/research.md lists the names that are recognised."
+            f"{where} has no array of {' or '.join(missing)}. Name it with --array {missing[0]}=NAME; "
+            "docs/research.md lists the names that are recognised."
         )
     arrays = {role: array.ravel() if array.ndim == 2 and 1 in array.shape else array for role, array in arrays.items()}
     # Items run along an array's first axis or its last.
@@ -140,7 +160,8 @@ def _aligned(path: Path, split: str | None, arrays: dict[str, Any]) -> dict[str,
     if not shared:
         shapes = ", ".join(f"{role} {'×'.join(map(str, array.shape))}" for role, array in arrays.items())
         raise SourceError(f"The row counts in {where} differ: {shapes}. Every array needs one row for each item.")
-    count = len(arrays["labels"]) if len(arrays["labels"]) in shared else max(shared)
+    guide = len(arrays.get("labels", arrays["images"]))
+    count = guide if guide in shared and ("labels" in arrays or len(shared) == 1) else max(shared)
     return {role: array if len(array) == count else np.asarray(array).T for role, array in arrays.items()}
 
 
@@ -149,7 +170,7 @@ def _joined(path: Path, role: str, arrays: list[Any]) -> Any:
     if len({array.shape[1:] for array in arrays}) > 1:
         raise SourceError(f"The splits of {path} have {role} of different widths. They must match.")
     array = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
-    if array.dtype.kind in _TEXT_KINDS:
+    if array.dtype.kind in TEXT_KINDS:
         return [_strings(row) for row in array]
     if array.ndim > 2:  # pixels
         return array
@@ -167,11 +188,3 @@ def _strings(row: Any) -> list[str]:
     """Flatten a string, or a row of MATLAB cells that hold strings."""
     cells = [np.ravel(cell) for cell in np.ravel(row)]
     return [str(text).strip() for text in np.concatenate(cells)]
-
-
-def _multi_hot(labels: NDArray[Any] | list[list[str]]) -> Mask:
-    """Convert a label matrix, class names, or class numbers that count from 0 or 1."""
-    array = np.array([names[0] for names in labels]) if isinstance(labels, list) else labels
-    if array.ndim == 2:
-        return np.asarray(array > 0)
-    return np.asarray(array[:, None] == np.unique(array))

@@ -40,11 +40,14 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
+def has_half_precision() -> bool:
+    """Say whether the training device multiplies in bfloat16 natively."""
+    return torch.cuda.is_bf16_supported(including_emulation=False) if torch.cuda.is_available() else has_bfloat16()
+
+
 def half_precision(wanted: bool = True) -> torch.autocast:
     """Multiply in bfloat16 inside a block, where the hardware does that natively."""
-    on_cuda = torch.cuda.is_available()
-    native = torch.cuda.is_bf16_supported(including_emulation=False) if on_cuda else has_bfloat16()
-    return torch.autocast(device().type, torch.bfloat16, enabled=wanted and native)
+    return torch.autocast(device().type, torch.bfloat16, enabled=wanted and has_half_precision())
 
 
 def fit(
@@ -94,10 +97,10 @@ def _run_epochs(result: Fit, validator: Validator, advance: Advance, checkpoint:
     method.load_state_dict(best)
 
 
-def minimise(method: Method, parts: Callable[[], Iterable[torch.Tensor]], iterations: int) -> None:
+def minimise(module: torch.nn.Module, parts: Callable[[], Iterable[torch.Tensor]], iterations: int) -> None:
     """Minimise the sum of `parts` by L-BFGS, for nearly convex losses. One part is in memory at a time."""
     optimiser = torch.optim.LBFGS(
-        method.parameters(), max_iter=iterations, history_size=10, line_search_fn="strong_wolfe"
+        module.parameters(), max_iter=iterations, history_size=10, line_search_fn="strong_wolfe"
     )
 
     def total() -> float:

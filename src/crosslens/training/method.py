@@ -37,6 +37,9 @@ class Method(nn.Module):
 
     Settings: ClassVar[type[Schedule]] = Schedule
     choices: ClassVar[dict[str, tuple[Any, ...]]] = {}
+    learns_from: ClassVar[tuple[str, ...]] = ("labels",)
+    """For a plug-in: `labels`, `captions` or both. The table `METHODS` says it for the others."""
+
     end_to_end: ClassVar[bool] = False
     """Whether it learns by gradient steps on small batches of `data.images` and `data.texts`, as an encoder can."""
 

@@ -24,7 +24,13 @@ _Switch = Annotated[
     AfterValidator(lambda word: word in ("true", "yes", "1")),
 ]
 _BY_TYPE: dict[Any, Any] = {bool: _Switch, int: _PositiveCount, float: _Amount}
-_BY_NAME: dict[str, Any] = {"epochs": _Count, "finetune": _Count, "dropout": _Share, "momentum": _Share}
+_BY_NAME: dict[str, Any] = {
+    "epochs": _Count,
+    "negatives": _Count,
+    "finetune": _Count,
+    "dropout": _Share,
+    "momentum": _Share,
+}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,7 @@
 """A source of supervision: its training data and its validator."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -60,6 +60,13 @@ def from_pairs(
     pairs = Pairs(training, from_labels=source == "labels")
     validator = Validator(partial(validation_task(data, source, gallery).per_item, name=MEASURES[source]), regression)
     return TrainingTask(source, lambda first_stage: pairs, validator, training.keys)
+
+
+def with_validation_items(task: TrainingTask, data: Dataset) -> TrainingTask:
+    """Return a task of pairs that trains on its validation items too, for refitting once everything is chosen."""
+    training = usable_rows(data, task.source).part("train", "val")
+    pairs = Pairs(training, from_labels=task.source == "labels")
+    return replace(task, training_data=lambda first_stage: pairs, seen=training.keys)
 
 
 def from_clicks(log: ClickLog, base: Searcher, regression: RegressionCheck) -> TrainingTask:

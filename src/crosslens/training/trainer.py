@@ -19,7 +19,7 @@ from crosslens.training.context import TrainingContext
 from crosslens.training.export import exported
 from crosslens.training.finetune.space import Tuned, encoder_for, workspace
 from crosslens.training.material import SOURCES
-from crosslens.training.methods import check_settings, wants_codes
+from crosslens.training.methods import check_settings, short_name, wants_codes
 from crosslens.training.report import SourceUse, TrainingReport
 from crosslens.training.settings import Finetuning
 from crosslens.training.stages import StagedTraining
@@ -84,9 +84,9 @@ def _checked_model(
         tuned.notes | context.notes | top.method.notes | {"seed": context.seed, "best_epoch": top.winner.fit.best_epoch}
     )
     manifest = Manifest(
-        name=engine.models.free_name(name, top.winner.name),
+        name=engine.models.free_name(name, short_name(top.winner.name)),
         uid=uuid.uuid4().hex,
-        method=top.winner.name,
+        method=short_name(top.winner.name),
         learned_from=top.source,
         encoder=str(engine.searchers.spec()),
         tuning=tuned.tuning,

@@ -25,7 +25,7 @@ class ItemTensors:
 
     def _lookup(self, source: ScorerInput, items: Batch) -> Callable[[Tensor], Tensor]:
         if source.keywords:
-            embedded = items.features.embed_keywords(source.keywords(items))
+            embedded = items.features.embed_keywords(source.keywords(items), source.keyword_count)
             numbers = tensor(embedded[0])
             vectors = tensor(embedded[1])
             self.keyword_vectors = vectors[1:]

@@ -1,23 +1,34 @@
-"""The methods by name. Adding one takes a file here and a line in `METHODS`."""
+"""The methods by name. A built-in one is a file here and a line in `METHODS`."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 from crosslens.errors import ModelError
+from crosslens.models.pipeline import ZERO_SHOT
+from crosslens.plug_ins import PlugIns
 from crosslens.training.method import Method, Schedule
 from crosslens.training.methods.adapter import Adapter, Attentive
 from crosslens.training.methods.amc import Amc
 from crosslens.training.methods.blend import Blend
 from crosslens.training.methods.cca import Cca, DeepCca
+from crosslens.training.methods.clip4cmr import Clip4Cmr
 from crosslens.training.methods.dcmh import Dcmh
 from crosslens.training.methods.dscmr import Dscmr
+from crosslens.training.methods.dsph import Dsph
+from crosslens.training.methods.dssm import Dssm
 from crosslens.training.methods.facets import Facets
 from crosslens.training.methods.itq import Itq
 from crosslens.training.methods.label_codes import LabelCodes
+from crosslens.training.methods.matching import CorrelationMatching, SemanticCorrelationMatching, SemanticMatching
+from crosslens.training.methods.mrl import Mrl
+from crosslens.training.methods.prdh import Prdh
 from crosslens.training.methods.qdcmh import Qdcmh, Triplet
 from crosslens.training.methods.rcca import Rcca
 from crosslens.training.methods.relation import Relation
 from crosslens.training.methods.residual import Residual
+from crosslens.training.methods.scm_hashing import ScmHashing
+from crosslens.training.methods.seph import Seph
+from crosslens.training.methods.ucch import Ucch
 from crosslens.training.settings import parse_settings, setting_names
 
 
@@ -31,8 +42,10 @@ class MethodSpec:
     fixed: dict[str, Any] = field(default_factory=dict)
 
     def own_settings(self, given: dict[str, Any]) -> dict[str, Any]:
-        """Return those of some settings that the method has."""
-        own = set(setting_names(self.method.Settings)) - (set() if self.method.Settings().epochs else {"epochs"})
+        """Return those of some settings that can be changed in this method."""
+        own = set(setting_names(self.method.Settings)) - self.fixed.keys()
+        if not self.method.Settings().epochs:
+            own -= set(setting_names(Schedule))
         return {name: value for name, value in given.items() if name in own}
 
     @property
@@ -48,6 +61,8 @@ class MethodSpec:
     def settings(self, given: dict[str, Any]) -> Schedule:
         """Check the user's settings, which may be text from the command line."""
         settings = parse_settings(self.method.Settings, self.fixed | given)
+        if changed := [name for name, value in self.fixed.items() if getattr(settings, name) != value]:
+            raise ModelError(f"This variant is defined by {changed[0]}={self.fixed[changed[0]]}. Name the full method.")
         if settings.epochs and not self.method.Settings().epochs:
             raise ModelError("This method is solved outright, and has no epochs. Leave that setting out.")
         return settings
@@ -61,12 +76,22 @@ METHODS = {
     "dscmr3": MethodSpec(Dscmr, ("labels",), fixed={"invariance_weight": 0.0}),
     "dscmr4": MethodSpec(Dscmr, ("labels",), fixed={"common_weight": 0.0, "invariance_weight": 0.0}),
     "relation": MethodSpec(Relation, ("labels",), auto=True),
+    "clip4cmr": MethodSpec(Clip4Cmr, ("labels",)),
+    "mrl": MethodSpec(Mrl, ("labels",)),
     "cca": MethodSpec(Cca, ("labels", "captions")),
     "dcca": MethodSpec(DeepCca, ("labels", "captions")),
+    "cm": MethodSpec(CorrelationMatching, ("labels", "captions")),
+    "sm": MethodSpec(SemanticMatching, ("labels",)),
+    "scm": MethodSpec(SemanticCorrelationMatching, ("labels",)),
     "label-codes": MethodSpec(LabelCodes, ("labels",), auto=True),
     "qdcmh": MethodSpec(Qdcmh, ("labels",), auto=True),
-    "triplet": MethodSpec(Triplet, ("labels",)),
+    "triplet": MethodSpec(Triplet, ("labels",), fixed={"second_hinge": False}),
     "dcmh": MethodSpec(Dcmh, ("labels",), auto=True),
+    "prdh": MethodSpec(Prdh, ("labels",)),
+    "dsph": MethodSpec(Dsph, ("labels",)),
+    "seph": MethodSpec(Seph, ("labels",)),
+    "scm-hashing": MethodSpec(ScmHashing, ("labels",)),
+    "ucch": MethodSpec(Ucch, ("labels", "captions")),
     "itq": MethodSpec(Itq, ("labels", "captions"), auto=True),
     "residual": MethodSpec(Residual, ("captions",), auto=True),
     "adapter": MethodSpec(Adapter, ("clicks",)),
@@ -81,15 +106,28 @@ METHODS = {
     "bilinear": MethodSpec(
         Amc, ("clicks", "captions"), fixed={"pixels": "plain", "words": "plain", "fusion": "bilinear"}
     ),
+    "dssm-image": MethodSpec(Dssm, ("clicks",), fixed={"reads": "image"}),
+    "dssm-keywords": MethodSpec(Dssm, ("clicks",), fixed={"reads": "own_keywords"}),
     "rcca": MethodSpec(Rcca, ("clicks",)),
 }
 
 
+PLUG_INS = PlugIns(Method, "crosslens.methods", ModelError)
+
+
 def method_spec(name: str) -> MethodSpec:
     """Look a method up."""
-    if name not in METHODS:
-        raise ModelError(f"There is no method {name!r}. Choose from auto, {', '.join(METHODS)}.")
-    return METHODS[name]
+    if name in METHODS:
+        return METHODS[name]
+    if method := PLUG_INS.find(name):
+        return MethodSpec(method, method.learns_from)
+    names = ", ".join([*METHODS, *PLUG_INS.installed()])
+    raise ModelError(f"There is no method {name!r}. Choose from auto, {names}, or write FILE.py:Class.")
+
+
+def short_name(method: str) -> str:
+    """Return a method's name without a plug-in's file or module."""
+    return method.rpartition(":")[2]
 
 
 def check_settings(name: str, given: dict[str, Any]) -> None:
@@ -106,4 +144,4 @@ def check_settings(name: str, given: dict[str, Any]) -> None:
 
 def wants_codes(name: str, given: dict[str, Any]) -> bool:
     """Say whether a method, or `auto`, with these settings makes binary codes."""
-    return "bits" in given or (name in METHODS and METHODS[name].hashes)
+    return "bits" in given or (name not in ("auto", ZERO_SHOT) and method_spec(name).hashes)

@@ -26,6 +26,7 @@ from crosslens.training.nn.attention import Attention
 from crosslens.training.nn.layers import unit
 
 _PASSES = 2
+_AVERAGED_WEIGHT = 3  # as for the paper's three negatives, so that it weighs the same against RCCA's penalty
 _MOST_CLUSTERED = 10_000  # items, whose clusters take 100 kB each
 _SKIPPED_WEIGHT = 4.0  # the weight of a negative that was shown for the query, against any other
 
@@ -35,8 +36,10 @@ class Amc(Method):
 
     @dataclass(frozen=True, kw_only=True)
     class Settings(Schedule):
-        """`size` is d, `margin` is α and `negatives` is t. The last three make the paper's variants.
+        """`size` is d, `margin` is α and `negatives` is t, or 0 for all of a batch.
 
+        With `many_keywords` an item has up to 100, as in the paper, and not 16.
+        The last three make the paper's variants.
         `regions` are the paper's 3×3 grid, or the clusters of patches that search itself uses.
         """
 
@@ -48,7 +51,8 @@ class Amc(Method):
         half_precision: bool = True
         size: int = 160
         margin: float = 0.3
-        negatives: int = 3
+        negatives: int = 0
+        many_keywords: bool = False
         regions: Literal["grid", "clusters"] = "grid"
         pixels: Literal["attend", "plain", "off"] = "attend"
         words: Literal["attend", "plain", "off"] = "attend"
@@ -62,8 +66,10 @@ class Amc(Method):
         keywords = self.items.keyword_vectors
         if keywords is None or len(keywords) < 2:  # too few to have principal directions
             keywords = texts
-        region_count = self.items[torch.zeros(1, dtype=torch.long)][1].shape[1]
-        self.attention = Attention(data.images, texts, keywords, settings.size, region_count).to(texts.device)
+        _, region_count, keyword_count = (part.shape[1] for part in self.items[torch.zeros(1, dtype=torch.long)])
+        self.attention = Attention(data.images, texts, keywords, settings.size, region_count, keyword_count).to(
+            texts.device
+        )
         self.attention.start_from_zero_shot(aligned=data.aligned, attends=settings.pixels == "attend")
         self.late = nn.Parameter(torch.full((2,), 0.5))
         self.bilinear = None
@@ -89,6 +95,8 @@ class Amc(Method):
             keywords = "own_keywords"
         else:  # an item's own words are its captions, which are the answers
             keywords = "suggested_keywords"
+        if self.settings.many_keywords and self.settings.words != "off":
+            keywords = f"many_{keywords}"
         regions: str = "repeated_image"
         outputs = ["modality_weights", "keyword_weights"]
         if self.settings.pixels == "attend":
@@ -165,8 +173,8 @@ class Amc(Method):
 def click_margin_loss(data: ClickData, rows: Tensor, score: Any, settings: Any) -> Tensor:
     """Draw a clicked item for each query, and set it against the batch's items that were not clicked for that query.
 
-    Averaging over them all gives the loss that t drawn negatives have in expectation, with far less noise. Each
-    query also brings two results that were shown but skipped.
+    t of those are drawn. With t = 0 all are averaged, which is a drawn one's loss in expectation, with far less noise.
+    Each query also brings two results that were shown but skipped.
     """
     items, clicks, examinations, debiased_ctr = data.batch(rows)
     clicked = torch.multinomial(clicks * debiased_ctr.clamp(max=1) ** 2, 1)[:, 0]
@@ -175,5 +183,9 @@ def click_margin_loss(data: ClickData, rows: Tensor, score: Any, settings: Any) 
     scores = score(data.texts[rows], items[needed]).float()
     positives = scores.gather(1, columns[: len(rows), None])
     weights = (clicks[:, needed] == 0) * torch.where(examinations[:, needed] > 0, _SKIPPED_WEIGHT, 1.0)
-    hinges = (settings.margin - positives + scores).relu() * weights
-    return torch.as_tensor(settings.negatives * (hinges.sum(dim=1) / weights.sum(dim=1).clamp(min=1)).mean())
+    hinges = (settings.margin - positives + scores).relu()
+    if settings.negatives:
+        drawn = torch.multinomial(weights + 1e-9, settings.negatives, replacement=True)
+        return torch.as_tensor((hinges * (weights > 0)).gather(1, drawn).sum(dim=1).mean())
+    mean_hinges = (hinges * weights).sum(dim=1) / weights.sum(dim=1).clamp(min=1)
+    return torch.as_tensor(_AVERAGED_WEIGHT * mean_hinges.mean())

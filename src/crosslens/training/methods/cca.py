@@ -16,15 +16,16 @@ from crosslens.training.method import Losses, Method, Schedule
 from crosslens.training.nn.layers import Standardise, tower, unit
 
 
+def whitener(side: Tensor, ridge: float) -> Tensor:
+    """Return Σ^(−½), up to a rotation, for centred rows that are divided by the root of their number."""
+    covariance = side.T @ side + ridge * torch.eye(side.shape[1], device=side.device)
+    return torch.as_tensor(torch.linalg.inv(torch.linalg.cholesky(covariance)).T)
+
+
 def canonical(x: Tensor, y: Tensor, ridge: float) -> tuple[Tensor, Tensor, Tensor]:
     """Return the correlations, largest first, and each side's directions as columns."""
     x, y = ((side - side.mean(dim=0)).double() / len(side) ** 0.5 for side in (x, y))
-
-    def whitener(side: Tensor) -> Tensor:
-        covariance = side.T @ side + ridge * torch.eye(side.shape[1], device=side.device)
-        return torch.as_tensor(torch.linalg.inv(torch.linalg.cholesky(covariance)).T)
-
-    first, second = whitener(x), whitener(y)
+    first, second = whitener(x, ridge), whitener(y, ridge)
     left, correlations, right = torch.linalg.svd(first.T @ x.T @ y @ second, full_matrices=False)
     return correlations.float(), (first @ left).float(), (second @ right.T).float()
 

@@ -31,11 +31,20 @@ class Dcmh(Hashing):
         """Return the three terms."""
         f = self.image(self.data.images[rows]).float()
         g = self.text(self.data.texts[rows]).float()
-        theta = (f @ g.T).float() * 8 / self.settings.bits
-        codes = sign(f + g)
-        labels = self.data.labels[rows]
-        return {
-            "pairs": (functional.softplus(theta) - similar(labels, labels) * theta).mean(),
-            "quantisation": self.settings.gamma * ((codes - f).square() + (codes - g).square()).sum() / theta.numel(),
-            "balance": self.settings.eta * (f.sum(dim=0).square() + g.sum(dim=0).square()).sum() / theta.numel(),
-        }
+        return dcmh_losses(f, g, self.data.labels[rows], gamma=self.settings.gamma, eta=self.settings.eta)
+
+
+def pairwise_likelihood(a: Tensor, b: Tensor, labels: Tensor) -> Tensor:
+    """Return the mean of softplus(θ) − S θ, for outputs shaped (n, bits)."""
+    theta = (a @ b.T).float() * 8 / a.shape[1]
+    return (functional.softplus(theta) - similar(labels, labels) * theta).mean()
+
+
+def dcmh_losses(f: Tensor, g: Tensor, labels: Tensor, *, gamma: float, eta: float) -> Losses:
+    """Return the three terms, for a batch's image outputs f and text outputs g."""
+    codes, pair_count = sign(f + g), len(f) ** 2
+    return {
+        "pairs": pairwise_likelihood(f, g, labels),
+        "quantisation": gamma * ((codes - f).square() + (codes - g).square()).sum() / pair_count,
+        "balance": eta * (f.sum(dim=0).square() + g.sum(dim=0).square()).sum() / pair_count,
+    }

@@ -11,6 +11,7 @@ The defaults follow the authors' code, except that batches are shuffled, S is 0 
 standardised, and validation data picks the epoch.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -67,14 +68,22 @@ class Dscmr(Method):
         both = self.shared(hidden).float()
         predicted = both @ least_squares(both, y.repeat(2, 1)) if settings.closed_form else self.classifier(both)
         u, v = both.chunk(2)
-        j1 = sum(distance(side - y, frobenius=settings.frobenius) for side in predicted.chunk(2))
-        j2 = sum(_likelihood(a, b, similar(y, y)) for a, b in ((u, v), (u, u), (v, v)))
-        j3 = distance(u - v, frobenius=settings.frobenius)
+        j1, j2, j3 = dscmr_losses(u, v, predicted.chunk(2), y, frobenius=settings.frobenius).values()
         return {
             "J1": settings.label_weight * j1,
             "J2": settings.common_weight * j2,
             "J3": settings.invariance_weight * j3,
         }
+
+
+def dscmr_losses(u: Tensor, v: Tensor, predicted: Sequence[Tensor], y: Tensor, *, frobenius: bool = False) -> Losses:
+    """Return J1, J2 and J3, unweighted. `predicted` has the classifier's outputs for u and for v."""
+    same = similar(y, y)
+    return {
+        "J1": torch.stack([distance(side - y, frobenius=frobenius) for side in predicted]).sum(),
+        "J2": _likelihood(u, v, same) + _likelihood(u, u, same) + _likelihood(v, v, same),
+        "J3": distance(u - v, frobenius=frobenius),
+    }
 
 
 def _likelihood(a: Tensor, b: Tensor, same: Tensor) -> Tensor:

@@ -71,12 +71,20 @@ class Qdcmh(Alternating):
         valid = quadruplets[:, 0] >= 0
         q = anchors[valid]
         p, n1, n2 = self.outputs(other_side, quadruplets[valid, 1:]).unbind(1)
-        positive = (q - p).square().sum(dim=1)
         margin = self.settings.margin * self.settings.bits
-        loss = (positive - (q - n1).square().sum(dim=1) + margin).relu()
-        if self.settings.second_hinge:
-            loss = loss + (positive - (n1 - n2).square().sum(dim=1) + self.settings.second_margin * margin).relu()
-        return loss.sum() / max(len(loss), 1)  # type: ignore[no-any-return]
+        second_margin = self.settings.second_margin * margin if self.settings.second_hinge else None
+        return quadruplet_loss(q, p, n1, n2, margin=margin, second_margin=second_margin)
+
+
+def quadruplet_loss(
+    q: Tensor, p: Tensor, n1: Tensor, n2: Tensor, *, margin: float, second_margin: float | None
+) -> Tensor:
+    """Return J_IT or J_TI, for outputs shaped (n, k). With no `second_margin`, it is the triplet loss."""
+    positive = (q - p).square().sum(dim=1)
+    loss = (positive - (q - n1).square().sum(dim=1) + margin).relu()
+    if second_margin is not None:
+        loss = loss + (positive - (n1 - n2).square().sum(dim=1) + second_margin).relu()
+    return loss.sum() / max(len(loss), 1)
 
 
 class Triplet(Qdcmh):

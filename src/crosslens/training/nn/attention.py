@@ -10,19 +10,23 @@ import math
 import torch
 from torch import Tensor, nn
 
-from crosslens.search.item_features import KEYWORDS_PER_ITEM
 from crosslens.training.nn.layers import Principal, unit
 
 _INPUTS = 192
+_SPARE_SCALE = 0.05
 
 
 class Attention(nn.Module):
     """Each side's work is done once, into a state, and only the attention itself is done for each pair."""
 
-    def __init__(self, images: Tensor, queries: Tensor, keywords: Tensor, size: int, regions: int) -> None:
+    def __init__(
+        self, images: Tensor, queries: Tensor, keywords: Tensor, size: int, regions: int, keyword_count: int
+    ) -> None:
         super().__init__()
-        self.size, self.regions = size, regions
-        self.images, self.queries, self.keywords = (Principal(side, _INPUTS) for side in (images, queries, keywords))
+        self.size, self.regions, self.keyword_count = size, regions, keyword_count
+        self.images, self.queries, self.keywords = (
+            Principal(side, max(_INPUTS, size // 2)) for side in (images, queries, keywords)
+        )
         self.w_v, self.w_kl = (nn.Linear(side.size, size, bias=False) for side in (self.images, self.keywords))
         self.w_ql = nn.Linear(self.queries.size, size, bias=False)
         self.w_l = nn.Linear(size, size, bias=False)
@@ -42,7 +46,8 @@ class Attention(nn.Module):
         for layer, side, gain in sides:
             weight = shared.T @ side.inverse
             weight *= gain / (weight * side.spreads).norm().clamp(min=1e-6)
-            layer.weight.zero_()[: 2 * len(weight)] = torch.cat([weight, -weight])
+            layer.weight *= _SPARE_SCALE  # at zero, a dimension that P does not fill would never get a gradient
+            layer.weight[: 2 * len(weight)] = torch.cat([weight, -weight])
         self.w_qm.bias.zero_()
 
     def item_state(self, images: Tensor, regions: Tensor, keywords: Tensor) -> Tensor:
@@ -69,10 +74,10 @@ class Attention(nn.Module):
 
     def words(self, queries: Tensor, items: Tensor, *, attend: bool) -> tuple[Tensor, Tensor]:
         """Return k^q (q, n, d) and the keywords' weights (q, n, m). Without attention, they weigh the same."""
-        keywords = items[:, (1 + self.regions) * self.size : -KEYWORDS_PER_ITEM].unflatten(
-            1, (KEYWORDS_PER_ITEM, self.size)
+        keywords = items[:, (1 + self.regions) * self.size : -self.keyword_count].unflatten(
+            1, (self.keyword_count, self.size)
         )
-        real = items[:, -KEYWORDS_PER_ITEM:]
+        real = items[:, -self.keyword_count :]
         logits = torch.einsum("qd,nmd->qnm", queries[:, self.size : 2 * self.size], keywords)
         if not attend:
             logits = 0 * logits
@@ -90,7 +95,7 @@ class Attention(nn.Module):
 
     def has_words(self, items: Tensor) -> Tensor:
         """Return (n,), which is 1 for the items that have a keyword."""
-        return items[:, -KEYWORDS_PER_ITEM]
+        return items[:, -self.keyword_count]
 
     def cosine(self, queries: Tensor, x: Tensor) -> Tensor:
         """Return cos(q^m, x), shaped (q, n)."""
