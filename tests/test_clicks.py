@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from crosslens.errors import ModelError, SourceError
+from crosslens.errors import ModelError, QueryError, SourceError
 from crosslens.evaluation.clicks import position_bias, read_log
 from crosslens.models.tagging import Voters
 from crosslens.training.data.clicks import ClickData
@@ -192,6 +192,10 @@ def test_no_image_votes_for_itself():
 def test_suggestions_stay_apart_from_keywords(shop, tmp_path):
     shop.index(paint(tmp_path / "new" / "x.png", "blue", seed=999).parent)
     assert "blue" in dict(shop.tag(["x.png"], k=4)["x.png"])
+    assert (list(shop.tag("x.png")), shop.tag([])) == (["x.png"], {})
+    for wrong in ({"vocabulary": "red"}, {"k": 0}, {"image": b""}):
+        with pytest.raises(QueryError, match=r"a list|at least|not both"):
+            shop.tag(["x.png"], **wrong)
     assert shop.tag(["x.png"], vocabulary=["red", "blue sky"], k=1)["x.png"][0][0] == "blue sky"
     assert (shop.item("x.png").keywords, shop.item("x.png").suggested_keywords) == ([], ["blue sky"])
     assert shop.search("sky", mode="keyword") == []

@@ -17,7 +17,7 @@ from fastapi.testclient import TestClient
 
 from crosslens import Collection, cores
 from crosslens.encoders.runtime import settings_for
-from crosslens.errors import StoreError
+from crosslens.errors import CrosslensError, StoreError
 from crosslens.server.app import create_app
 from crosslens.sources import places
 from crosslens.store import checkpoints
@@ -138,6 +138,13 @@ def test_a_containers_quota_limits_the_threads(tmp_path, monkeypatch, files, exp
     monkeypatch.setattr(cores, "_OWN_CGROUPS", tmp_path / "own")
     monkeypatch.setattr(cores, "_quotas", cores._quotas.__wrapped__)
     assert cores.cores() == settings_for(bulk=True).get("INFERENCE_NUM_THREADS", 64) == expected
+
+
+@pytest.mark.parametrize("value", ["0", "-2", "many"])
+def test_a_thread_limit_that_is_no_count_is_refused(monkeypatch, value):
+    monkeypatch.setenv("CROSSLENS_THREADS", value)
+    with pytest.raises(CrosslensError, match="CROSSLENS_THREADS"):
+        cores.cores()
 
 
 def test_kernels_run_where_nothing_can_be_cached(tmp_path, monkeypatch):

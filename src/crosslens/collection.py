@@ -539,7 +539,7 @@ class Collection:
     @touches_disk
     def tag(
         self,
-        ids: Sequence[str] = (),
+        ids: Sequence[str] | None = None,
         *,
         image: ImageLike | None = None,
         vocabulary: Sequence[str] | None = None,
@@ -550,12 +550,14 @@ class Collection:
 
         if image is None:
             return dict(self.tag_each(ids, vocabulary=vocabulary, k=k))
+        if ids:
+            raise QueryError("Give ids or an image, but not both.")
         searcher = self._engine.searchers.get(ZERO_SHOT)
         suggest = suggester(searcher, vocabulary, k)
         return {"image": suggest(np.array([-1]), searcher.encoder.image(image).vector[None])[0]}
 
     def tag_each(
-        self, ids: Sequence[str] = (), *, vocabulary: Sequence[str] | None = None, k: int = 10
+        self, ids: Sequence[str] | None = None, *, vocabulary: Sequence[str] | None = None, k: int = 10
     ) -> Iterator[tuple[str, Suggestions]]:
         """Do as `tag` does while the result is iterated, so that a large collection's is never held whole."""
         from crosslens.suggestions import suggest_for_items, suggester

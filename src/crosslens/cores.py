@@ -6,13 +6,17 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from crosslens.errors import CrosslensError
+
 THREADS = "CROSSLENS_THREADS"
 _CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def cores() -> int:
     """Return `$CROSSLENS_THREADS`, else how many cores this process may run on and its container may keep busy."""
-    if (limit := os.environ.get(THREADS, "")).isdecimal() and int(limit):
+    if limit := os.environ.get(THREADS, "").strip():
+        if not (limit.isdecimal() and int(limit)):
+            raise CrosslensError(f"{THREADS} is {limit!r}. Set it to a whole number above 0, or unset it.")
         return int(limit)
     return min([os.process_cpu_count() or 1, *_quotas()])
 

@@ -17,6 +17,10 @@ _PAGE = 1024
 
 def suggester(searcher: Searcher, vocabulary: Sequence[str] | None, count: int) -> Suggester:
     """Take the votes of tagged neighbours or, given a vocabulary or too few of those, the nearest words."""
+    if count < 1:
+        raise QueryError("`k` must be at least 1.")
+    if isinstance(vocabulary, str):
+        raise QueryError("Give the vocabulary as a list of words or phrases, and not as one text or a path.")
     snapshot = searcher.snapshot
     if vocabulary is None:
         voters = voters_among(snapshot, np.flatnonzero(snapshot.word_counts > 0))
@@ -39,13 +43,17 @@ def suggester(searcher: Searcher, vocabulary: Sequence[str] | None, count: int) 
 
 
 def suggest_for_items(
-    searcher: Searcher, ids: Sequence[str], suggest: Suggester, progress: Progress
+    searcher: Searcher, ids: Sequence[str] | None, suggest: Suggester, progress: Progress
 ) -> Iterator[tuple[str, Suggestions]]:
-    """Replace and yield the stored suggestions of some items, or with no ids of all, a page at a time."""
+    """Replace and yield the stored suggestions of some items, or with None of all, a page at a time."""
     snapshot, items = searcher.snapshot, searcher.snapshot.store.items
-    keys = np.array([searcher.key_with_picture(id_) for id_ in ids]) if ids else np.flatnonzero(snapshot.images.live)
+    if ids is None:
+        keys = np.flatnonzero(snapshot.images.live)
+    else:
+        keys = np.array([searcher.key_with_picture(id_) for id_ in ([ids] if isinstance(ids, str) else ids)], np.int64)
     with progress("Suggesting keywords", len(keys)) as advance:
-        for page in np.split(keys, range(_PAGE, len(keys), _PAGE)):
+        for start in range(0, len(keys), _PAGE):
+            page = keys[start : start + _PAGE]
             found = dict(zip(page.tolist(), suggest(page, snapshot.images.rows(page)), strict=True))
             items.suggest({key: [word for word, _ in own] for key, own in found.items()})
             names = items.ids_of(list(found))

@@ -150,12 +150,10 @@ def tag(
     from crosslens.sources.queries import read_lines
 
     words = [line for _, line in read_lines(vocabulary)] if vocabulary else None
-    if image and ids:
-        raise click.UsageError("Give ids or --image, but not both.")
     if image:
-        tagged = iter(collection.tag(image=image, vocabulary=words, k=k).items())
+        tagged = iter(collection.tag(ids, image=image, vocabulary=words, k=k).items())
     else:
-        tagged = collection.tag_each(ids, vocabulary=words, k=k)
+        tagged = collection.tag_each(ids or None, vocabulary=words, k=k)
     for name, suggestions in tagged:
         if as_json:
             show_json(
