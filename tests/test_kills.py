@@ -117,8 +117,8 @@ def test_a_killed_command_loses_nothing(name, files, killer, fake_encoder, new_a
     status, writes = killer(0, name, undisturbed, files)
     assert status == 0
     after, statuses = state(undisturbed), []
-    share = (1 if isinstance(undisturbed, Path) else SHARE_ON_POSTGRES) / (1 if request.config.option.slow else 2)
-    kills = math.ceil(KILLS[name] * share)
+    share_on_sqlite = 1 if request.config.option.slow else 1 / 2
+    kills = math.ceil(KILLS[name] * (share_on_sqlite if isinstance(undisturbed, Path) else SHARE_ON_POSTGRES))
     for fatal in np.random.default_rng(0).integers(1, int(writes) + 1, kills).tolist():
         path = copy()
         statuses.append(killer(fatal, name, path, files)[0])
