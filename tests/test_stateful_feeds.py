@@ -164,7 +164,7 @@ class Shop(RuleBasedStateMachine):
     @rule(how=st.sampled_from(["reopen", "without caches", "copy", "reencode"]))
     def look_after_the_collection(self, how):
         if how == "without caches":
-            shutil.rmtree(self.collection.path / "cache")
+            shutil.rmtree(self.collection._engine.store.cache, ignore_errors=True)
         elif how == "copy":
             self.collection = self.collection.copy(self.root / f"copy{self.number()}")
         elif how == "reencode":
