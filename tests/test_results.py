@@ -231,9 +231,7 @@ def test_near_duplicates_do_not_crowd_the_best_out_of_a_large_collection(collect
     ready(collection, tmp_path / "v", vectors)
     stored = collection._engine.searchers.snapshot().images.rows(np.arange(1, 20_001))
     for query in vectors[:10]:
-        cosines, places = stored @ query, [hit.key - 1 for hit in collection.search(vector=query)]
-        # Cached cosines err by this much. The hundredth is over twenty times as far from the tenth.
-        assert cosines[places] == pytest.approx(np.sort(cosines)[::-1][:10], abs=1e-4)
+        assert {hit.key - 1 for hit in collection.search(vector=query)} == set(np.argsort(-stored @ query)[:10])
 
 
 def test_a_large_collections_match_set_is_near_the_exact_one(collection, tmp_path, monkeypatch):

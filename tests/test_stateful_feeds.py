@@ -111,7 +111,7 @@ class Shop(RuleBasedStateMachine):
             images = [f"images/{picture}.png" for picture in product.pictures] or [""]
             lines += [f"{name},{image},{product.title},{product.price}" for image in images]
         path = self.disk / f"feed{self.number() if new_name else ''}.csv"
-        path.write_text("\n".join(lines))
+        path.write_text("\n".join(lines) + "\n")  # or a last price of 1, after 19, is taken for a cut
         os.utime(path, (self.number(), self.count))
         self.collection.index(path, name="feed")
         self.indexed = {name: Row(one, list(one.pictures), one.price) for name, one in self.catalogue.items()}

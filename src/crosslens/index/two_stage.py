@@ -121,7 +121,7 @@ def rescored(
     keys = np.sort(candidates[:depth])
     scores = score(keys)
     errors = scores - estimates[keys]
-    bar = scores[best(scores, _FIRST_FEW)[-1]] - errors.mean() - 3 * errors.std()
+    bar = scores[best(scores, _FIRST_FEW)[-1]] - errors.mean() - 3.5 * errors.std()
     doubtful = np.sort(candidates[depth:][estimates[candidates[depth:]] >= bar])
     keys, scores = np.concatenate([keys, doubtful]), np.concatenate([scores, score(doubtful)])
     return keys[best(scores, count)]
