@@ -109,9 +109,8 @@ class RetrievalTask:
         if not (pipeline.config.bits and self.gallery.captioned.all() and self.queries.captioned.all()):
             raise ModelError("A fused gallery needs hashing methods, and a text for every item. Use --gallery rest.")
         queries, gallery = self.queries, self.gallery
-        asked = raw_outputs(pipeline, queries, query_side)
-        fused = raw_outputs(pipeline, gallery, "image") + raw_outputs(pipeline, gallery, "text")
-        scores = hamming_scores(asked >= 0, fused >= 0)
+        asked = _raw_outputs(pipeline, queries, query_side)
+        scores = hamming_scores(asked >= 0, fused_outputs(pipeline, gallery) >= 0)
         grades = shared_labels(queries.labels, gallery.labels)
         return measure((len(queries), len(gallery)), scores.rows, grades, names, bits=scores.bits)
 
@@ -121,7 +120,12 @@ class RetrievalTask:
         return lambda rows: np.equal(queries.keys[rows, None], gallery.keys)
 
 
-def raw_outputs(pipeline: Pipeline, data: Dataset, side: Side) -> Floats:
+def fused_outputs(pipeline: Pipeline, data: Dataset) -> Floats:
+    """Return what each row's one code is the signs of."""
+    return _raw_outputs(pipeline, data, "image") + _raw_outputs(pipeline, data, "text")
+
+
+def _raw_outputs(pipeline: Pipeline, data: Dataset, side: Side) -> Floats:
     """Return a hashing model's outputs for each row, before their signs are taken."""
     unsigned = replace(pipeline, config=replace(pipeline.config, bits=None))
     if side == "text":

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from crosslens.evaluation.dataset import Dataset
-from crosslens.evaluation.retrieval import RetrievalTask, raw_outputs, texts_of
+from crosslens.evaluation.retrieval import RetrievalTask, fused_outputs, texts_of
 from crosslens.files import replacing
 from crosslens.models.pipeline import Pipeline
 from crosslens.research.results import CURVES, Results, Run
@@ -57,7 +57,7 @@ def export_vectors(run: Run, task: RetrievalTask, pipeline: Pipeline, folder: Pa
         images = pipeline.project("image", data.images, data.scores_for(pipeline))
         texts = pipeline.project("text", texts_of(data, task.relevance).vectors)
         if task.fused and data is task.gallery:
-            images = texts = raw_outputs(pipeline, data, "image") + raw_outputs(pipeline, data, "text")
+            images = texts = fused_outputs(pipeline, data)
         sides: dict[str, Any] = {"images": images, "texts": texts}
         if pipeline.config.bits:
             sides = {name: np.where(side >= 0, 1, -1).astype(np.int8) for name, side in sides.items()}
